@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.21)
+project(memprofd VERSION 0.1.0 DESCRIPTION "Fleet-wide heap profiles" LANGUAGES C)
+
+option(MEMPROFD_WERROR "Treat compiler warnings as errors" OFF)
+option(BUILD_TESTING "Build the tests, which need cmocka" OFF)
+set(MEMPROFD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 MEMPROFD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -fstack-protector-strong -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--as-needed LINKER:--gc-sections LINKER:-z,relro LINKER:-z,now)
+if(MEMPROFD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(MEMPROFD_SANITIZE)
+  add_compile_options(-fsanitize=${MEMPROFD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MEMPROFD_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+include(lib/generate.cmake)
+
+# Every folder with a CMakeLists.txt takes part.
+function(memprofd_add_folders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    if(BUILD_TESTING OR NOT folder STREQUAL "${PROJECT_SOURCE_DIR}/tests")
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()
+
+enable_testing()
+memprofd_add_folders()

@@ -1,0 +1,48 @@
+/* Reading whole files and replacing them atomically. Errors name the path. */
+#pragma once
+
+#include "lib/base/cursor.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+/* A file's whole content: mapped if it is a regular file, else read to its end. A zeroed one is empty. */
+struct file_content {
+    struct bytes bytes;
+    bool mapped;
+};
+
+/* "-" is standard input. */
+bool file_load(const char *path, struct file_content *out, struct err *err);
+bool file_load_fd(int fd, const char *name, struct file_content *out, struct err *err);
+void file_content_deinit(struct file_content *content);
+
+/* A file that appears under its name whole, synced, or not at all. A zeroed one is inactive. */
+struct file_draft {
+    FILE *stream;
+    char path[PATH_MAX], temporary[PATH_MAX];
+};
+
+/* Drafts are named with this prefix, beside their target; a crash can leave one behind. */
+#define FILE_DRAFT_PREFIX ".draft-"
+
+bool file_draft_init(struct file_draft *draft, const char *path, struct err *err);
+/* Syncs the file, renames it and syncs its folder. Reports any earlier write error on the stream. */
+bool file_draft_commit(struct file_draft *draft, struct err *err);
+/* Removes the draft unless it was committed. */
+void file_draft_deinit(struct file_draft *draft);
+bool file_replace(const char *path, struct bytes content, struct err *err);
+
+/* Flushes the stream and reports any write that failed on it. */
+bool file_flush(FILE *stream, const char *name, struct err *err);
+bool file_sync_folder(const char *path, struct err *err);
+/* Creates the folder and its missing parents. */
+bool file_make_folders(const char *path, unsigned mode, struct err *err);
+/* Formats a path, refusing one that is too long. */
+bool path_format(char out[static PATH_MAX], struct err *err, const char *fmt, ...) PRINTF_LIKE(3);
+/* What follows the last slash. */
+const char *path_base(const char *path);
+
+/* For SCOPED on a descriptor (-1 is none) and on a stream (NULL is none). */
+void fd_scoped(const int *fd);
+void stream_scoped(FILE **stream);

@@ -1,0 +1,45 @@
+/* Turns a dump of any supported format into a profile. The format is found from the content. Thread: any. */
+#pragma once
+
+#include "lib/base/cursor.h"
+#include "lib/profile/envelope.h"
+#include "lib/profile/profile.h"
+
+#define DECODE_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
+
+struct decode_input {
+    struct bytes bytes;              /* one dump; or the two of a pair */
+    const struct envelope *envelope; /* for `paired`, `differenced` and `mapped_files`; may be NULL */
+    uint64_t max_bytes;              /* the most that it may be, also after decompression: max-dump-size */
+};
+
+/* A dump and what it says of itself. */
+struct decoded {
+    struct profile profile;
+    enum source source;
+    bool cumulative;       /* the summed fields, in-use apart, count from the start of the process */
+    int64_t time_ms;       /* or TIME_NONE */
+    struct build_id build; /* of the main program, if known */
+};
+
+void decoded_deinit(struct decoded *decoded);
+/* *out starts zeroed, and the caller ends it even after a failure. An error's offset counts from input->bytes. */
+bool decode(const struct decode_input *input, struct decoded *out, struct err *err);
+
+/* Raw MemProf files hold dumps back to back; every other format is one dump to the end of the file. */
+enum { DECODE_HEAD_BYTES = 24 };
+#define DECODE_TO_THE_END UINT64_MAX
+/* Whether the first eight bytes are raw MemProf's magic. */
+bool decode_is_raw_memprof(struct bytes head);
+/* Gives the size of the dump that starts with `head`, which holds DECODE_HEAD_BYTES unless the file ends first, or
+ * DECODE_TO_THE_END. Refuses an oversized or unreadable dump at once. `follows` says that a raw dump came before
+ * it in the file, so that nothing else may stand here. */
+bool decode_measure(struct bytes head, bool follows, uint64_t max_bytes, uint64_t *dump_bytes, struct err *err);
+
+/* A format is the file formats/NAME.c, which defines `decoder_NAME`. No two may recognize the same input. */
+struct decoder {
+    const char *description;
+    bool (*recognizes)(struct bytes bytes);
+    /* Gets *out zeroed, with time_ms TIME_NONE. */
+    bool (*decode)(const struct decode_input *input, struct decoded *out, struct err *err);
+};

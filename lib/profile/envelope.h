@@ -1,0 +1,64 @@
+/* What a sender says about a dump. proto/memprofd.proto explains each member. */
+#pragma once
+
+#include "lib/base/intern.h"
+#include "lib/base/times.h"
+#include "lib/profile/build_id.h"
+
+enum {
+    SERVICE_MAX_BYTES = 128,
+    PROCESS_MAX_BYTES = 512,
+    LABELS_MAX = 64,
+    LABEL_KEY_MAX_BYTES = 128,
+    LABEL_VALUE_MAX_BYTES = 512,
+};
+
+struct label {
+    const char *key, *value;
+};
+
+/* The build id of a file that a dump names by path alone. */
+struct mapped_file {
+    const char *path;
+    struct build_id build_id;
+};
+
+/* Start from ENVELOPE_INIT. The strings are the envelope's own: set them through the functions below. */
+struct envelope {
+    const char *service;
+    VEC(struct label) labels; /* sorted by key, each key once */
+    const char *process;      /* "": the dump's content hash stands for it */
+    const char *file_name;    /* for messages only */
+    bool has_sequence;
+    uint64_t sequence;
+    int64_t time_ms;      /* stated by the sender, or TIME_NONE */
+    int64_t file_time_ms; /* used if neither sender nor dump states a time, or TIME_NONE; no part of the identity */
+    int64_t interval_ms;  /* 0: not declared */
+    uint64_t position;    /* offset in its file of the first byte sent */
+    bool exiting;         /* the process's last report */
+    bool paired;          /* two MemProf dumps that make one profile: totals, then live objects */
+    bool differenced;     /* the alloc values are differences, although the format's are counters */
+    uint64_t dropped;     /* dumps that this process's agent has given up so far */
+    VEC(struct mapped_file) mapped_files;
+    struct string_set strings;
+};
+
+#define ENVELOPE_INIT {.service = "", .process = "", .file_name = "", .time_ms = TIME_NONE, .file_time_ms = TIME_NONE}
+
+void envelope_deinit(struct envelope *envelope);
+/* Overwrites *out, which the caller ends even after a failure. */
+bool envelope_copy(struct envelope *out, const struct envelope *from, struct err *err);
+
+/* A service's name is also a file name: UTF-8 without control characters or slashes, not starting with a dot. */
+bool service_check(const char *service, struct err *err);
+
+/* Each checks its text and keeps a copy. */
+bool envelope_set_service(struct envelope *envelope, const char *service, struct err *err);
+bool envelope_set_process(struct envelope *envelope, const char *process, struct err *err);
+bool envelope_set_file_name(struct envelope *envelope, const char *file_name, struct err *err);
+/* An empty value means that the label is absent. A key given twice with different values is refused. */
+bool envelope_add_label(struct envelope *envelope, const char *key, const char *value, struct err *err);
+/* The same for "KEY=VALUE"; spaces around either are dropped. */
+bool envelope_add_label_text(struct envelope *envelope, const char *text, struct err *err);
+bool envelope_add_mapped_file(struct envelope *envelope, const char *path, const struct build_id *build_id,
+                              struct err *err);

@@ -1,0 +1,64 @@
+/* The symbolized form of a stack table: for each location, its chain of frames. */
+#pragma once
+
+#include "lib/profile/stack_table.h"
+
+enum frame_origin {
+    FRAME_UNKNOWN,  /* no symbols: function is "module+0xoffset" */
+    FRAME_SYMBOL,   /* from a symbol table: a function alone */
+    FRAME_DWARF,    /* everything is known */
+    FRAME_NAMED,    /* the profile came with names: function, file and line */
+    FRAME_IMPORTED, /* from a MemProf profile: guid, line_offset, column; function is the GUID in hex if unknown */
+};
+
+struct frame {
+    const char *function; /* the linkage name, still mangled, else the plain name */
+    const char *file;     /* "" if unknown */
+    uint64_t guid;        /* of the function's canonical name, as LLVM computes it; DWARF and imported frames only */
+    uint32_t line;
+    uint32_t line_offset; /* line minus the function's declaration line, modulo 2^32 and not masked */
+    uint32_t column;
+    bool inlined; /* into the frame that follows */
+    enum frame_origin origin;
+};
+
+/* How much a file tells. The numbers are those of the socket protocol, and a greater one is better. */
+enum symbol_quality {
+    SYMBOLS_NONE,
+    SYMBOLS_DYNAMIC, /* a stripped file: exported names only */
+    SYMBOLS_TABLE,   /* a full symbol table */
+    SYMBOLS_PARTIAL, /* DWARF whose split parts are not all there */
+    SYMBOLS_DWARF,
+};
+
+struct module_symbols {
+    const char *name; /* for people: the file's base name, else its build id */
+    enum symbol_quality quality;
+    const char *problem; /* why frames are missing although there is a file, such as an absent .dwo; else "" */
+};
+
+/* Innermost first. Empty only for a LOCATION_MARK. */
+struct frame_chain {
+    const struct frame *frames;
+    size_t count;
+};
+
+/* Owns its strings, and equal strings have equal pointers. A zeroed one is empty. */
+struct frames {
+    VEC(struct frame) items;
+    VEC(size_t) chain_ends;             /* by location id, into items */
+    VEC(struct module_symbols) modules; /* by module id */
+    struct string_set strings;
+};
+
+static inline void frames_deinit(struct frames *frames) {
+    vec_deinit(&frames->items);
+    vec_deinit(&frames->chain_ends);
+    vec_deinit(&frames->modules);
+    string_set_deinit(&frames->strings);
+}
+
+static inline struct frame_chain frames_at(const struct frames *frames, uint32_t location) {
+    size_t start = location ? frames->chain_ends.at[location - 1] : 0;
+    return (struct frame_chain){frames->items.at + start, frames->chain_ends.at[location] - start};
+}

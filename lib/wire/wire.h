@@ -1,0 +1,39 @@
+/* The socket protocol's framing, and its messages as the project's own types. See proto/memprofd.proto. */
+#pragma once
+
+#include "lib/base/buf.h"
+#include "lib/base/file.h"
+#include "lib/profile/envelope.h"
+#include "proto/memprofd.pb-c.h"
+
+enum { WIRE_VERSION = 1, WIRE_LENGTH_BYTES = 4, WIRE_MAX_MESSAGE_BYTES = 1 << 20 };
+
+/* Appends the length and the message. */
+void wire_append(struct buf *out, const ProtobufCMessage *message);
+/* Reads a length, and refuses one past the limit. */
+bool wire_length(const uint8_t prefix[static WIRE_LENGTH_BYTES], uint32_t *length, struct err *err);
+
+/* An envelope as a message. It borrows the envelope's strings. A zeroed one is empty. */
+struct wire_envelope {
+    Memprofd__Envelope message;
+    Memprofd__Label *labels;
+    Memprofd__MappedFile *mapped_files;
+};
+
+bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelope, struct err *err);
+void wire_envelope_deinit(struct wire_envelope *wire);
+/* Checks the message, which may be NULL. *out starts as ENVELOPE_INIT, and the caller ends it even after a failure. */
+bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out, struct err *err);
+
+/* Borrows err->msg. */
+Memprofd__Error wire_error(const struct err *err);
+/* Fills *err from the message and returns false. */
+bool wire_read_error(const Memprofd__Error *message, struct err *err);
+
+/* Where the system's daemon listens. */
+#define WIRE_SYSTEM_SOCKET "/run/memprofd/memprofd.sock"
+/* Where this user's daemon listens by default: memprofd/memprofd.sock under XDG_RUNTIME_DIR, else under
+ * XDG_STATE_HOME or ~/.local/state. Clients try it first, and the system's if it does not exist. */
+bool wire_user_socket(char out[static PATH_MAX], struct err *err);
+/* memprofd's folder under the XDG variable `variable`, else under `fallback` in the home folder. */
+bool wire_user_folder(const char *variable, const char *fallback, char out[static PATH_MAX], struct err *err);

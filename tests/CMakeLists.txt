@@ -1,0 +1,1 @@
+memprofd_add_folders()
