@@ -1,0 +1,141 @@
+#include "lib/store/selection.h"
+
+#include <ctype.h>
+
+const struct param_spec selection_params[] = {
+    {.name = "service", .value = "NAME", .help = "only this service"},
+    {.name = "where", .value = "MATCH", .help = "only these labels: K=V, K!=V, K=~REGEX or K!~REGEX", .repeats = true},
+    {.name = "process", .value = "ID", .help = "only this process"},
+    {.name = "since", .value = "TIME", .help = "from this time on: RFC 3339, a date, Unix seconds or an age like 2h"},
+    {.name = "until", .value = "TIME", .help = "before this time"},
+    {.name = "profile", .value = "ID", .help = "only this profile, by the id that `profiles` shows"},
+    {0},
+};
+
+static void pattern_destroy(regex_t *pattern) {
+    if (pattern)
+        regfree(pattern);
+    free(pattern);
+}
+
+void selection_deinit(struct selection *selection) {
+    for (size_t i = 0; i < selection->matches.len; i++)
+        pattern_destroy(selection->matches.at[i].pattern);
+    vec_deinit(&selection->matches);
+    string_set_deinit(&selection->strings);
+}
+
+static bool pattern_create(const char *text, regex_t **out, struct err *err) {
+    regex_t *pattern = malloc(sizeof *pattern);
+    if (!pattern)
+        return err_nomem(err);
+    int code = regcomp(pattern, text, REG_EXTENDED);
+    if (code == 0) {
+        *out = pattern;
+        return true;
+    }
+    char reason[128];
+    regerror(code, pattern, reason, sizeof reason);
+    free(pattern);
+    return code == REG_ESPACE ? err_nomem(err) : err_set(err, ERR_USAGE, "bad pattern \"%.200s\": %s", text, reason);
+}
+
+bool selection_add_match(struct selection *selection, const char *key, enum match_kind kind, const char *value,
+                         struct err *err) {
+    struct label_match match = {.key = key, .value = value, .kind = kind};
+    if (!vec_reserve(&selection->matches, 1))
+        return err_nomem(err);
+    if (!string_set_keep(&selection->strings, &match.key, err) ||
+        !string_set_keep(&selection->strings, &match.value, err))
+        return false;
+    if ((kind == MATCH_PATTERN || kind == MATCH_NOT_PATTERN) && !pattern_create(value, &match.pattern, err))
+        return false;
+    selection->matches.at[selection->matches.len++] = match;
+    return true;
+}
+
+static char *trim(char *text) {
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t len = strlen(text); len > 0 && isspace((unsigned char)text[len - 1]); len--)
+        text[len - 1] = '\0';
+    return text;
+}
+
+bool selection_add_where(struct selection *selection, const char *text, struct err *err) {
+    static const struct {
+        const char *sign;
+        enum match_kind kind;
+    } operators[] = {{"=~", MATCH_PATTERN}, {"!~", MATCH_NOT_PATTERN}, {"!=", MATCH_NOT_EQUAL}, {"=", MATCH_EQUAL}};
+    SCOPED(free_scoped) char *copy = strdup(text);
+    if (!copy)
+        return err_nomem(err);
+    char *sign = copy + strcspn(copy, "=!");
+    for (size_t i = 0; i < COUNT_OF(operators); i++) {
+        size_t len = strlen(operators[i].sign);
+        if (strncmp(sign, operators[i].sign, len) != 0)
+            continue;
+        *sign = '\0';
+        const char *key = trim(copy);
+        if (*key)
+            return selection_add_match(selection, key, operators[i].kind, trim(sign + len), err);
+        break;
+    }
+    return err_set(err, ERR_USAGE, "\"%.200s\" is none of KEY=VALUE, KEY!=VALUE, KEY=~REGEX and KEY!~REGEX", text);
+}
+
+struct flag_name {
+    char s[64];
+};
+
+static struct flag_name flag(const char *prefix, const char *name) {
+    struct flag_name full;
+    snprintf(full.s, sizeof full.s, "%s%s", prefix, name);
+    return full;
+}
+
+static void read_text(const struct params *params, const char *name, const char **out) {
+    const char *value = params_get(params, name);
+    if (value)
+        *out = value;
+}
+
+bool selection_read(struct selection *selection, const struct params *params, const char *prefix, int64_t now_ms,
+                    struct err *err) {
+    read_text(params, flag(prefix, "service").s, &selection->service);
+    read_text(params, flag(prefix, "process").s, &selection->process);
+    const char *where;
+    for (size_t at = 0; (where = params_next(params, flag(prefix, "where").s, &at));)
+        if (!selection_add_where(selection, where, err))
+            return err_prefix(err, "--%swhere", prefix);
+    uint64_t profile_id = (uint64_t)selection->profile_id;
+    if (!params_time(params, flag(prefix, "since").s, now_ms, &selection->since_ms, err) ||
+        !params_time(params, flag(prefix, "until").s, now_ms, &selection->until_ms, err) ||
+        !params_u64(params, flag(prefix, "profile").s, 1, INT64_MAX, &profile_id, err))
+        return false;
+    selection->profile_id = (int64_t)profile_id;
+    if (selection->until_ms != TIME_NONE && selection->since_ms >= selection->until_ms)
+        return err_set(err, ERR_USAGE, "--%ssince (%s) must be before --%suntil (%s)", prefix,
+                       text_of_time(selection->since_ms).s, prefix, text_of_time(selection->until_ms).s);
+    return true;
+}
+
+/* POSIX finds the longest of the leftmost matches, so the whole value matches exactly if that one covers it. */
+static bool matches_whole(const regex_t *pattern, const char *value) {
+    regmatch_t found;
+    return regexec(pattern, value, 1, &found, 0) == 0 && found.rm_so == 0 && value[found.rm_eo] == '\0';
+}
+
+bool selection_matches_labels(const struct selection *selection, const struct label *labels, size_t count) {
+    for (size_t m = 0; m < selection->matches.len; m++) {
+        const struct label_match *match = &selection->matches.at[m];
+        const char *value = "";
+        for (size_t i = 0; i < count; i++)
+            if (strcmp(labels[i].key, match->key) == 0)
+                value = labels[i].value;
+        bool equal = match->pattern ? matches_whole(match->pattern, value) : strcmp(value, match->value) == 0;
+        if (equal != (match->kind == MATCH_EQUAL || match->kind == MATCH_PATTERN))
+            return false;
+    }
+    return true;
+}
