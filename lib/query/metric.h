@@ -1,0 +1,71 @@
+/* What --metric can ask for, and its value for each stack of a profile. */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/base/params.h"
+#include "lib/profile/frames.h"
+#include "lib/store/select.h"
+
+struct metric {
+    const char *name;      /* "alloc_bytes" */
+    const char *unit;      /* "bytes", "count", "milliseconds" or "accesses/byte/s" */
+    field_set fields;      /* that it is worked out from */
+    enum field summed;     /* the field that is added up */
+    source_set sources;    /* the only ones that it draws on; 0: all */
+    enum select_mode mode; /* how its profile is selected */
+    unsigned divisor;      /* 0 for a plain sum; else it is a mean: sum / objects / divisor */
+    bool cold_only;        /* only contexts that clang would mark cold count */
+};
+
+/* Ends with a zeroed one. */
+extern const struct metric metrics[];
+/* --metric. */
+extern const struct param_spec metric_params[];
+
+/* The metric that --metric names, else inuse_bytes where `available` has it, else alloc_bytes. One that the data lacks
+ * is ERR_UNSUPPORTED, with those that it has. With nothing available, only the name is checked. */
+bool metric_choose(const struct params *params, field_set available, const struct metric **out, struct err *err);
+
+static inline bool metric_is_available(const struct metric *metric, field_set available) {
+    return (available & metric->fields) == metric->fields;
+}
+
+/* Whether it is a level at a moment, which never adds over time. */
+static inline bool metric_is_gauge(const struct metric *metric) {
+    return metric->fields & FIELDS_INUSE;
+}
+
+/* A metric over some stacks. A mean is added up as its numerator and denominator, and divided last. */
+struct amount {
+    uint64_t sum;
+    uint64_t objects; /* 0 unless the metric is a mean */
+};
+
+static inline void amount_add(struct amount *total, struct amount part) {
+    total->sum = add_saturating(total->sum, part.sum);
+    total->objects = add_saturating(total->objects, part.objects);
+}
+
+static inline bool amount_is_empty(struct amount amount) {
+    return !amount.sum && !amount.objects;
+}
+
+double amount_value(const struct metric *metric, struct amount amount);
+/* An exact integer for a sum, and a real for a mean. */
+json_t *json_of_amount(const struct metric *metric, struct amount amount);
+
+/* A metric's amount for each stack of a profile, which it borrows. A zeroed one is empty. */
+struct measure {
+    const struct metric *metric;
+    const uint64_t *sums, *objects; /* by stack id; NULL reads as 0 */
+    uint64_t *owned;
+};
+
+/* `params` may hold clang's thresholds, for cold_bytes. The caller ends *out even after a failure. */
+bool measure_init(struct measure *out, const struct metric *metric, const struct profile *profile,
+                  const struct frames *frames, const struct params *params, struct err *err);
+void measure_deinit(struct measure *measure);
+
+static inline struct amount measure_at(const struct measure *measure, size_t stack) {
+    return (struct amount){measure->sums ? measure->sums[stack] : 0, measure->objects ? measure->objects[stack] : 0};
+}

@@ -1,0 +1,57 @@
+#include "lib/query/query.h"
+
+#include <stdarg.h>
+
+#define ROW(name) extern const struct query_command query_##name;
+#include "queries.inc"
+#undef ROW
+
+static const struct query_command *const commands[] = {
+#define ROW(name) &query_##name,
+#include "queries.inc"
+#undef ROW
+    NULL,
+};
+
+const struct query_command *query_find(const char *name) {
+    for (const struct query_command *const *command = commands; *command; command++)
+        if (strcmp((*command)->name, name) == 0)
+            return *command;
+    return NULL;
+}
+
+static const char *right_name(enum right right) {
+    return right == RIGHT_SEND ? "send" : right == RIGHT_READ ? "read" : "administer";
+}
+
+bool query_run(const char *name, const struct query *query, json_t **answer, struct err *err) {
+    const struct query_command *command = query_find(name);
+    if (!command)
+        return err_set(err, ERR_NOT_FOUND, "this daemon has no query \"%.64s\"", name);
+    if (!(query->rights & command->right))
+        return err_set(err, ERR_DENIED, "%s needs the right to %s", name, right_name(command->right));
+    if (command->gives_file && !query->body)
+        return err_set(err, ERR_USAGE, "%s gives a file, and there is nowhere to write it", name);
+    if (!params_check(query->params, command->params, err))
+        return false;
+    json_auto_t *result = json_object();
+    if (!result)
+        return err_nomem(err);
+    if (!json_put(result, "warnings", json_array(), err) || !command->run(query, result, err))
+        return false;
+    *answer = json_incref(result);
+    return true;
+}
+
+bool query_warn(json_t *answer, struct err *err, const char *fmt, ...) {
+    char *sentence;
+    va_list args;
+    va_start(args, fmt);
+    int len = vasprintf(&sentence, fmt, args);
+    va_end(args);
+    if (len < 0)
+        return err_nomem(err);
+    bool added = json_push(json_object_get(answer, "warnings"), json_of_text(sentence), err);
+    free(sentence);
+    return added;
+}
