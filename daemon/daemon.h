@@ -1,0 +1,71 @@
+/* What the pieces of a running daemon share. Thread: the loop's, except `store` and `symbols`, which are for workers
+ * because their calls block. */
+#pragma once
+
+#include "daemon/settings.h"
+#include "daemon/workers.h"
+#include "lib/base/buf.h"
+#include "lib/base/json.h"
+
+#include <uv.h>
+
+struct counters {
+    uint64_t dumps_stored, dumps_repeated, dumps_refused, dump_bytes, commits;
+    uint64_t symbol_files, queries, queries_failed;
+    uint64_t connections, connections_refused; /* `connections` are those open now, over all transports */
+};
+
+struct daemon {
+    uv_loop_t loop;
+    struct settings *settings; /* a reload replaces it: read it afresh, or retain it */
+    struct store *store;
+    struct symbols *symbols;
+    struct workers *workers;
+    struct budget *budget;
+    struct pipeline *pipeline;
+    struct counters counters;
+    int64_t started_ms;
+    bool stopping;
+    struct err store_trouble; /* why the last write failed; cause 0 once one has succeeded */
+    VEC(struct running_part) parts;
+};
+
+/* A transport or a background duty. The build lists them: a folder's .cmake file appends NAME to `daemon_parts`, and
+ * its code defines `part_NAME`. Any function but `start` may be NULL. */
+struct part {
+    /* Checks its settings and the files that they name, and changes nothing. Also for --check-config. */
+    bool (*check)(const struct settings *settings, struct err *err);
+    /* Sets *self, which the other functions get. If it stays NULL the part is off, and none of them is called. Once
+     * it is set they are called even if `start` fails. */
+    bool (*start)(struct daemon *daemon, void **self, struct err *err);
+    /* daemon->settings is new, and has passed `check`. */
+    void (*reload)(void *self);
+    /* Profiles or symbols have come or gone. */
+    void (*changed)(void *self);
+    /* Adds members to the answer of `status`. */
+    bool (*status)(void *self, json_t *status, struct err *err);
+    /* Adds lines with monitor_metric(). */
+    void (*metrics)(void *self, struct buf *out);
+    /* Takes no new work and finishes what is in flight. The daemon exits once no job and no referenced handle is
+     * active. If that takes longer than stop-timeout, it is called again with `now`, and must drop everything. */
+    void (*stop)(void *self, bool now);
+    /* Frees memory. The loop has ended, and every handle that was still open has been closed. */
+    void (*destroy)(void *self);
+};
+
+struct running_part {
+    const struct part *part;
+    void *self;
+};
+
+/* Runs every part's `check`. */
+bool daemon_check(const struct settings *settings, struct err *err);
+/* Locks the state folder, opens the store and starts the parts. Retains `settings`. */
+bool daemon_create(struct settings *settings, struct daemon **out, struct err *err);
+/* Stops it if need be, and runs the loop until all work has ended. Accepts NULL. */
+void daemon_destroy(struct daemon *daemon);
+/* Switches to settings that have passed daemon_check(), and retains them. */
+void daemon_reload(struct daemon *daemon, struct settings *settings);
+void daemon_stop(struct daemon *daemon, bool now);
+/* Tells the parts that profiles or symbols have come or gone. */
+void daemon_changed(struct daemon *daemon);

@@ -1,0 +1,47 @@
+/* The daemon's settings. Each is both a flag and a key of the configuration file, and the flag wins. A set of settings
+ * never changes, so any thread may read one that is retained; retain and release it on the loop's thread. */
+#pragma once
+
+#include "lib/base/params.h"
+
+#include <stdio.h>
+
+/* Text that is not set is NULL, and a limit of 0 is no limit. docs/configuration.md explains each. */
+struct settings {
+    const char *socket, *state_dir, *bare_service;
+    uint64_t socket_mode;
+    const char *allow_send, *allow_read, *allow_admin;
+
+    const char *listen, *tls_cert, *tls_key, *token_file;
+    int64_t request_timeout_ms;
+
+    const char *snapshot_dir, *snapshot_hook;
+    int64_t snapshot_interval_ms, snapshot_window_ms, snapshot_hook_timeout_ms;
+    uint64_t snapshot_keep, snapshot_memprof_version;
+
+    int64_t retention_ms, keep_detail_ms, symbol_grace_ms;
+    uint64_t max_store_bytes;
+
+    const char *debuginfod;
+    int64_t symbolizer_timeout_ms;
+    uint64_t symbolizer_memory_bytes;
+
+    uint64_t memory_budget_bytes, max_dump_bytes, max_symbol_bytes, max_series, max_connections, workers;
+    int64_t idle_timeout_ms, stop_timeout_ms;
+
+    const char *log_level, *log_format;
+
+    /* Every setting as text, for params_next() on those that repeat: symbol-path and snapshot-where. */
+    struct params values;
+    unsigned references;
+};
+
+/* The flags that stand for settings. The list ends with a zeroed one. */
+const struct param_spec *settings_flag(size_t index);
+/* Combines the defaults, the file that the flag "config" names, and the other flags. With `running`, which may be
+ * NULL, settings that only a restart can change keep their values from it, and a warning is logged. */
+bool settings_load(const struct params *flags, const struct settings *running, struct settings **out, struct err *err);
+struct settings *settings_retain(struct settings *settings);
+/* Accepts NULL. */
+void settings_release(struct settings *settings);
+void settings_print_help(FILE *out);
