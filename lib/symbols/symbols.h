@@ -12,12 +12,18 @@ struct symbols_options {
     const char *dir;                 /* where files are kept; NULL keeps none and uses symbols_use_file() in place */
     const char *const *search_paths; /* folders to look in for a missing build id; ends with NULL, or is NULL */
     const char *debuginfod_urls;     /* space-separated, or NULL */
-    int64_t timeout_ms;              /* limits of one run of the child; 0 for the default */
-    uint64_t memory_bytes;
+    int64_t timeout_ms;              /* symbolizer-timeout and symbolizer-memory: limits of one run of the child; */
+    uint64_t memory_bytes;           /* 0 for the default */
 };
 
+#define SYMBOLS_DEFAULT_TIMEOUT_MS INT64_C(120000)
+#define SYMBOLS_DEFAULT_MEMORY_BYTES (UINT64_C(4) << 30)
+
 bool symbols_open(const struct symbols_options *options, struct symbols **out, struct err *err);
+/* Accepts NULL. */
 void symbols_close(struct symbols *symbols);
+/* Takes over new search settings and limits, and forgets the searches that failed. options->dir is ignored. */
+bool symbols_configure(struct symbols *symbols, const struct symbols_options *options, struct err *err);
 
 /* What a received file turned out to be. */
 struct symbols_added {
@@ -27,13 +33,15 @@ struct symbols_added {
 };
 
 /* Keeps a copy of an ELF file, durably, if it is better than the one held. With `part_of`, it is a .dwo file of
- * that binary. `name` is for people and never becomes a path. The descriptor is read from its start and not closed. */
+ * that binary, or the file that dwz made it share. `name` is for people and never becomes a path. The descriptor is read from its start and not closed. */
 bool symbols_add(struct symbols *symbols, int fd, const char *name, const struct build_id *part_of,
                  struct symbols_added *out, struct err *err);
 /* Uses one of the user's own files where it lies, with the debug and .dwo files that it names. */
 bool symbols_use_file(struct symbols *symbols, const char *path, struct symbols_added *out, struct err *err);
-/* What is held. Quick: it searches nowhere and reads no DWARF. */
+/* What is held. Quick: it searches nowhere, reads no DWARF and waits for no other call. */
 enum symbol_quality symbols_quality(struct symbols *symbols, const struct build_id *build_id);
+/* The same for a profile of file offsets, to which a separate debug file alone is worth nothing. */
+enum symbol_quality symbols_quality_for_offsets(struct symbols *symbols, const struct build_id *build_id);
 /* Rises whenever frames may have changed since the symbols were opened. Never blocks. */
 uint64_t symbols_generation(struct symbols *symbols);
 /* Removes the files of these build ids. */
