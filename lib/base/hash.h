@@ -18,6 +18,6 @@ static inline bool hash128_equal(struct hash128 a, struct hash128 b) {
 
 /* Spreads an integer key for an id_index. Different keys give different results. */
 static inline uint64_t hash_integer(uint64_t key) {
-    key *= 0x9e3779b97f4a7c15U;
+    key = (key ^ (key >> 32)) * 0x9e3779b97f4a7c15U;
     return key ^ (key >> 32);
 }

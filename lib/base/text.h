@@ -15,8 +15,13 @@ struct short_text text_of_count(uint64_t count); /* "12,345" */
 
 /* Plain decimal digits that fit 64 bits, and nothing else. */
 bool text_to_u64(const char *text, uint64_t *out, struct err *err);
+/* Reads leading digits, with or without a fraction, and returns what follows; NULL if there are none. */
+const char *text_take_decimal(const char *text, double *out);
 /* "4096", "64K", "1.5GiB", "200 MB". K, M, G and T, alone or with iB, are powers of 1024; with B, of 1000. */
 bool text_to_size(const char *text, uint64_t *bytes, struct err *err);
+
+/* Cuts white space off the end, in place, and returns the first other character. */
+char *text_trim(char *text);
 
 /* The length of the well-formed UTF-8 character at the start of `len` > 0 bytes, or 0 if there is none. */
 size_t text_char_len(const char *text, size_t len);

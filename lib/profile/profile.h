@@ -35,6 +35,14 @@ typedef uint32_t field_set;
 #define FIELDS_MEMPROF (FIELDS_ALL & ~FIELDS_INUSE)
 #define FIELDS_CLANG (FIELDS_ALLOC | FIELD_BIT(FIELD_LIFETIME_MS) | FIELD_BIT(FIELD_LIFETIME_DENSITY))
 
+/* The lowest field of the set from `from` on, or FIELD_COUNT. */
+static inline enum field field_from(field_set fields, unsigned from) {
+    return (enum field)(from + (unsigned)__builtin_ctz((fields | FIELD_BIT(FIELD_COUNT)) >> from));
+}
+
+#define FOR_EACH_FIELD(name, fields)                                                                                   \
+    for (enum field name = field_from(fields, 0); (name) < FIELD_COUNT; (name) = field_from(fields, (name) + 1))
+
 /* Where a profile came from. The numbers are stored. */
 enum source {
     SOURCE_MEMPROF_RAW,

@@ -25,6 +25,11 @@ void wire_envelope_deinit(struct wire_envelope *wire);
 /* Checks the message, which may be NULL. *out starts as ENVELOPE_INIT, and the caller ends it even after a failure. */
 bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out, struct err *err);
 
+/* Borrows the id's bytes. */
+static inline ProtobufCBinaryData wire_build_id(const struct build_id *id) {
+    return (ProtobufCBinaryData){id->len, (uint8_t *)id->bytes};
+}
+
 /* Borrows err->msg. */
 Memprofd__Error wire_error(const struct err *err);
 /* Fills *err from the message and returns false. */

@@ -1,0 +1,20 @@
+#include "lib/base/vec.h"
+
+void *vec_grow(void *items, size_t len, size_t *cap, size_t extra, size_t item_bytes) {
+    enum { FIRST_CAP = 8 };
+    size_t wanted;
+    if (__builtin_add_overflow(len, extra, &wanted))
+        return items;
+    if (wanted < *cap * 2)
+        wanted = *cap * 2;
+    if (wanted < FIRST_CAP)
+        wanted = FIRST_CAP;
+    size_t bytes;
+    if (__builtin_mul_overflow(wanted, item_bytes, &bytes))
+        return items;
+    void *grown = realloc(items, bytes);
+    if (!grown)
+        return items;
+    *cap = wanted;
+    return grown;
+}

@@ -1,0 +1,108 @@
+#include "lib/profile/envelope.h"
+
+enum { MAPPED_FILES_MAX = 8192 };
+
+void envelope_deinit(struct envelope *envelope) {
+    vec_deinit(&envelope->labels);
+    vec_deinit(&envelope->mapped_files);
+    string_set_deinit(&envelope->strings);
+}
+
+bool envelope_copy(struct envelope *out, const struct envelope *from, struct err *err) {
+    *out = *from;
+    out->labels = (typeof(out->labels)){0};
+    out->mapped_files = (typeof(out->mapped_files)){0};
+    out->strings = (struct string_set){0};
+    bool ok = string_set_keep(&out->strings, &out->service, err) &&
+              string_set_keep(&out->strings, &out->process, err) &&
+              string_set_keep(&out->strings, &out->file_name, err);
+    for (size_t i = 0; ok && i < from->labels.len; i++)
+        ok = envelope_add_label(out, from->labels.at[i].key, from->labels.at[i].value, err);
+    for (size_t i = 0; ok && i < from->mapped_files.len; i++)
+        ok = envelope_add_mapped_file(out, from->mapped_files.at[i].path, &from->mapped_files.at[i].build_id, err);
+    return ok;
+}
+
+static bool check_text(const char *what, const char *text, size_t max_bytes, struct err *err) {
+    if (strlen(text) > max_bytes)
+        return err_set(err, ERR_LIMIT, "the %s \"%.40s...\" is longer than the limit of %zu bytes", what, text,
+                       max_bytes);
+    if (!text_is_plain(text))
+        return err_set(err, ERR_USAGE, "the %s \"%s\" holds a control character or is not UTF-8", what, text);
+    return true;
+}
+
+bool service_check(const char *service, struct err *err) {
+    if (!check_text("service name", service, SERVICE_MAX_BYTES, err))
+        return false;
+    if (!service[0])
+        return err_set(err, ERR_USAGE, "the service name is empty");
+    if (service[0] == '.' || strchr(service, '/'))
+        return err_set(err, ERR_USAGE, "the service name \"%s\" cannot hold a slash or start with a dot", service);
+    return true;
+}
+
+static bool set_text(struct envelope *envelope, const char **member, const char *text, struct err *err) {
+    if (!string_set_keep(&envelope->strings, &text, err))
+        return false;
+    *member = text;
+    return true;
+}
+
+bool envelope_set_service(struct envelope *envelope, const char *service, struct err *err) {
+    return service_check(service, err) && set_text(envelope, &envelope->service, service, err);
+}
+
+bool envelope_set_process(struct envelope *envelope, const char *process, struct err *err) {
+    return check_text("process", process, PROCESS_MAX_BYTES, err) &&
+           set_text(envelope, &envelope->process, process, err);
+}
+
+bool envelope_set_file_name(struct envelope *envelope, const char *file_name, struct err *err) {
+    return set_text(envelope, &envelope->file_name, file_name, err);
+}
+
+bool envelope_add_label(struct envelope *envelope, const char *key, const char *value, struct err *err) {
+    if (!check_text("label key", key, LABEL_KEY_MAX_BYTES, err) ||
+        !check_text("label value", value, LABEL_VALUE_MAX_BYTES, err))
+        return false;
+    /* These characters end the key in a --where. */
+    if (!key[0] || strpbrk(key, "=!~"))
+        return err_set(err, ERR_USAGE, "the label key \"%s\" is empty or holds one of = ! ~", key);
+    if (!value[0])
+        return true;
+    size_t at = 0;
+    while (at < envelope->labels.len && strcmp(envelope->labels.at[at].key, key) < 0)
+        at++;
+    if (at < envelope->labels.len && strcmp(envelope->labels.at[at].key, key) == 0)
+        return strcmp(envelope->labels.at[at].value, value) == 0 ||
+               err_set(err, ERR_USAGE, "the label %s is given twice, with different values", key);
+    if (envelope->labels.len == LABELS_MAX)
+        return err_set(err, ERR_LIMIT, "there are more labels than the limit of %d", LABELS_MAX);
+    if (!string_set_keep(&envelope->strings, &key, err) || !string_set_keep(&envelope->strings, &value, err) ||
+        !vec_reserve(&envelope->labels, 1))
+        return err_nomem(err);
+    struct label *label = &envelope->labels.at[at];
+    memmove(label + 1, label, (envelope->labels.len++ - at) * sizeof *label);
+    *label = (struct label){key, value};
+    return true;
+}
+
+bool envelope_add_label_text(struct envelope *envelope, const char *text, struct err *err) {
+    SCOPED(free_scoped) char *key = strdup(text);
+    if (!key)
+        return err_nomem(err);
+    char *equals = strchr(key, '=');
+    if (!equals)
+        return err_set(err, ERR_USAGE, "the label \"%.80s\" is not KEY=VALUE", text);
+    *equals = '\0';
+    return envelope_add_label(envelope, text_trim(key), text_trim(equals + 1), err);
+}
+
+bool envelope_add_mapped_file(struct envelope *envelope, const char *path, const struct build_id *build_id,
+                              struct err *err) {
+    if (envelope->mapped_files.len == MAPPED_FILES_MAX)
+        return err_set(err, ERR_LIMIT, "there are more mapped files than the limit of %d", MAPPED_FILES_MAX);
+    return string_set_keep(&envelope->strings, &path, err) &&
+           (vec_push(&envelope->mapped_files, (struct mapped_file){path, *build_id}) || err_nomem(err));
+}
