@@ -27,9 +27,12 @@ struct command {
     bool (*show)(const struct invocation *invocation, const json_t *answer, struct err *err);
 };
 
-/* Sends command->query with those options that it takes, and `extra`, which may be NULL. The caller owns *answer. */
+/* Sends command->query with those options that it takes, and `extra`, which overrides them and may be NULL. The caller
+ * owns *answer. */
 bool command_ask(const struct command *command, const struct invocation *invocation, const struct params *extra,
                  FILE *body, json_t **answer, struct err *err);
+/* Prints the answer's "warnings" on stderr. */
+void command_warn(const json_t *answer);
 /* Prints the answer as JSON if --json was given, else its "warnings" on stderr and the rest through command->show. */
 bool command_print(const struct command *command, const struct invocation *invocation, const json_t *answer,
                    struct err *err);

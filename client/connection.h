@@ -9,8 +9,9 @@
 
 #include <stdio.h>
 
-/* Bytes to send: `len` of them from `offset` of a regular file, or a pipe to its end. */
+/* Bytes to send: `len` of them from `offset` of a regular file; or `head` and then a pipe to its end. */
 struct payload {
+    struct bytes head; /* what was read from the pipe already */
     int fd;
     uint64_t offset, len; /* len is PAYLOAD_TO_THE_END for a pipe */
     /* Told of each further run of bytes that went out; may be NULL. */

@@ -1,0 +1,30 @@
+#include "client/connection.h"
+
+#include "client/socket_connection.h"
+#include "lib/wire/wire.h"
+
+#include <unistd.h>
+
+static const char *from_environment(const char *name) {
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static bool open_default_socket(struct connection **out, struct err *err) {
+    char own[PATH_MAX];
+    bool has_own = wire_user_socket(own, err) && (access(own, F_OK) == 0 || access(WIRE_SYSTEM_SOCKET, F_OK) != 0);
+    return socket_connection_create(has_own ? own : WIRE_SYSTEM_SOCKET, out, err);
+}
+
+bool connection_open(const struct params *options, struct connection **out, struct err *err) {
+    const char *socket = params_get(options, "socket");
+    if (!socket)
+        socket = from_environment("MEMPROFD_SOCKET");
+    return socket ? socket_connection_create(socket, out, err) : open_default_socket(out, err);
+}
+
+void connection_close(struct connection **connection) {
+    if (*connection)
+        (*connection)->destroy(*connection);
+    *connection = NULL;
+}
