@@ -1,0 +1,80 @@
+"""Real dumps of the programs in programs/. Every run is a process of its own, with address randomization."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable
+
+from harness.product import ROOT, run
+from harness.programs import FRAME_FLAGS, build, cached, run_memprof
+
+SOURCES = ROOT / "bench" / "programs"
+MAIN = SOURCES / "documents_main.cpp"
+# clang 19's dumps are read by both llvm-profdata 19 and 22.
+COMPILER = "clang++-19"
+PLAIN = ("-O2", "-g", *FRAME_FLAGS)
+MEMPROF = (*PLAIN, "-fmemory-profile")
+
+# Requests that give a dump of about 0.1, 2, 8 and 50 MB.
+TINY, SMALL, MEDIUM, LARGE = 10, 160, 700, 6900
+
+
+@dataclass(frozen=True)
+class Workload:
+    binary: Path
+    dumps: list[Path]
+
+    @property
+    def size(self) -> int:
+        return sum(dump.stat().st_size for dump in self.dumps)
+
+
+def _link(flags: tuple[str, ...]) -> Path:
+    library = build("documents.o", COMPILER, *flags, "-c", SOURCES / "documents.cpp")
+    return build("documents", COMPILER, *flags, "-Wl,--build-id", "-DSERVERS=serve", MAIN, library)
+
+
+def _link_copies(copies: int) -> Path:
+    """The service linked in many times over, each copy with code and DWARF of its own."""
+    library = build("documents.o", COMPILER, *MEMPROF, "-c", SOURCES / "documents.cpp")
+    names = [f"serve{i}" for i in range(copies)]
+
+    def make(at: Path) -> None:
+        run("ld", "-r", "--force-group-allocation", library, "-o", "whole.o", cwd=at)
+        for name in names:
+            run("objcopy", f"--redefine-sym=serve={name}", f"--keep-global-symbol={name}", "whole.o", name, cwd=at)
+        servers = f"-DSERVERS={','.join(names)}"
+        run(COMPILER, *MEMPROF, "-fuse-ld=lld", "-Wl,--build-id", servers, MAIN, *names, "-o", "documents", cwd=at)
+        for name in names:
+            (at / name).unlink()
+
+    return cached("documents-copies", [library, MAIN, copies], make) / "documents"
+
+
+def _fleet(name: str, binary: Path, size: int, runs: int, run_one: Callable[[Path, int], object]) -> Workload:
+    def make(at: Path) -> None:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(lambda seed: run_one(at, seed), range(runs)))
+
+    return Workload(binary, sorted(cached(name, [binary, size, runs], make).glob("[!.]*")))
+
+
+def memprof(requests: int, runs: int = 1, copies: int = 1) -> Workload:
+    binary = _link(MEMPROF) if copies == 1 else _link_copies(copies)
+    return _fleet("memprof", binary, requests, runs, lambda at, seed: run_memprof(binary, at, requests, seed))
+
+
+def jemalloc(runs: int, requests: int = 110) -> Workload:
+    binary = _link(PLAIN)
+    options = "prof:true,prof_accum:true,prof_final:true,lg_prof_sample:0,prof_prefix:je"
+    env = {"LD_PRELOAD": "libjemalloc.so.2", "MALLOC_CONF": options}
+    return _fleet("jemalloc", binary, requests, runs, lambda at, seed: run(binary, requests, seed, cwd=at, env=env))
+
+
+def go(runs: int) -> Workload:
+    source = SOURCES / "heap.go"
+    binary = cached("heap", [source], lambda at: run("go", "build", "-o", at / "heap", source, timeout=900)) / "heap"
+    return _fleet("go", binary, 0, runs, lambda at, seed: run(binary, seed, at / f"heap-{seed}.pb.gz"))
