@@ -39,3 +39,6 @@ bool exporter_choose(const struct params *params, const struct exporter **out, s
  * is ignored. */
 bool export_profile(const struct exporter *exporter, const struct export_input *input, FILE *out, json_t **report,
                     struct err *err);
+/* The same with the caller's input->frames. */
+bool export_symbolized(const struct exporter *exporter, const struct export_input *input, FILE *out, json_t **report,
+                       struct err *err);

@@ -3,11 +3,6 @@
 #include "lib/base/times.h"
 #include "lib/memprof/info.h"
 
-#include <float.h>
-
-/* The runtime keeps densities in hundredths. */
-static const float DENSITY_SCALE = 100;
-
 const struct param_spec hint_params[] = {HINT_PARAM_SPECS, {0}};
 
 bool hint_thresholds_read(struct hint_thresholds *thresholds, const struct params *params, struct err *err) {
@@ -20,8 +15,8 @@ bool hint_thresholds_read(struct hint_thresholds *thresholds, const struct param
         return false;
     if (lifetime_ms % SECOND_MS != 0 || lifetime_ms > UINT32_MAX)
         return err_set(err, ERR_USAGE, "--cold-lifetime: clang takes whole seconds, up to 49 days");
-    if (!(cold_density >= 0 && cold_density <= FLT_MAX))
-        return err_set(err, ERR_USAGE, "--cold-density: expected a number from 0 up");
+    if (!(cold_density >= 0 && cold_density <= UINT32_MAX))
+        return err_set(err, ERR_USAGE, "--cold-density: expected a number from 0 to %u", UINT32_MAX);
     *thresholds = (struct hint_thresholds){
         .cold_density = (float)cold_density,
         .cold_lifetime_s = (uint32_t)(lifetime_ms / SECOND_MS),
@@ -35,7 +30,7 @@ struct hint_averages hint_averages_of(uint64_t objects, uint64_t lifetime_ms, ui
     float count = (float)memprof_scale_total(objects, objects);
     return (struct hint_averages){
         .lifetime_ms = (float)memprof_scale_total(lifetime_ms, objects) / count,
-        .density = (float)memprof_scale_total(lifetime_density, objects) / count / DENSITY_SCALE,
+        .density = (float)memprof_scale_total(lifetime_density, objects) / count / (float)HINT_DENSITY_SCALE,
     };
 }
 

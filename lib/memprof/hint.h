@@ -3,7 +3,10 @@
 
 #include "lib/base/params.h"
 
-enum hint { HINT_NOT_COLD, HINT_COLD, HINT_HOT };
+enum hint { HINT_NOT_COLD, HINT_COLD, HINT_HOT, HINT_COUNT };
+
+/* The runtime keeps densities in hundredths. */
+enum { HINT_DENSITY_SCALE = 100 };
 
 /* clang's -mllvm options. Start from HINT_THRESHOLDS_INIT, which holds its defaults. */
 struct hint_thresholds {

@@ -8,6 +8,7 @@
  * failure it can only be ended. Thread: any number of readers, or one writer. */
 #pragma once
 
+#include "lib/memprof/hint.h"
 #include "lib/memprof/info.h"
 
 enum { MEMPROF_MAX_DEPTH = 65535 };
@@ -17,6 +18,11 @@ struct memprof_frame {
     uint32_t line_offset, column;
     bool inlined; /* into its caller */
 };
+
+/* Whether clang takes them for the same place, which it does whatever their inline flags. */
+static inline bool memprof_frames_match(const struct memprof_frame *a, const struct memprof_frame *b) {
+    return a->guid == b->guid && a->line_offset == b->line_offset && a->column == b->column;
+}
 
 /* Depends on a frame's content alone, so it is the same in every profile. */
 struct memprof_frame_hash {
@@ -121,10 +127,25 @@ struct memprof_info memprof_info(const struct memprof *memprof, struct memprof_i
 /* Orders by the values, tag by tag. */
 int memprof_info_compare(const struct memprof *memprof, struct memprof_info_id a, struct memprof_info_id b);
 
-/* An info is stored as its schema and then that schema's values. */
-static inline uint64_t memprof_value(const struct memprof *memprof, struct memprof_info_id id, enum memprof_tag tag) {
+/* An info as it is stored: one value for each tag of its schema, least tag first. */
+struct memprof_values {
+    memprof_schema schema;
+    const uint64_t *at;
+};
+
+static inline struct memprof_values memprof_values(const struct memprof *memprof, struct memprof_info_id id) {
     const uint64_t *words = memprof->info_words.at + id.index;
-    return words[0] & TAG_BIT(tag) ? words[1 + __builtin_popcountll(words[0] & (TAG_BIT(tag) - 1))] : 0;
+    return (struct memprof_values){(memprof_schema)words[0], words + 1};
+}
+
+static inline uint64_t memprof_value(const struct memprof *memprof, struct memprof_info_id id, enum memprof_tag tag) {
+    struct memprof_values values = memprof_values(memprof, id);
+    return values.schema & TAG_BIT(tag) ? values.at[__builtin_popcount(values.schema & (TAG_BIT(tag) - 1))] : 0;
+}
+
+static inline struct hint_averages memprof_averages(const struct memprof *memprof, struct memprof_info_id id) {
+    return hint_averages_of(memprof_value(memprof, id, TAG_ALLOC_COUNT), memprof_value(memprof, id, TAG_TOTAL_LIFETIME),
+                            memprof_value(memprof, id, TAG_TOTAL_LIFETIME_ACCESS_DENSITY));
 }
 
 /* To visit the frames, leaf first: for (; id.index; id = memprof_callers(memprof, id)) memprof_leaf(memprof, id) */

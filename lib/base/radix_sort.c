@@ -1,0 +1,42 @@
+#include "lib/base/radix_sort.h"
+
+#include "lib/base/vec.h"
+
+#include <string.h>
+
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+
+static void sort_by_digit(const struct keyed *from, struct keyed *to, size_t count, int shift) {
+    size_t next[DIGITS] = {0};
+    for (size_t i = 0; i < count; i++)
+        next[(from[i].key >> shift) % DIGITS]++;
+    for (size_t digit = 0, start = 0; digit < DIGITS; digit++) {
+        size_t run = next[digit];
+        next[digit] = start;
+        start += run;
+    }
+    for (size_t i = 0; i < count; i++)
+        to[next[(from[i].key >> shift) % DIGITS]++] = from[i];
+}
+
+bool radix_sort(struct keyed *items, size_t count, struct err *err) {
+    uint64_t differing = 0;
+    for (size_t i = 1; i < count; i++)
+        differing |= items[i].key ^ items[0].key;
+    if (!differing)
+        return true;
+    SCOPED(free_scoped) struct keyed *spare = reallocarray(NULL, count, sizeof *spare);
+    if (!spare)
+        return err_nomem(err);
+    struct keyed *from = items, *to = spare;
+    while (differing) {
+        int shift = __builtin_ctzll(differing);
+        sort_by_digit(from, to, count, shift);
+        differing &= ~((uint64_t)(DIGITS - 1) << shift);
+        to = from;
+        from = to == items ? spare : items;
+    }
+    if (from != items)
+        memcpy(items, from, count * sizeof *items);
+    return true;
+}

@@ -1,0 +1,94 @@
+#include "lib/export/export.h"
+
+#include "lib/memprof/hint.h"
+#include "lib/query/query.h"
+#include "lib/symbols/elf_file.h"
+
+#define ROW(name) extern const struct exporter exporter_##name;
+#include "exporters.inc"
+#undef ROW
+
+static const struct exporter *const exporters[] = {
+#define ROW(name) &exporter_##name,
+#include "exporters.inc"
+#undef ROW
+};
+
+const struct param_spec export_params[] = {
+    {.name = "format", .value = "FORMAT", .help = "memprof (the default), pprof, folded, yaml, compact or html"},
+    {.name = "metric", .value = "NAME", .help = "what folded counts, and what pprof and html show first"},
+    {.name = "memprof-version", .value = "N", .help = "3 (the default, for clang 19 and later) or 4 (for clang 22)"},
+    {.name = "full-schema", .help = "write all 27 MemProf fields, not just the four that clang reads"},
+    {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
+    {.name = "stable", .help = "round each context's numbers to its class, so that only a new hint changes the file"},
+    HINT_PARAM_SPECS,
+    {0},
+};
+
+bool exporter_choose(const struct params *params, const struct exporter **out, struct err *err) {
+    const char *names[COUNT_OF(exporters) + 1] = {0};
+    size_t chosen = 0;
+    for (size_t i = 0; i < COUNT_OF(exporters); i++) {
+        names[i] = exporters[i]->name;
+        if (exporters[i] == &exporter_memprof)
+            chosen = i;
+    }
+    if (!params_choice(params, "format", names, &chosen, err))
+        return false;
+    *out = exporters[chosen];
+    return true;
+}
+
+struct module_row {
+    const struct module *module;
+    const struct module_symbols *symbols;
+};
+
+static int compare_modules(const void *left, const void *right) {
+    const struct module *a = ((const struct module_row *)left)->module, *b = ((const struct module_row *)right)->module;
+    int order = build_id_compare(&a->build_id, &b->build_id);
+    return order ? order : strcmp(a->path, b->path);
+}
+
+static bool report_modules(const struct export_input *input, json_t *report, struct err *err) {
+    size_t count = input->frames->modules.len;
+    SCOPED(free_scoped) struct module_row *rows = calloc(count + 1, sizeof *rows);
+    if (!rows)
+        return err_nomem(err);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = (struct module_row){&input->profile->stacks.modules.at[i], &input->frames->modules.at[i]};
+    qsort(rows, count, sizeof *rows, compare_modules);
+    for (size_t i = 0; i < count; i++) {
+        const struct module_symbols *symbols = rows[i].symbols;
+        json_t *row = json_pack("{so ss ss so}", "name", json_of_text(symbols->name), "build_id",
+                                text_of_build_id(&rows[i].module->build_id).s, "symbols",
+                                symbol_quality_name(symbols->quality), "problem", json_of_text(symbols->problem));
+        if (!json_push(json_object_get(report, "modules"), row, err) ||
+            (*symbols->problem && !query_warn(report, err, "%s: %s", symbols->name, symbols->problem)))
+            return false;
+    }
+    return true;
+}
+
+bool export_symbolized(const struct exporter *exporter, const struct export_input *input, FILE *out, json_t **report,
+                       struct err *err) {
+    const struct coverage *coverage = input->coverage;
+    json_auto_t *result = json_pack("{ss so so so s[] s[]}", "format", exporter->name, "profiles",
+                                    json_of_u64(coverage->profiles), "first_time", json_of_time(coverage->first_ms),
+                                    "last_time", json_of_time(coverage->last_ms), "modules", "warnings");
+    if (!result)
+        return err_nomem(err);
+    if (!report_modules(input, result, err) || !exporter->write(input, out, result, err))
+        return false;
+    *report = json_incref(result);
+    return true;
+}
+
+bool export_profile(const struct exporter *exporter, const struct export_input *input, FILE *out, json_t **report,
+                    struct err *err) {
+    SCOPED(frames_deinit) struct frames frames = {0};
+    struct export_input symbolized = *input;
+    symbolized.frames = &frames;
+    return symbols_resolve(input->symbols, &input->profile->stacks, input->cancelled, &frames, err) &&
+           export_symbolized(exporter, &symbolized, out, report, err);
+}

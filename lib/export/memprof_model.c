@@ -1,0 +1,61 @@
+#include "lib/export/memprof_model.h"
+
+#include "lib/memprof/from_profile.h"
+#include "lib/memprof/indexed.h"
+#include "lib/memprof/stable.h"
+#include "lib/query/query.h"
+
+static memprof_schema chosen_schema(const struct params *params) {
+    return params_switch(params, "full-schema") ? SCHEMA_FULL : SCHEMA_CLANG;
+}
+
+bool export_memprof_version(const struct params *params, unsigned *version, struct err *err) {
+    uint64_t number = INDEXED_DEFAULT_VERSION;
+    if (!params_u64(params, "memprof-version", INDEXED_DEFAULT_VERSION, INDEXED_CALLEE_VERSION, &number, err))
+        return false;
+    *version = (unsigned)number;
+    return true;
+}
+
+bool export_memprof_needs(const struct params *params, field_set available, field_set *fields, struct err *err) {
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    unsigned version;
+    if (!export_memprof_version(params, &version, err) || !hint_thresholds_read(&thresholds, params, err))
+        return false;
+    if (params_switch(params, "stable") && params_switch(params, "full-schema"))
+        return err_set(err, ERR_USAGE, "--stable keeps only the fields that clang reads; leave out --full-schema");
+    if ((available & FIELDS_CLANG) != FIELDS_CLANG)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "a MemProf profile cannot be made of this data: clang needs each context's lifetime and access "
+                       "density, which jemalloc, gperftools, Go and pprof do not record. Profile a build made with "
+                       "-fmemory-profile, or use --format pprof");
+    *fields = memprof_schema_fields(chosen_schema(params)) & available;
+    return true;
+}
+
+static bool report_tally(const struct memprof *memprof, const struct memprof_tally *tally, json_t *report,
+                         struct err *err) {
+    if (!json_put(report, "stacks", json_of_u64(tally->contexts), err) ||
+        !json_put(report, "functions", json_of_u64(memprof->records.len), err) ||
+        !json_put(report, "scaled_stacks", json_of_u64(tally->scaled_contexts), err) ||
+        !json_put(report, "bytes_total", json_of_u64(tally->bytes_total), err) ||
+        !json_put(report, "bytes_left_out", json_of_u64(tally->bytes_left_out), err))
+        return false;
+    return tally->bytes_left_out == 0 ||
+           query_warn(report, err, "%s of %s (%.1f%%) are left out, as no frame of their stacks has DWARF",
+                      text_of_bytes((double)tally->bytes_left_out).s, text_of_bytes((double)tally->bytes_total).s,
+                      100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
+}
+
+bool export_memprof_model(const struct export_input *input, struct memprof *out, json_t *report, struct err *err) {
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    struct memprof_tally tally;
+    if (!hint_thresholds_read(&thresholds, input->params, err) ||
+        !memprof_from_profile(input->profile, input->frames, chosen_schema(input->params), out, &tally, err) ||
+        (params_switch(input->params, "stable") && !memprof_stabilize(out, &thresholds, err)))
+        return false;
+    if ((input->coverage->sources & ~SOURCES_MEMPROF) &&
+        !query_warn(report, err, "profiles that are not MemProf's are left out, as they record no lifetimes"))
+        return false;
+    return report_tally(out, &tally, report, err);
+}

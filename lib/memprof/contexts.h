@@ -1,0 +1,43 @@
+/* A profile's stacks as clang sees them: without the frames that lack DWARF, with line offsets masked to 16 bits, and
+ * summed where function, line offset and column are all equal. Thread: any. */
+#pragma once
+
+#include "lib/memprof/hint.h"
+#include "lib/memprof/memprof.h"
+#include "lib/profile/frames.h"
+
+/* One of the profile's stacks. */
+struct context_part {
+    struct memprof_stack_id stack; /* with its own inline flags */
+    uint32_t context;              /* ID_NONE if it is left out, or is no allocation */
+    uint32_t next;                 /* of the same context, or ID_NONE */
+};
+
+/* How the contexts use a location. */
+enum { USED_AS_LEAF = 1, USED_AS_CALLER = 2 };
+
+struct context_location {
+    uint32_t first, count; /* into chain_frames, innermost first; count is 0 if it is left out */
+    uint64_t hash, factor; /* a context's hash is that of its callers times factor, plus hash */
+    unsigned used;
+};
+
+struct contexts {
+    /* Each context's first part. Of the parts' inline flags it has those that, from the leaf on, are set first. */
+    VEC(uint32_t) heads;
+    struct context_part *parts;         /* by the profile's stack id */
+    struct context_location *locations; /* by the profile's location id */
+    VEC(struct memprof_frame_id) chain_frames;
+    uint64_t bytes_total, bytes_left_out;
+};
+
+void contexts_deinit(struct contexts *contexts);
+/* Adds the frames, stacks and names to *memprof, and no sites; sorting it ends the ids in *out. `frames` may be NULL
+ * if all of the profile is imported. *out starts zeroed, and the caller ends it even after a failure. */
+bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
+                   struct contexts *out, struct err *err);
+/* The field combined over the context's parts; 0 if none of them has it. */
+uint64_t contexts_value(const struct contexts *contexts, const struct profile *profile, uint32_t context,
+                        enum field field);
+struct hint_averages contexts_averages(const struct contexts *contexts, const struct profile *profile,
+                                       uint32_t context);

@@ -1,0 +1,179 @@
+#include "lib/memprof/from_profile.h"
+
+#include "lib/base/radix_sort.h"
+#include "lib/memprof/contexts.h"
+#include "lib/memprof/marks.h"
+
+struct builder {
+    const struct profile *profile;
+    struct memprof *memprof;
+    struct memprof_tally *tally;
+    struct contexts contexts;
+    VEC(uint32_t) last_held; /* by record: one more than the last context that it was given */
+    VEC(struct keyed) calls; /* record and stack, with repeats; the value is the callee's mark, or ID_NONE */
+};
+
+static void builder_deinit(struct builder *builder) {
+    contexts_deinit(&builder->contexts);
+    vec_deinit(&builder->last_held);
+    vec_deinit(&builder->calls);
+}
+
+static bool add_info(struct builder *builder, uint32_t context, struct memprof_info_id *id, struct err *err) {
+    struct memprof_info info;
+    uint64_t count = contexts_value(&builder->contexts, builder->profile, context, FIELD_ALLOC_OBJECTS);
+    builder->tally->scaled_contexts += count > UINT32_MAX;
+    for (memprof_schema left = builder->memprof->schema; left;) {
+        enum memprof_tag tag = memprof_schema_pop(&left);
+        enum field field = memprof_tags[tag].field;
+        uint64_t value = contexts_value(&builder->contexts, builder->profile, context, field);
+        if (field < FIELD_MIN_ACCESSES)
+            value = memprof_scale_total(value, count);
+        info.values[tag] = value < memprof_tag_max(tag) ? value : memprof_tag_max(tag);
+    }
+    return memprof_add_info(builder->memprof, builder->memprof->schema, &info, id, err);
+}
+
+static bool hold(struct builder *builder, uint64_t guid, uint32_t context, struct memprof_info_id info,
+                 struct err *err) {
+    uint32_t record;
+    if (!memprof_add_record(builder->memprof, guid, &record, err))
+        return false;
+    while (builder->last_held.len <= record)
+        if (!vec_push(&builder->last_held, 0))
+            return err_nomem(err);
+    if (builder->last_held.at[record] == context + 1)
+        return true;
+    builder->last_held.at[record] = context + 1;
+    const struct contexts *contexts = &builder->contexts;
+    return memprof_add_alloc_site(builder->memprof, record, contexts->parts[contexts->heads.at[context]].stack, info,
+                                  err);
+}
+
+/* The stack's location at `position` if that is such a mark, else NULL. */
+static const struct location *mark_at(const struct builder *builder, struct stack stack, size_t position,
+                                      enum memprof_mark mark) {
+    if (position >= stack.depth)
+        return NULL;
+    const struct location *location = &builder->profile->stacks.locations.at[stack.locations[position]];
+    return location->kind == LOCATION_MARK && location->line == mark ? location : NULL;
+}
+
+/* Gives the context to the records that hold this part of it. */
+static bool hold_part(struct builder *builder, uint32_t id, struct memprof_info_id info, struct err *err) {
+    const struct context_part *part = &builder->contexts.parts[id];
+    struct stack stack = stack_table_stack(&builder->profile->stacks, id);
+    size_t end = stack.depth;
+    for (const struct location *holder; (holder = mark_at(builder, stack, end - 1, MARK_HOLDER)); end--)
+        if (!hold(builder, holder->address, part->context, info, err))
+            return false;
+    bool inlined = end == stack.depth;
+    for (struct memprof_stack_id at = part->stack; inlined && at.index; at = memprof_callers(builder->memprof, at)) {
+        const struct memprof_frame *frame = memprof_leaf(builder->memprof, at);
+        inlined = frame->inlined;
+        if (!hold(builder, frame->guid, part->context, info, err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_alloc_sites(struct builder *builder, struct err *err) {
+    const struct contexts *contexts = &builder->contexts;
+    for (uint32_t context = 0; context < contexts->heads.len; context++) {
+        struct memprof_info_id info;
+        if (!add_info(builder, context, &info, err))
+            return false;
+        for (uint32_t id = contexts->heads.at[context]; id != ID_NONE; id = contexts->parts[id].next)
+            if (!hold_part(builder, id, info, err))
+                return false;
+    }
+    return true;
+}
+
+static bool note_call(struct builder *builder, uint64_t guid, struct memprof_stack_id stack, uint32_t callee,
+                      struct err *err) {
+    uint32_t record;
+    return memprof_add_record(builder->memprof, guid, &record, err) &&
+           (vec_push(&builder->calls, (struct keyed){key_of_pair(record, stack.index), callee}) || err_nomem(err));
+}
+
+/* An address's whole chain is a call site of each function in it, except of the one that does the allocating. */
+static bool note_calls_of_addresses(struct builder *builder, struct err *err) {
+    for (size_t id = 0; id < builder->profile->stacks.locations.len; id++) {
+        const struct context_location *location = &builder->contexts.locations[id];
+        uint32_t first = location->used & USED_AS_CALLER ? 0 : 1;
+        if (!location->used || builder->profile->stacks.locations.at[id].kind == LOCATION_FRAME)
+            continue;
+        const struct memprof_frame_id *chain = builder->contexts.chain_frames.at + location->first;
+        struct memprof_stack_id stack;
+        if (!memprof_add_stack(builder->memprof, chain, location->count, &stack, err))
+            return false;
+        for (uint32_t i = first; i < location->count; i++)
+            if (!note_call(builder, builder->memprof->frames.at[chain[i].index].guid, stack, ID_NONE, err))
+                return false;
+    }
+    return true;
+}
+
+static bool note_marks(struct builder *builder, struct err *err) {
+    for (uint32_t id = 0; id < builder->profile->rows; id++) {
+        const struct context_part *part = &builder->contexts.parts[id];
+        if (part->context != ID_NONE)
+            continue;
+        struct stack stack = stack_table_stack(&builder->profile->stacks, id);
+        bool has_callee = mark_at(builder, stack, 0, MARK_CALLEE);
+        const struct location *caller = mark_at(builder, stack, has_callee, MARK_CALL_SITE);
+        const struct location *empty = mark_at(builder, stack, 0, MARK_RECORD);
+        uint32_t record;
+        if ((caller &&
+             !note_call(builder, caller->address, part->stack, has_callee ? stack.locations[0] : ID_NONE, err)) ||
+            (empty && !memprof_add_record(builder->memprof, empty->address, &record, err)))
+            return false;
+    }
+    return true;
+}
+
+/* Equal call sites become one, with the callees of them all. */
+static bool add_call_site(struct builder *builder, const struct keyed *calls, size_t count, struct err *err) {
+    SCOPED(key_set_deinit) struct key_set callees = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id;
+        if (calls[i].value != ID_NONE &&
+            !key_set_add(&callees, builder->profile->stacks.locations.at[calls[i].value].address, &id, err))
+            return false;
+    }
+    return memprof_add_call_site(builder->memprof, (uint32_t)(calls->key >> 32),
+                                 (struct memprof_stack_id){(uint32_t)calls->key}, callees.keys.at, callees.keys.len,
+                                 err);
+}
+
+static bool add_call_sites(struct builder *builder, struct err *err) {
+    if (!note_calls_of_addresses(builder, err) || !note_marks(builder, err) ||
+        !radix_sort(builder->calls.at, builder->calls.len, err))
+        return false;
+    for (size_t first = 0, count; first < builder->calls.len; first += count) {
+        count = keyed_run(builder->calls.at + first, builder->calls.len - first);
+        if (!add_call_site(builder, builder->calls.at + first, count, err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_sites(const struct profile *profile, const struct frames *frames, struct memprof *out,
+                      struct memprof_tally *tally, struct err *err) {
+    SCOPED(builder_deinit) struct builder builder = {.profile = profile, .memprof = out, .tally = tally};
+    if (!contexts_find(profile, frames, out, &builder.contexts, err))
+        return false;
+    *tally = (struct memprof_tally){
+        .contexts = builder.contexts.heads.len,
+        .bytes_total = builder.contexts.bytes_total,
+        .bytes_left_out = builder.contexts.bytes_left_out,
+    };
+    return add_alloc_sites(&builder, err) && add_call_sites(&builder, err);
+}
+
+bool memprof_from_profile(const struct profile *profile, const struct frames *frames, memprof_schema schema,
+                          struct memprof *out, struct memprof_tally *tally, struct err *err) {
+    out->schema = schema;
+    return add_sites(profile, frames, out, tally, err) && memprof_sort(out, err);
+}

@@ -1,0 +1,302 @@
+/* Every size is worked out first, so the file streams out in one pass and a pipe serves as well as a file. */
+#include "lib/base/buf.h"
+#include "lib/base/radix_sort.h"
+#include "lib/memprof/hint.h"
+#include "lib/memprof/indexed.h"
+#include "lib/memprof/indexed_layout.h"
+
+enum {
+    CONTAINER_VERSION = 12, /* the newest that clang 19 reads */
+    FUNCTION_TABLE_AT = 520,
+    MEMPROF_SECTION_AT = 544,
+    COUNTER_SUMMARY_FIELDS = 6,
+    SUMMARY_FIELDS = 6,
+    FLUSH_BYTES = 128 << 10,
+};
+
+struct writer {
+    const struct memprof *memprof;
+    unsigned version;
+    memprof_schema schema;
+    FILE *out;
+    struct buf pending;
+
+    VEC(uint32_t) radix; /* backwards: the root ends first */
+    uint32_t *radix_ids; /* by stack: its id in the file, if a site has it */
+    size_t site_bytes;   /* of one allocation site */
+    struct keyed *items; /* the records by bucket */
+    uint64_t *buckets;   /* each chain's offset, or 0 */
+    uint64_t bucket_count;
+    uint64_t radix_at, chains_at, chains_end, buckets_at;
+};
+
+static void writer_deinit(struct writer *writer) {
+    buf_deinit(&writer->pending);
+    vec_deinit(&writer->radix);
+    free(writer->radix_ids);
+    free(writer->items);
+    free(writer->buckets);
+}
+
+static void flush_from(struct writer *writer, size_t least_bytes) {
+    if (writer->pending.len < least_bytes || writer->pending.failed)
+        return;
+    fwrite(writer->pending.data, 1, writer->pending.len, writer->out);
+    writer->pending.len = 0;
+}
+
+/* Depth-first order puts each frame of the tree into the array once. Where a frame's caller is not the word before
+ * it, a jump leads there. A site's stack ends with its length, which is what its id points at. */
+static bool encode_radix(struct writer *writer, struct err *err) {
+    const struct memprof *memprof = writer->memprof;
+    SCOPED(free_scoped) uint32_t *path = calloc(MEMPROF_MAX_DEPTH + 1, sizeof *path); /* word positions, by depth */
+    uint32_t *ids = writer->radix_ids = calloc(memprof->stacks.len, sizeof *ids);
+    if (!path || !ids)
+        return err_nomem(err);
+    size_t used = 0;
+    for (size_t i = 0; i < memprof->allocs.len + memprof->calls.len; i++) {
+        uint32_t *id = &ids[i < memprof->allocs.len ? memprof->allocs.at[i].stack.index
+                                                    : memprof->calls.at[i - memprof->allocs.len].stack.index];
+        used += !*id;
+        *id = 1;
+    }
+    size_t most_words = memprof->stacks.len + (2 * used);
+    if (most_words > INT32_MAX)
+        return err_set(err, ERR_LIMIT, "too many stacks for one indexed profile");
+    if (!vec_reserve(&writer->radix, most_words))
+        return err_nomem(err);
+    uint32_t *words = writer->radix.at, len = 0;
+    for (size_t i = 1; i < memprof->stacks.len; i++) {
+        const struct memprof_stack *stack = &memprof->stacks.at[i];
+        if (stack->depth > 1 && path[stack->depth - 1] + 1 != len) {
+            words[len] = path[stack->depth - 1] - len;
+            len++;
+        }
+        path[stack->depth] = len;
+        words[len++] = stack->leaf.index;
+        if (ids[i]) {
+            ids[i] = len;
+            words[len++] = stack->depth;
+        }
+    }
+    writer->radix.len = len;
+    return true;
+}
+
+static uint32_t radix_id(const struct writer *writer, struct memprof_stack_id stack) {
+    return (uint32_t)writer->radix.len - 1 - writer->radix_ids[stack.index];
+}
+
+static uint64_t record_bytes(const struct writer *writer, const struct memprof_record *record) {
+    uint64_t bytes = (2 * WORD_BYTES) + ((uint64_t)record->alloc_count * writer->site_bytes) +
+                     ((uint64_t)record->call_count * RADIX_WORD_BYTES);
+    for (uint32_t i = 0; writer->version >= INDEXED_CALLEE_VERSION && i < record->call_count; i++)
+        bytes += WORD_BYTES * (1 + (uint64_t)writer->memprof->calls.at[record->first_call + i].callee_count);
+    return bytes;
+}
+
+static size_t chain_length(const struct writer *writer, size_t first) {
+    return keyed_run(writer->items + first, writer->memprof->records.len - first);
+}
+
+/* As many buckets as LLVM takes: the least power of two that leaves them under three quarters full. */
+static bool lay_out_table(struct writer *writer, struct err *err) {
+    const struct memprof *memprof = writer->memprof;
+    size_t count = memprof->records.len;
+    for (writer->bucket_count = 1; count > 2 && writer->bucket_count <= count * 4 / 3;)
+        writer->bucket_count *= 2;
+    writer->items = calloc(count + 1, sizeof *writer->items);
+    writer->buckets = calloc(writer->bucket_count, sizeof *writer->buckets);
+    if (!writer->items || !writer->buckets)
+        return err_nomem(err);
+    for (uint32_t i = 0; i < count; i++)
+        writer->items[i] = (struct keyed){memprof->records.at[i].guid & (writer->bucket_count - 1), i};
+    if (!radix_sort(writer->items, count, err))
+        return false;
+    uint64_t at = writer->chains_at;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t *bucket = &writer->buckets[writer->items[i].key];
+        if (!*bucket) {
+            if (chain_length(writer, i) > UINT16_MAX)
+                return err_set(err, ERR_LIMIT, "more than %d functions' GUIDs end in the same bits", UINT16_MAX);
+            *bucket = at;
+            at += CHAIN_HEAD_BYTES;
+        }
+        at += ITEM_HEAD_BYTES + record_bytes(writer, &memprof->records.at[writer->items[i].value]);
+    }
+    writer->chains_end = at;
+    writer->buckets_at = (at + WORD_BYTES - 1) / WORD_BYTES * WORD_BYTES;
+    return true;
+}
+
+static bool lay_out(struct writer *writer, struct err *err) {
+    writer->site_bytes = RADIX_WORD_BYTES;
+    for (memprof_schema left = writer->schema; left;)
+        writer->site_bytes += memprof_tags[memprof_schema_pop(&left)].bytes;
+    if (!encode_radix(writer, err))
+        return false;
+    uint64_t at = MEMPROF_SECTION_AT + (4 * WORD_BYTES);
+    if (writer->version >= INDEXED_CALLEE_VERSION)
+        at += WORD_BYTES + sizeof(uint32_t) + (SUMMARY_FIELDS * WORD_BYTES);
+    at += WORD_BYTES * (1 + (uint64_t)__builtin_popcount(writer->schema));
+    writer->radix_at = at + (writer->memprof->frames.len * FRAME_BYTES);
+    writer->chains_at = writer->radix_at + (writer->radix.len * RADIX_WORD_BYTES);
+    return lay_out_table(writer, err);
+}
+
+static void put_words(struct writer *writer, const uint64_t *words, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        buf_u64le(&writer->pending, words[i]);
+        flush_from(writer, FLUSH_BYTES);
+    }
+}
+
+#define PUT_WORDS(writer, ...)                                                                                         \
+    put_words(writer, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
+
+/* The header, and the summary and table of an instrumentation profile without functions. */
+static void put_container(struct writer *writer) {
+    static const uint64_t cutoffs[] = {10000,  100000, 200000, 300000, 400000, 500000, 600000, 700000,
+                                       800000, 900000, 950000, 990000, 999000, 999900, 999990, 999999};
+    uint64_t binary_ids_at = writer->buckets_at + ((2 + writer->bucket_count) * WORD_BYTES);
+    PUT_WORDS(writer, INDEXED_MAGIC, CONTAINER_VERSION | INDEXED_HAS_MEMPROF, 0, 0, FUNCTION_TABLE_AT,
+              MEMPROF_SECTION_AT, binary_ids_at, 0, binary_ids_at + WORD_BYTES);
+    PUT_WORDS(writer, COUNTER_SUMMARY_FIELDS, COUNT_OF(cutoffs));
+    put_words(writer, (const uint64_t[COUNTER_SUMMARY_FIELDS]){0}, COUNTER_SUMMARY_FIELDS);
+    for (size_t i = 0; i < COUNT_OF(cutoffs); i++)
+        PUT_WORDS(writer, cutoffs[i], 0, 0);
+    PUT_WORDS(writer, 1, 0, 0);
+}
+
+static uint64_t written_value(const struct writer *writer, struct memprof_info_id info, enum memprof_tag tag) {
+    return writer->schema & TAG_BIT(tag) ? memprof_value(writer->memprof, info, tag) : 0;
+}
+
+static bool put_summary(struct writer *writer, struct err *err) {
+    const struct memprof *memprof = writer->memprof;
+    const struct hint_thresholds defaults = HINT_THRESHOLDS_INIT;
+    SCOPED(free_scoped) bool *counted = calloc(memprof->stacks.len, sizeof *counted);
+    if (!counted)
+        return err_nomem(err);
+    uint64_t contexts[HINT_COUNT] = {0}, largest[HINT_COUNT] = {0};
+    for (size_t i = 0; i < memprof->allocs.len; i++) {
+        const struct memprof_alloc_site *site = &memprof->allocs.at[i];
+        if (counted[site->stack.index])
+            continue;
+        counted[site->stack.index] = true;
+        enum hint hint = hint_classify(
+            &defaults, hint_averages_of(written_value(writer, site->info, TAG_ALLOC_COUNT),
+                                        written_value(writer, site->info, TAG_TOTAL_LIFETIME),
+                                        written_value(writer, site->info, TAG_TOTAL_LIFETIME_ACCESS_DENSITY)));
+        uint64_t bytes = written_value(writer, site->info, TAG_TOTAL_SIZE);
+        contexts[hint]++;
+        largest[hint] = bytes > largest[hint] ? bytes : largest[hint];
+    }
+    buf_u32le(&writer->pending, SUMMARY_FIELDS);
+    PUT_WORDS(writer, contexts[HINT_COLD] + contexts[HINT_NOT_COLD] + contexts[HINT_HOT], contexts[HINT_COLD],
+              contexts[HINT_HOT], largest[HINT_COLD], largest[HINT_NOT_COLD], largest[HINT_HOT]);
+    return true;
+}
+
+static bool put_section_head(struct writer *writer, struct err *err) {
+    PUT_WORDS(writer, writer->version, writer->radix_at, writer->chains_at, writer->buckets_at);
+    if (writer->version >= INDEXED_CALLEE_VERSION) {
+        PUT_WORDS(writer, 0); /* no profile of static data */
+        if (!put_summary(writer, err))
+            return false;
+    }
+    PUT_WORDS(writer, (uint64_t)__builtin_popcount(writer->schema));
+    for (memprof_schema left = writer->schema; left;)
+        buf_u64le(&writer->pending, memprof_schema_pop(&left));
+    return true;
+}
+
+static void put_frames(struct writer *writer) {
+    for (size_t i = 0; i < writer->memprof->frames.len; i++) {
+        const struct memprof_frame *frame = &writer->memprof->frames.at[i];
+        buf_u64le(&writer->pending, frame->guid);
+        buf_u32le(&writer->pending, frame->line_offset);
+        buf_u32le(&writer->pending, frame->column);
+        buf_u8(&writer->pending, frame->inlined);
+        flush_from(writer, FLUSH_BYTES);
+    }
+}
+
+static void put_radix(struct writer *writer) {
+    uint32_t *words = writer->radix.at;
+    for (size_t low = 0, high = writer->radix.len; low < high--; low++) {
+        uint32_t first = words[low], last = words[high];
+        words[low] = htole32(last);
+        words[high] = htole32(first);
+    }
+    flush_from(writer, 1);
+    fwrite(words, RADIX_WORD_BYTES, writer->radix.len, writer->out);
+}
+
+/* Stores all eight bytes, and leaves those past `bytes` to be overwritten. */
+static uint8_t *put_number(uint8_t *at, uint64_t value, size_t bytes) {
+    value = htole64(value);
+    memcpy(at, &value, sizeof value);
+    return at + bytes;
+}
+
+static void put_alloc_site(struct writer *writer, const struct memprof_alloc_site *site) {
+    uint8_t *at = buf_room(&writer->pending, writer->site_bytes + WORD_BYTES);
+    if (!at)
+        return;
+    at = put_number(at, radix_id(writer, site->stack), RADIX_WORD_BYTES);
+    struct memprof_values values = memprof_values(writer->memprof, site->info);
+    for (memprof_schema left = writer->schema; left;) {
+        enum memprof_tag tag = memprof_schema_pop(&left);
+        uint64_t value =
+            values.schema == writer->schema ? *values.at++ : memprof_value(writer->memprof, site->info, tag);
+        at = put_number(at, value, memprof_tags[tag].bytes);
+    }
+    writer->pending.len += writer->site_bytes;
+    flush_from(writer, FLUSH_BYTES);
+}
+
+static void put_record(struct writer *writer, const struct memprof_record *record) {
+    const struct memprof *memprof = writer->memprof;
+    PUT_WORDS(writer, record->guid, WORD_BYTES, record_bytes(writer, record), record->guid, record->alloc_count);
+    for (uint32_t i = 0; i < record->alloc_count; i++)
+        put_alloc_site(writer, &memprof->allocs.at[record->first_alloc + i]);
+    PUT_WORDS(writer, record->call_count);
+    for (uint32_t i = 0; i < record->call_count; i++) {
+        const struct memprof_call_site *site = &memprof->calls.at[record->first_call + i];
+        buf_u32le(&writer->pending, radix_id(writer, site->stack));
+        if (writer->version < INDEXED_CALLEE_VERSION)
+            continue;
+        PUT_WORDS(writer, site->callee_count);
+        if (site->callee_count > 0)
+            put_words(writer, memprof->callees.at + site->first_callee, site->callee_count);
+    }
+}
+
+static void put_table(struct writer *writer) {
+    size_t count = writer->memprof->records.len;
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || writer->items[i].key != writer->items[i - 1].key)
+            buf_u16le(&writer->pending, (uint16_t)chain_length(writer, i));
+        put_record(writer, &writer->memprof->records.at[writer->items[i].value]);
+    }
+    for (uint64_t at = writer->chains_end; at < writer->buckets_at; at++)
+        buf_u8(&writer->pending, 0);
+    PUT_WORDS(writer, writer->bucket_count, count);
+    put_words(writer, writer->buckets, writer->bucket_count);
+}
+
+bool indexed_write(const struct memprof *memprof, unsigned version, memprof_schema schema, FILE *out, struct err *err) {
+    SCOPED(writer_deinit) struct writer writer = {.memprof = memprof, .version = version, .schema = schema, .out = out};
+    if (!lay_out(&writer, err))
+        return false;
+    put_container(&writer);
+    if (!put_section_head(&writer, err))
+        return false;
+    put_frames(&writer);
+    put_radix(&writer);
+    put_table(&writer);
+    PUT_WORDS(&writer, 0, 0); /* no binary ids, and no vtable names */
+    flush_from(&writer, 1);
+    return buf_ok(&writer.pending, err);
+}
