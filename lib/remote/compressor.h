@@ -1,0 +1,21 @@
+/* A request's body as one zstd stream: some bytes of our own, and then a file. */
+#pragma once
+
+#include "lib/remote/remote.h"
+
+#include <zstd.h>
+
+/* Borrows the head and the file. A zeroed one is inactive. */
+struct compressor {
+    ZSTD_CCtx *stream;
+    const struct remote_file *file;
+    uint8_t *block;
+    ZSTD_inBuffer input; /* the head, and then each block of the file */
+    uint64_t read_bytes;
+    bool file_ended, ended;
+};
+
+bool compressor_init(struct compressor *compressor, struct bytes head, const struct remote_file *file, struct err *err);
+void compressor_deinit(struct compressor *compressor);
+/* Gives up to `room` further bytes; *got is 0 at the end. */
+bool compressor_read(struct compressor *compressor, void *into, size_t room, size_t *got, struct err *err);
