@@ -1,0 +1,183 @@
+#include "client/mapped_files.h"
+
+#include "client/call_sites.h"
+#include "lib/base/file.h"
+#include "lib/symbols/elf_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+enum { NS_PER_MS = 1000000 };
+
+/* A file as it was when it was last read. */
+struct known_file {
+    struct stat status;
+    struct build_id build_id;
+};
+
+struct mapped_files {
+    const char *const *binaries;
+    mapped_files_warn_fn *warn;
+    void *context;
+    pthread_mutex_t lock; /* over all that follows */
+    struct string_set paths;
+    VEC(struct known_file) known; /* by id in `paths` */
+    struct string_set warnings;
+};
+
+/* One mapping of one dump. */
+struct question {
+    struct bytes records;
+    int64_t written_ms;
+    struct map_line mapping;
+    char path[PATH_MAX];
+};
+
+/* Either a build id, or why there is none. */
+struct answer {
+    struct build_id build_id;
+    const char *problem;
+};
+
+bool mapped_files_create(const char *const *binaries, mapped_files_warn_fn *warn, void *context,
+                         struct mapped_files **out, struct err *err) {
+    struct mapped_files *files = malloc(sizeof *files);
+    if (!files)
+        return err_nomem(err);
+    *files = (struct mapped_files){
+        .binaries = binaries, .warn = warn, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *out = files;
+    return true;
+}
+
+void mapped_files_destroy(struct mapped_files *files) {
+    if (!files)
+        return;
+    string_set_deinit(&files->paths);
+    vec_deinit(&files->known);
+    string_set_deinit(&files->warnings);
+    pthread_mutex_destroy(&files->lock);
+    free(files);
+}
+
+static bool is_unchanged(const struct stat *before, const struct stat *now) {
+    return before->st_dev == now->st_dev && before->st_ino == now->st_ino && before->st_size == now->st_size &&
+           before->st_ctim.tv_sec == now->st_ctim.tv_sec && before->st_ctim.tv_nsec == now->st_ctim.tv_nsec;
+}
+
+static bool is_after(struct timespec time, int64_t ms) {
+    return ms != TIME_NONE && (time.tv_sec * SECOND_MS) + (time.tv_nsec / NS_PER_MS) > ms;
+}
+
+/* The file that is at the path now, in *status and *out. */
+static bool examine(struct mapped_files *files, const char *path, struct stat *status, struct answer *out,
+                    struct err *err) {
+    uint32_t id;
+    *out = (struct answer){0};
+    if (stat(path, status) != 0 || !S_ISREG(status->st_mode)) {
+        out->problem = errno == EACCES ? "cannot be read" : "is gone, or is on another host";
+        return true;
+    }
+    if (!vec_reserve(&files->known, 1))
+        return err_nomem(err);
+    if (!string_set_add(&files->paths, path, strlen(path), &id, err))
+        return false;
+    if (id == files->known.len)
+        files->known.at[files->known.len++] = (struct known_file){0};
+    struct known_file *known = &files->known.at[id];
+    if (!is_unchanged(&known->status, status)) {
+        struct elf_file elf = {0};
+        SCOPED(fd_scoped) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        /* Its state is taken after its content, so a change in between counts against it. */
+        if (fd < 0 || !elf_file_read(fd, &elf, err) || fstat(fd, status) != 0) {
+            out->problem = "cannot be read as a program or library";
+            return fd < 0 || err->cause != ERR_NOMEM;
+        }
+        *known = (struct known_file){*status, elf.build_id};
+    }
+    out->build_id = known->build_id;
+    if (!out->build_id.len)
+        out->problem = "has no build id (link it with -Wl,--build-id)";
+    return true;
+}
+
+/* A linker's new file often gets the old one's inode, so the change time is needed too. */
+static bool try_own_path(struct mapped_files *files, const struct question *q, struct answer *out, struct err *err) {
+    struct stat status;
+    if (map_line_is_deleted(&q->mapping) || !q->mapping.inode) {
+        *out = (struct answer){.problem = q->mapping.inode ? "was replaced or deleted while the program ran"
+                                                           : "cannot be identified, as the dump has no inode for it"};
+        return true;
+    }
+    if (!examine(files, q->path, &status, out, err))
+        return false;
+    if (!out->problem && (status.st_ino != q->mapping.inode || is_after(status.st_ctim, q->written_ms) ||
+                          !call_sites_fit(q->records, &q->mapping, q->path)))
+        *out = (struct answer){.problem = "has changed since the dump, or the dump is from another host"};
+    return true;
+}
+
+/* The user vouches for a binary of the same name, unless its age or its code shows that it is another build. */
+static bool try_binaries(struct mapped_files *files, const struct question *q, struct answer *out, struct err *err) {
+    for (const char *const *binary = files->binaries; out->problem && binary && *binary; binary++) {
+        struct stat status;
+        struct answer candidate;
+        if (strcmp(path_base(*binary), path_base(q->path)) != 0)
+            continue;
+        if (!examine(files, *binary, &status, &candidate, err))
+            return false;
+        char real[PATH_MAX];
+        bool is_the_refused_file = q->mapping.inode && realpath(*binary, real) && strcmp(real, q->path) == 0;
+        if (!candidate.problem && !is_the_refused_file && !is_after(status.st_mtim, q->written_ms) &&
+            call_sites_fit(q->records, &q->mapping, *binary))
+            *out = candidate;
+    }
+    return true;
+}
+
+static bool warn_once(struct mapped_files *files, const struct question *q, const char *problem, struct err *err) {
+    char message[PATH_MAX + sizeof err->msg];
+    uint32_t id;
+    int len = snprintf(message, sizeof message, "%s %s, so its frames get no names", q->path, problem);
+    if (string_set_find(&files->warnings, message, (size_t)len) != ID_NONE || !call_sites_use(q->records, &q->mapping))
+        return true;
+    files->warn(files->context, message);
+    return string_set_add(&files->warnings, message, (size_t)len, &id, err);
+}
+
+static bool identify(struct mapped_files *files, const struct question *q, struct envelope *envelope, struct err *err) {
+    struct answer answer;
+    char written[PATH_MAX];
+    if (!try_own_path(files, q, &answer, err) || !try_binaries(files, q, &answer, err))
+        return false;
+    if (answer.problem)
+        return warn_once(files, q, answer.problem, err);
+    return !map_path_copy(q->mapping.written, written, sizeof written) ||
+           envelope_add_mapped_file(envelope, written, &answer.build_id, err);
+}
+
+bool mapped_files_read(struct mapped_files *files, struct bytes dump, int64_t written_ms, struct envelope *envelope,
+                       struct err *err) {
+    struct question q = {.written_ms = written_ms};
+    struct bytes map;
+    if (!memory_map_belongs_in(dump) || !memory_map_split(dump, &q.records, &map))
+        return true;
+    bool ok = true;
+    pthread_mutex_lock(&files->lock);
+    for (struct lines lines = lines_over(map); ok && memory_map_next_code(&lines, &q.mapping);)
+        ok = !map_path_copy(q.mapping.path, q.path, sizeof q.path) || identify(files, &q, envelope, err);
+    pthread_mutex_unlock(&files->lock);
+    return ok;
+}
+
+const char *mapped_files_path(struct mapped_files *files, const struct build_id *build_id) {
+    const char *path = NULL;
+    pthread_mutex_lock(&files->lock);
+    for (size_t i = 0; !path && build_id->len && i < files->known.len; i++)
+        if (build_id_compare(&files->known.at[i].build_id, build_id) == 0)
+            path = files->paths.items.at[i].text;
+    pthread_mutex_unlock(&files->lock);
+    return path;
+}

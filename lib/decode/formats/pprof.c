@@ -1,0 +1,152 @@
+/* Heap profiles in pprof's protobuf, gzipped or not. Their values are unsampled already. */
+#include "lib/decode/decode.h"
+#include "lib/decode/gunzip.h"
+#include "lib/decode/pprof_file.h"
+#include "lib/decode/scan.h"
+
+enum { TYPE_NAME = 1, TYPE_UNIT, TYPE_FIELDS };
+enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE };
+enum { MAX_SAMPLE_TYPES = 64, NS_PER_MS = 1000000, LIKELY_DEPTH = 24 };
+
+static const struct heap_type {
+    const char *name, *unit;
+    enum field field;
+} heap_types[] = {
+    {"alloc_objects", "count", FIELD_ALLOC_OBJECTS},
+    {"alloc_space", "bytes", FIELD_ALLOC_BYTES},
+    {"inuse_objects", "count", FIELD_INUSE_OBJECTS},
+    {"inuse_space", "bytes", FIELD_INUSE_BYTES},
+    /* What pprof and tcmalloc call the values of a heap sample. */
+    {"objects", "count", FIELD_INUSE_OBJECTS},
+    {"space", "bytes", FIELD_INUSE_BYTES},
+};
+
+struct reader {
+    struct pprof_file file;
+    enum field columns[MAX_SAMPLE_TYPES]; /* by sample type; FIELD_COUNT for one that is not kept */
+    field_set fields;
+    bool differences;
+};
+
+static void reader_deinit(struct reader *reader) {
+    pprof_file_deinit(&reader->file);
+}
+
+static bool recognizes(struct bytes bytes) {
+    return gunzip_recognizes(bytes) || pprof_file_recognizes(bytes);
+}
+
+static enum field field_of_type(struct bytes name, struct bytes unit) {
+    for (size_t i = 0; i < COUNT_OF(heap_types); i++)
+        if (bytes_are(name, heap_types[i].name) && bytes_are(unit, heap_types[i].unit))
+            return heap_types[i].field;
+    return FIELD_COUNT;
+}
+
+static bool read_types(struct reader *reader, struct err *err) {
+    const struct pprof_file *file = &reader->file;
+    SCOPED(buf_deinit) struct buf listing = {0};
+    if (!file->sample_types.len)
+        return err_at(err, ERR_TRUNCATED, 0, "the profile is cut off or is no pprof profile: it has no sample types");
+    if (file->sample_types.len > MAX_SAMPLE_TYPES)
+        return err_at(err, ERR_LIMIT, 0, "the profile has more sample types than the limit of %d", MAX_SAMPLE_TYPES);
+    for (size_t i = 0; i < file->sample_types.len; i++) {
+        struct cursor message = file->sample_types.at[i];
+        uint64_t type[TYPE_FIELDS];
+        struct bytes name, unit;
+        if (!protobuf_numbers(message, type, COUNT_OF(type), err) ||
+            !pprof_file_string(file, type[TYPE_NAME], message.pos, &name, err) ||
+            !pprof_file_string(file, type[TYPE_UNIT], message.pos, &unit, err))
+            return false;
+        reader->columns[i] = field_of_type(name, unit);
+        if (reader->columns[i] != FIELD_COUNT)
+            reader->fields |= FIELD_BIT(reader->columns[i]) & FIELDS_ALLOC ? FIELDS_ALLOC : FIELDS_INUSE;
+        buf_printf(&listing, "%s%.*s in %.*s", i ? ", " : "", (int)(uint8_t)name.len, name.data, (int)(uint8_t)unit.len,
+                   unit.data);
+    }
+    if (!buf_ok(&listing, err))
+        return false;
+    return reader->fields ||
+           err_set(err, ERR_UNSUPPORTED, "this is not a heap profile: it measures %s", (const char *)listing.data);
+}
+
+static bool read_values(const struct reader *reader, struct cursor numbers, uint64_t values[static FIELD_COUNT + 1],
+                        size_t *count, struct err *err) {
+    for (; cursor_left(&numbers); ++*count) {
+        size_t offset = numbers.pos;
+        uint64_t value;
+        if (!cursor_varint(&numbers, "a sample's value", &value, err))
+            return false;
+        enum field field = *count < reader->file.sample_types.len ? reader->columns[*count] : FIELD_COUNT;
+        if (!(reader->fields & FIELD_BIT(field)))
+            continue;
+        /* Two estimates of one counter can differ the wrong way. */
+        if (value > INT64_MAX && !reader->differences)
+            return err_at(err, ERR_UNSUPPORTED, offset,
+                          "a value is negative, so this is a comparison of two profiles; send the two themselves");
+        values[field] = value > INT64_MAX ? 0 : value;
+    }
+    return true;
+}
+
+static bool read_sample(struct reader *reader, struct cursor message, struct profile *profile, struct err *err) {
+    uint32_t stack[STACK_MAX_DEPTH];
+    uint64_t values[FIELD_COUNT + 1] = {0};
+    size_t offset = message.pos, depth = 0, count = 0;
+    for (struct protobuf_field field; cursor_left(&message);) {
+        if (!protobuf_next(&message, &field, err) ||
+            (field.number == SAMPLE_LOCATION &&
+             !pprof_file_read_stack(&reader->file, field.body, &profile->stacks, stack, &depth, err)) ||
+            (field.number == SAMPLE_VALUE && !read_values(reader, field.body, values, &count, err)))
+            return false;
+    }
+    if (count != reader->file.sample_types.len)
+        return err_at(err, ERR_MALFORMED, offset, "a sample has %zu values for %zu sample types", count,
+                      reader->file.sample_types.len);
+    bool empty = !(values[FIELD_ALLOC_OBJECTS] | values[FIELD_ALLOC_BYTES] | values[FIELD_INUSE_OBJECTS] |
+                   values[FIELD_INUSE_BYTES]);
+    return empty || profile_add(profile, (struct stack){stack, depth}, reader->fields, values, err);
+}
+
+static bool read_profile(struct bytes bytes, const struct envelope *envelope, struct decoded *out, struct err *err) {
+    SCOPED(reader_deinit) struct reader reader = {.differences = envelope && envelope->differenced};
+    const struct pprof_file *file = &reader.file;
+    if (!pprof_file_init(&reader.file, bytes, err) || !read_types(&reader, err) ||
+        !pprof_file_build_id(file, &out->build, err))
+        return false;
+    /* Go's ?seconds=N subtracts the in-use values too, and a change in them is no reading of the heap. */
+    if (file->duration_ns && (reader.fields & FIELDS_ALLOC) && !reader.differences) {
+        reader.differences = true;
+        reader.fields = FIELDS_ALLOC;
+    }
+    out->source = SOURCE_PPROF;
+    out->cumulative = (reader.fields & FIELDS_ALLOC) && !reader.differences;
+    if (file->time_ns > 0 && file->time_ns <= INT64_MAX)
+        out->time_ms = (int64_t)(file->time_ns / NS_PER_MS);
+
+    size_t frames = file->samples.len * LIKELY_DEPTH;
+    if (!stack_table_reserve(&out->profile.stacks, file->samples.len, frames < bytes.len ? frames : bytes.len, err))
+        return false;
+    for (size_t i = 0; i < file->samples.len; i++)
+        if (!read_sample(&reader, file->samples.at[i], &out->profile, err))
+            return false;
+    return profile_extend(&out->profile, reader.fields, err);
+}
+
+static bool decode_pprof(const struct decode_input *input, struct decoded *out, struct err *err) {
+    SCOPED(buf_deinit) struct buf unpacked = {0};
+    if (!gunzip_recognizes(input->bytes))
+        return read_profile(input->bytes, input->envelope, out, err);
+    if (!gunzip(input->bytes, input->max_bytes, &unpacked, err))
+        return false;
+    if (!pprof_file_recognizes(buf_bytes(&unpacked)))
+        return err_at(err, ERR_UNSUPPORTED, 0, "this gzip file holds no pprof profile; decompress other formats first");
+    if (read_profile(buf_bytes(&unpacked), input->envelope, out, err))
+        return true;
+    if (err->offset == ERR_NO_OFFSET)
+        return false;
+    err_spell_offset(err);
+    return err_prefix(err, "once decompressed");
+}
+
+const struct decoder decoder_pprof = {.description = "pprof profile", .recognizes = recognizes, .decode = decode_pprof};

@@ -1,0 +1,100 @@
+#include "lib/decode/heap_text.h"
+
+#include <math.h>
+
+void heap_text_deinit(struct heap_text *text) {
+    address_space_deinit(&text->space);
+}
+
+bool heap_text_next_line(struct lines *lines, struct cursor *line) {
+    for (struct bytes text; lines_next(lines, &text);) {
+        *line = cursor_over(text);
+        if (!scan_end(line))
+            return true;
+    }
+    return false;
+}
+
+static bool scan_pair(struct cursor *line, struct heap_pair *out) {
+    return scan_decimal(line, &out->objects) && scan_text(line, ":") && scan_decimal(line, &out->bytes);
+}
+
+bool heap_text_scan_counts(struct cursor *line, struct heap_counts *out) {
+    return scan_pair(line, &out->inuse) && scan_text(line, "[") && scan_pair(line, &out->alloc) && scan_text(line, "]");
+}
+
+bool heap_text_scan_title(struct cursor *line, struct heap_counts *totals) {
+    return scan_text(line, "heap profile:") && heap_text_scan_counts(line, totals) && scan_text(line, "@");
+}
+
+bool heap_text_expected(const struct heap_text *text, const char *what, struct err *err) {
+    return err_at(err, ERR_MALFORMED, text->lines.start, "line %zu: expected %s", text->lines.number, what);
+}
+
+bool heap_text_push(struct heap_text *text, uint32_t location, struct err *err) {
+    if (text->depth == STACK_MAX_DEPTH)
+        return err_at(err, ERR_LIMIT, text->lines.start, "line %zu: the stack is deeper than the limit of %d frames",
+                      text->lines.number, STACK_MAX_DEPTH);
+    text->stack[text->depth++] = location;
+    return true;
+}
+
+bool heap_text_read_stack(struct heap_text *text, struct cursor *line, struct err *err) {
+    for (text->depth = 0; !scan_end(line);) {
+        uint64_t address;
+        uint32_t location;
+        if (!scan_hex(line, &address))
+            return heap_text_expected(text, "addresses in hex", err);
+        if (!address_space_locate(&text->space, &text->out->profile.stacks, address, &location, err) ||
+            !heap_text_push(text, location, err))
+            return false;
+    }
+    return true;
+}
+
+bool heap_text_read_counts(const struct heap_text *text, struct cursor *line, struct heap_counts *out,
+                           struct err *err) {
+    return (heap_text_scan_counts(line, out) && scan_text(line, "@")) ||
+           heap_text_expected(text, "a record, \"OBJECTS: BYTES [OBJECTS: BYTES] @ ADDRESSES\"", err);
+}
+
+static uint64_t scale_value(uint64_t value, double factor, enum heap_scaling scaling) {
+    double scaled = (double)value * factor;
+    if (scaling == HEAP_SCALE_NEAREST)
+        scaled = round(scaled);
+    return scaled < 0x1p64 ? (uint64_t)scaled : UINT64_MAX;
+}
+
+/* An object of s bytes is sampled with the probability 1 - exp(-s / rate). The steps are the reference tools', so
+ * that the rounding is theirs too. */
+static struct heap_pair unsample(const struct heap_text *text, struct heap_pair pair) {
+    if (text->scaling == HEAP_EXACT)
+        return pair;
+    if (!pair.objects || !pair.bytes)
+        return (struct heap_pair){0};
+    if (text->scaling == HEAP_SCALE_DOWN && text->rate_bytes <= 1)
+        return pair;
+    double mean_bytes = (double)pair.bytes / (double)pair.objects;
+    double factor = 1 / (1 - exp(-mean_bytes / (double)text->rate_bytes));
+    return (struct heap_pair){scale_value(pair.objects, factor, text->scaling),
+                              scale_value(pair.bytes, factor, text->scaling)};
+}
+
+bool heap_text_add(struct heap_text *text, const struct heap_counts *counts, struct err *err) {
+    struct heap_pair inuse = unsample(text, counts->inuse);
+    struct heap_pair alloc = text->fields & FIELDS_ALLOC ? unsample(text, counts->alloc) : (struct heap_pair){0};
+    if (!(inuse.objects | inuse.bytes | alloc.objects | alloc.bytes))
+        return true;
+    uint64_t values[FIELD_COUNT] = {[FIELD_ALLOC_OBJECTS] = alloc.objects,
+                                    [FIELD_ALLOC_BYTES] = alloc.bytes,
+                                    [FIELD_INUSE_OBJECTS] = inuse.objects,
+                                    [FIELD_INUSE_BYTES] = inuse.bytes};
+    return profile_add(&text->out->profile, (struct stack){text->stack, text->depth}, text->fields, values, err);
+}
+
+bool heap_text_finish(struct heap_text *text, const struct decode_input *input, enum source source, struct err *err) {
+    text->out->source = source;
+    text->out->build = text->space.program;
+    text->out->cumulative = (text->fields & FIELDS_ALLOC) && !(input->envelope && input->envelope->differenced);
+    return profile_extend(&text->out->profile, text->fields, err);
+}
