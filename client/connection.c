@@ -1,5 +1,6 @@
 #include "client/connection.h"
 
+#include "client/http_connection.h"
 #include "client/socket_connection.h"
 #include "lib/wire/wire.h"
 
@@ -18,8 +19,15 @@ static bool open_default_socket(struct connection **out, struct err *err) {
 
 bool connection_open(const struct params *options, struct connection **out, struct err *err) {
     const char *socket = params_get(options, "socket");
-    if (!socket)
+    const char *server = params_get(options, "server");
+    if (socket && server)
+        return err_set(err, ERR_USAGE, "give --socket or --server, not both");
+    if (!socket && !server) {
         socket = from_environment("MEMPROFD_SOCKET");
+        server = from_environment("MEMPROFD_SERVER");
+    }
+    if (server)
+        return http_connection_open(server, options, out, err);
     return socket ? socket_connection_create(socket, out, err) : open_default_socket(out, err);
 }
 

@@ -12,7 +12,7 @@ import (
 	"strconv"
 )
 
-const documentsPerTenth = 52
+const documentsPerTenth = 28
 
 var kept []interface{}
 

@@ -5,8 +5,8 @@ static bool show_export(const struct invocation *invocation, const json_t *answe
     (void)err;
     fputs("Wrote ", stdout);
     text_put_escaped(params_get(&invocation->options, "output"), stdout);
-    printf(": %s stacks from %s profiles.\n", text_of_count(json_u64_at(answer, "stacks")).s,
-           text_of_count(json_u64_at(answer, "profiles")).s);
+    printf(": %s from %s.\n", text_of_many(json_u64_at(answer, "stacks"), "stack").s,
+           text_of_many(json_u64_at(answer, "profiles"), "profile").s);
     return true;
 }
 

@@ -32,6 +32,14 @@ struct short_text text_of_count(uint64_t count) {
     return text;
 }
 
+struct short_text text_of_many(uint64_t count, const char *noun) {
+    struct short_text text = text_of_count(count);
+    size_t len = strlen(text.s);
+    const char *plural = noun[strlen(noun) - 1] == 's' ? "es" : "s";
+    snprintf(text.s + len, sizeof text.s - len, " %s%s", noun, count == 1 ? "" : plural);
+    return text;
+}
+
 bool text_to_u64(const char *text, uint64_t *out, struct err *err) {
     errno = 0;
     uint64_t value = strtoull(text, NULL, 10);

@@ -7,11 +7,13 @@
 
 /* Short text returned by value: printf("%s", text_of_bytes(n).s). */
 struct short_text {
-    char s[40];
+    char s[64];
 };
 
 struct short_text text_of_bytes(double bytes);   /* "512 B", "1.50 GiB" */
 struct short_text text_of_count(uint64_t count); /* "12,345" */
+/* "1 dump", "2 dumps", "2 processes". The noun is a short one of ours. */
+struct short_text text_of_many(uint64_t count, const char *noun);
 
 /* Plain decimal digits that fit 64 bits, and nothing else. */
 bool text_to_u64(const char *text, uint64_t *out, struct err *err);

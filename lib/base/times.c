@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <math.h>
 #include <strings.h>
-#include <time.h>
 
 static const struct unit {
     const char *name;
@@ -17,7 +16,7 @@ static const struct unit {
 static int64_t clock_ms(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (now.tv_sec * SECOND_MS) + (now.tv_nsec / 1000000);
+    return time_of_timespec(now);
 }
 
 int64_t time_now_ms(void) {

@@ -3,6 +3,8 @@
 
 #include "lib/base/text.h"
 
+#include <time.h>
+
 #define TIME_NONE INT64_MIN
 #define SECOND_MS INT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
@@ -10,6 +12,10 @@
 #define DAY_MS (24 * HOUR_MS)
 /* The end of the year 9999. Valid times and durations lie from 0 to here, so their sums cannot overflow. */
 #define TIME_MAX_MS INT64_C(253402300799999)
+
+static inline int64_t time_of_timespec(struct timespec time) {
+    return (time.tv_sec * SECOND_MS) + (time.tv_nsec / 1000000);
+}
 
 int64_t time_now_ms(void);
 int64_t time_monotonic_ms(void);

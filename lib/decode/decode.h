@@ -20,6 +20,7 @@ struct decoded {
     bool cumulative;       /* the summed fields, in-use apart, count from the start of the process */
     int64_t time_ms;       /* or TIME_NONE */
     struct build_id build; /* of the main program, if known */
+    const char *dropped;   /* a constant sentence on what the input holds and the profile does not, or NULL */
 };
 
 void decoded_deinit(struct decoded *decoded);

@@ -45,3 +45,33 @@ bool raw_read_head(struct cursor *input, uint64_t max_bytes, struct raw_head *ou
     *out = head;
     return true;
 }
+
+bool raw_read_segment(struct cursor *input, struct raw_segment *out, struct err *err) {
+    enum { END_AT = 8, BIAS_AT = 16, ID_LEN_AT = 24, ID_AT = 32 };
+    size_t start = input->pos;
+    const uint8_t *entry;
+    if (!cursor_take(input, "a segment", RAW_SEGMENT_BYTES, &entry, err))
+        return false;
+    uint64_t id_len = load_u64le(entry + ID_LEN_AT);
+    if (id_len > BUILD_ID_MAX_BYTES)
+        return err_at(err, ERR_MALFORMED, start + ID_LEN_AT, "a build id of %" PRIu64 " bytes is longer than %d",
+                      id_len, BUILD_ID_MAX_BYTES);
+    if (load_u64le(entry + END_AT) < load_u64le(entry))
+        return err_at(err, ERR_MALFORMED, start, "a segment ends before it starts");
+    *out = (struct raw_segment){load_u64le(entry), load_u64le(entry + END_AT), load_u64le(entry + BIAS_AT),
+                                build_id_of(entry + ID_AT, id_len)};
+    return true;
+}
+
+bool raw_main_build(struct bytes dump, struct build_id *out) {
+    struct cursor input = cursor_over(dump);
+    struct raw_segment first;
+    struct err ignored;
+    uint64_t count;
+    if (!raw_may_start(dump) || !cursor_seek(&input, "the segments", RAW_HEADER_BYTES, &ignored) ||
+        !cursor_u64le(&input, "their count", &count, &ignored) || count == 0 ||
+        !raw_read_segment(&input, &first, &ignored))
+        return false;
+    *out = first.build_id;
+    return true;
+}

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 enum { SEGMENTS, MIBS, STACKS, SECTION_COUNT };
-enum { SEGMENT_BYTES = 64, MIB_BYTES_V3 = 132, MIB_BYTES = 144, HISTOGRAM_SIZE_AT = 132, WORD = 8 };
+enum { MIB_BYTES_V3 = 132, MIB_BYTES = 144, HISTOGRAM_SIZE_AT = 132, WORD = 8 };
 
 /* Where a MIB holds a field. */
 struct mib_field {
@@ -35,11 +35,6 @@ static const struct mib_field total_fields[] = {
 /* The second dump of a pair holds exactly the live objects. */
 static const struct mib_field live_fields[] = {{FIELD_INUSE_OBJECTS, 0, 4}, {FIELD_INUSE_BYTES, 28, 8}};
 
-struct segment {
-    uint64_t start, end, bias;
-    struct build_id build_id;
-};
-
 /* An entry of the stack section. */
 struct raw_stack {
     uint64_t id;
@@ -64,7 +59,7 @@ struct reader {
     struct profile *profile;
     uint64_t version;
     struct cursor sections[SECTION_COUNT];
-    VEC(struct segment) segments; /* by start */
+    VEC(struct raw_segment) segments; /* by start */
     VEC(struct raw_stack) stacks;
     struct id_index stack_index;
     VEC(struct mib) mibs;
@@ -120,28 +115,19 @@ static bool check_section_end(const struct cursor *section, const char *entries,
 }
 
 static int compare_segments(const void *a, const void *b) {
-    const struct segment *left = a, *right = b;
+    const struct raw_segment *left = a, *right = b;
     return (left->start > right->start) - (left->start < right->start);
 }
 
 static bool read_segments(struct reader *reader, struct build_id *main_build, struct err *err) {
     struct cursor *section = &reader->sections[SEGMENTS];
     uint64_t count;
-    if (!cursor_count(section, "the segment count", SEGMENT_BYTES, &count, err))
+    if (!cursor_count(section, "the segment count", RAW_SEGMENT_BYTES, &count, err))
         return false;
     for (uint64_t i = 0; i < count; i++) {
-        size_t offset = section->pos;
-        const uint8_t *entry;
-        if (!cursor_take(section, "a segment", SEGMENT_BYTES, &entry, err))
+        struct raw_segment segment;
+        if (!raw_read_segment(section, &segment, err))
             return false;
-        uint64_t id_len = load_u64le(entry + 24);
-        if (id_len > BUILD_ID_MAX_BYTES)
-            return err_at(err, ERR_MALFORMED, offset + 24, "a build id of %" PRIu64 " bytes is longer than %d", id_len,
-                          BUILD_ID_MAX_BYTES);
-        struct segment segment = {load_u64le(entry), load_u64le(entry + 8), load_u64le(entry + 16),
-                                  build_id_of(entry + 32, id_len)};
-        if (segment.end < segment.start)
-            return err_at(err, ERR_MALFORMED, offset, "a segment ends before it starts");
         if (i == 0)
             *main_build = segment.build_id;
         if (!vec_push(&reader->segments, segment))
@@ -152,7 +138,7 @@ static bool read_segments(struct reader *reader, struct build_id *main_build, st
     return check_section_end(section, "segments", err);
 }
 
-static const struct segment *find_segment(const struct reader *reader, uint64_t pc) {
+static const struct raw_segment *find_segment(const struct reader *reader, uint64_t pc) {
     size_t low = 0, high = reader->segments.len;
     while (low < high) {
         size_t middle = low + ((high - low) / 2);
@@ -166,7 +152,7 @@ static const struct segment *find_segment(const struct reader *reader, uint64_t 
 
 static bool add_location(struct reader *reader, uint64_t pc, uint32_t *id, struct err *err) {
     struct stack_table *table = &reader->profile->stacks;
-    const struct segment *segment = find_segment(reader, pc);
+    const struct raw_segment *segment = find_segment(reader, pc);
     struct location location = {.kind = LOCATION_ADDRESS, .address = segment ? pc - segment->bias : pc};
     /* A dump has no paths. Without a build id, only its extent tells a file from the others in every process. */
     char path[80] = "";

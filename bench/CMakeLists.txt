@@ -1,0 +1,3 @@
+if(BUILD_TESTING)
+  memprofd_add_folders()
+endif()
