@@ -12,6 +12,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/json.h"
+#include "lib/base/text.h"
 #include "lib/base/vec.h"
 
 enum column_kind {
@@ -65,3 +66,7 @@ void table_style(struct table *table, enum style style);
 bool table_print(const struct table *table, struct err *err);
 /* An escaped line of its own, such as a heading. */
 bool table_line(enum style style, struct err *err, const char *fmt, ...) PRINTF_LIKE(3);
+
+/* What table_amount() and table_time() show. */
+struct short_text text_of_amount(double value, const char *unit);
+struct short_text text_of_answer_time(const char *rfc3339);

@@ -8,6 +8,8 @@ enum {
     MANGLED_MAX_BYTES = 8192,
     /* Back-references let a short name double in length again and again. */
     DEMANGLED_MAX_BYTES = 256 * 1024,
+    /* One of those tables has an entry for each pair of a template and a reference to a template parameter. */
+    TEMPLATE_PAIRS_MAX = 32768,
 };
 
 struct sink {
@@ -30,10 +32,19 @@ static bool try_demangle(const char *name, struct sink *sink) {
     return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, sink_append, sink);
 }
 
+static bool fits_the_stack(const char *name, size_t len) {
+    size_t templates = 0, references = 0;
+    for (size_t i = 0; i < len; i++) {
+        templates += name[i] == 'I';
+        references += (name[i] == 'R' || name[i] == 'O') && (name[i + 1] == 'T' || name[i + 1] == 'S');
+    }
+    return len <= MANGLED_MAX_BYTES && templates * references <= TEMPLATE_PAIRS_MAX;
+}
+
 void demangle(const char *name, struct buf *out) {
     struct sink sink = {.out = out, .start = out->len};
     size_t len = strlen(name);
-    if (len > MANGLED_MAX_BYTES || !try_demangle(name, &sink)) {
+    if (!fits_the_stack(name, len) || !try_demangle(name, &sink)) {
         out->len = sink.start;
         buf_append(out, name, len);
     }

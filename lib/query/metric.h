@@ -19,7 +19,7 @@ struct metric {
 
 /* Ends with a zeroed one. */
 extern const struct metric metrics[];
-/* --metric. */
+/* --metric, and the thresholds that cold_bytes goes by. */
 extern const struct param_spec metric_params[];
 
 /* The metric that --metric names, else inuse_bytes where `available` has it, else alloc_bytes. One that the data lacks

@@ -24,10 +24,9 @@ struct view {
     struct string_set functions;   /* demangled names */
     const struct stack_table *table;
     const struct frames *symbols;
-    uint8_t *traits;       /* by frame id */
-    uint8_t *chain_traits; /* by location id: those of any of its frames */
+    uint8_t *traits; /* by frame id */
+    uint32_t *current;
     bool focused;
-    VEC(uint32_t) current;
 };
 
 /* Frame ids, leaf first. */
@@ -41,6 +40,8 @@ extern const struct param_spec view_params[];
 
 /* Refuses a bad pattern, naming its flag. view_init() does too; this is for doing so before the slow part. */
 bool view_check(const struct params *params, struct err *err);
+/* Whether --focus or --ignore may leave stacks out. */
+bool view_is_filtered(const struct params *params);
 /* `sources` are those of the profile. `cancelled` may be NULL. The caller ends *out even after a failure. */
 bool view_init(struct view *out, const struct stack_table *table, const struct frames *frames, source_set sources,
                const struct params *params, const atomic_bool *cancelled, struct err *err);

@@ -1,0 +1,8 @@
+/* Selections in words. describe.c also has load.h's functions that describe and explain a selection. */
+#pragma once
+
+#include "lib/base/buf.h"
+#include "lib/base/intern.h"
+
+/* Appends "a, b, c and 12 more". */
+void describe_names(const struct string_set *names, struct buf *out);

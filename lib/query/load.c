@@ -1,0 +1,96 @@
+#include "lib/query/load.h"
+
+#include "lib/query/choose.h"
+#include "lib/query/describe.h"
+#include "lib/store/listing.h"
+
+void load_release(struct load *load) {
+    view_deinit(&load->view);
+    measure_deinit(&load->measure);
+    frames_deinit(&load->frames);
+    profile_deinit(&load->profile);
+    load->profile = (struct profile){0};
+    load->frames = (struct frames){0};
+}
+
+void load_deinit(struct load *load) {
+    load_release(load);
+    selection_deinit(&load->selection);
+    string_set_deinit(&load->services);
+    params_deinit(&load->flags);
+}
+
+static bool note_service(void *context, const struct service_row *row, struct err *err) {
+    uint32_t id;
+    return string_set_add(context, row->service, strlen(row->service), &id, err);
+}
+
+static bool check_one_service(const struct load *load, struct store_reader *reader, struct err *err) {
+    if (load->services.items.len < 2)
+        return true;
+    struct selection memprof = load->selection;
+    memprof.sources = SOURCES_MEMPROF;
+    SCOPED(string_set_deinit) struct string_set services = {0};
+    if (!store_list_services(reader, &memprof, note_service, &services, err))
+        return false;
+    if (services.items.len < 2)
+        return true;
+    SCOPED(buf_deinit) struct buf names = {0};
+    describe_names(&services, &names);
+    return buf_ok(&names, err) &&
+           err_set(err, ERR_USAGE, "the compiler's profile is for one service; choose with --service: %s", names.data);
+}
+
+static bool cover(struct load *load, struct store_reader *reader, struct err *err) {
+    if (!store_cover(reader, &load->selection, &load->coverage, err))
+        return false;
+    load->available = load->coverage.fields;
+    return store_list_services(reader, &load->selection, note_service, &load->services, err);
+}
+
+bool load_select(struct load *load, const struct query *query, struct store_reader *reader, struct err *err) {
+    return choose_selection(load, query, reader, err) && cover(load, reader, err);
+}
+
+bool load_select_base(struct load *load, const struct load *other, const struct query *query,
+                      struct store_reader *reader, struct err *err) {
+    return choose_base(load, other, query, reader, err) && cover(load, reader, err);
+}
+
+bool load_profile(struct load *load, struct store_reader *reader, enum select_mode mode, field_set fields,
+                  struct err *err) {
+    return (mode != SELECT_FOR_COMPILER || check_one_service(load, reader, err)) &&
+           store_select(reader, &load->selection, mode, fields, &load->profile, &load->coverage, err);
+}
+
+bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
+                 field_set fields, struct err *err) {
+    return load_profile(load, reader, mode, fields, err) &&
+           symbols_resolve(query->symbols, &load->profile.stacks, query->cancelled, &load->frames, err);
+}
+
+bool load_measure(struct load *load, const struct query *query, struct store_reader *reader,
+                  const struct metric *metric, field_set extra, struct err *err) {
+    if (metric->sources)
+        load->selection.sources = metric->sources;
+    return load_stacks(load, query, reader, metric->mode, metric->fields | extra, err) &&
+           measure_init(&load->measure, metric, &load->profile, &load->frames, query->params, err) &&
+           view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
+                     query->cancelled, err);
+}
+
+bool load_choose_metric(field_set available, const struct query *query, json_t *answer, const struct metric **out,
+                        struct err *err) {
+    return metric_choose(query->params, available, out, err) &&
+           json_put(answer, "metric", json_string((*out)->name), err) &&
+           json_put(answer, "unit", json_string((*out)->unit), err);
+}
+
+bool load_query(struct load *load, const struct query *query, field_set extra, json_t *answer, struct err *err) {
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    const struct metric *metric;
+    return view_check(query->params, err) && store_reader_open(query->store, query->cancelled, &reader, err) &&
+           load_select(load, query, reader, err) && load_choose_metric(load->available, query, answer, &metric, err) &&
+           load_measure(load, query, reader, metric, extra, err) &&
+           load_describe(load, reader, answer, "selection", err);
+}
