@@ -64,6 +64,15 @@ const char *elf_section_name(Elf *elf, Elf_Scn *section) {
     return name ? name : "";
 }
 
+struct bytes elf_section_bytes(Elf *elf, const char *name) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const Elf_Data *data = strcmp(elf_section_name(elf, section), name) == 0 ? elf_getdata(section, NULL) : NULL;
+        if (data && data->d_buf)
+            return (struct bytes){data->d_buf, data->d_size};
+    }
+    return (struct bytes){0};
+}
+
 static void read_notes(Elf_Data *notes, struct elf_file *out) {
     GElf_Nhdr note;
     size_t name_at, value_at;
@@ -85,8 +94,8 @@ static void read_section(Elf *elf, Elf_Scn *section, const GElf_Shdr *header, st
     const char *name = elf_section_name(elf, section);
     if (header->sh_type == SHT_NOTE && header->sh_size <= NOTES_MAX_BYTES)
         read_notes(elf_getdata(section, NULL), out);
-    else if (header->sh_type == SHT_SYMTAB && out->quality < SYMBOLS_TABLE)
-        out->quality = SYMBOLS_TABLE;
+    else if (header->sh_type == SHT_SYMTAB)
+        out->has_table = true;
     else if (strcmp(name, ".debug_info") == 0 || strcmp(name, ".zdebug_info") == 0)
         out->quality = SYMBOLS_DWARF;
     else if (strcmp(name, ".debug_info.dwo") == 0)
@@ -150,17 +159,47 @@ bool elf_file_read(int fd, struct elf_file *out, struct err *err) {
     bool ok = read_headers(elf, (uint64_t)status.st_size, &file, err);
     if (errno == ENOMEM) /* libelf reports it as it does an absent name or note */
         return err_nomem(err);
+    if (file.has_table && file.quality < SYMBOLS_TABLE)
+        file.quality = SYMBOLS_TABLE;
     if (ok)
         *out = file;
     return ok;
 }
 
-bool elf_file_read_path(const char *path, struct elf_file *out, struct err *err) {
+bool elf_file_open(const char *path, int *fd, struct err *err) {
     /* openat(), because the symbolizer takes open() away from libdw. */
-    SCOPED(fd_scoped) int fd = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return err_errno(err, "cannot open %s", path);
-    return elf_file_read(fd, out, err) || err_prefix(err, "%s", path);
+    *fd = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return *fd >= 0 || err_errno(err, "cannot open %s", path);
+}
+
+bool elf_file_read_path(const char *path, struct elf_file *out, struct err *err) {
+    SCOPED(fd_scoped) int fd = -1;
+    return elf_file_open(path, &fd, err) && (elf_file_read(fd, out, err) || err_prefix(err, "%s", path));
+}
+
+bool code_map_read(const char *path, struct code_map *out, struct err *err) {
+    SCOPED(fd_scoped) int fd = -1;
+    SCOPED(elf_scoped) Elf *elf = NULL;
+    if (!elf_file_open(path, &fd, err) || !elf_open(fd, ELF_C_READ, &elf, err))
+        return false;
+    GElf_Phdr load;
+    errno = 0;
+    for (int i = 0; gelf_getphdr(elf, i, &load); i++)
+        if (load.p_type == PT_LOAD && (load.p_flags & PF_X) &&
+            !vec_push(&out->segments, (struct code_segment){load.p_offset, load.p_vaddr, load.p_filesz}))
+            return err_nomem(err);
+    return errno != ENOMEM || err_nomem(err);
+}
+
+bool code_map_address(const struct code_map *map, uint64_t offset, uint64_t *address) {
+    for (size_t i = 0; i < map->segments.len; i++) {
+        const struct code_segment *segment = &map->segments.at[i];
+        if (offset >= segment->offset && offset - segment->offset < segment->size) {
+            *address = segment->address + (offset - segment->offset);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool elf_file_check_binary(const struct elf_file *file, struct err *err) {

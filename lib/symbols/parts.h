@@ -4,6 +4,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/vec.h"
+#include "lib/profile/build_id.h"
 
 #include <limits.h>
 
@@ -15,8 +16,9 @@ enum part_kind {
 struct part {
     enum part_kind kind;
     uint64_t id;        /* the unit's DWO id, or the hash of the shared file's build id */
-    const char *name;   /* as the binary gives them */
-    const char *folder; /* "" if it gives none */
+    const char *name;   /* as the binary gives it */
+    const char *folder; /* where the compiler ran, or ""; of a shared file, its build id in hex */
+    const char *found;  /* the path of the right file, if it was sought among the user's own; else "" */
     uint64_t content;   /* hash of the file that is held for it, or 0 if there is none */
 };
 
@@ -25,6 +27,8 @@ struct part_list {
     VEC(struct part) items;
 };
 
+uint64_t part_id_of_shared(const struct build_id *build_id);
+
 void part_list_write(const struct part_list *parts, struct buf *out);
 /* The caller ends out->items even after a failure. */
 bool part_list_read(struct cursor *c, struct part_list *out, struct err *err);
@@ -32,7 +36,6 @@ bool part_list_read(struct cursor *c, struct part_list *out, struct err *err);
 /* Tries each place where the part may lie, from `*place`, which starts at 0: as named, under the binary's folder, under
  * the compiler's folder, and beside the binary. False when none is left. The file may be of another build. */
 bool part_locate(const struct part *part, const char *binary_path, unsigned *place, char out[static PATH_MAX]);
-/* Says that `missing` parts, this one among them, are absent. `package` is the name of a .dwp file, or "". */
-void part_explain_missing(const struct part *part, size_t missing, const char *package, struct buf *out);
-/* The path of the .dwp file beside the binary, or "". */
-void part_find_package(const char *binary_path, char out[static PATH_MAX]);
+/* Appends a sentence on `missing` absent parts, of which this is one. For the user's own binary, whose path is then
+ * given, it also names a .dwp file that lies beside it. */
+void part_explain_missing(const struct part *part, size_t missing, const char *binary_path, struct buf *out);

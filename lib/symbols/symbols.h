@@ -9,8 +9,8 @@
 struct symbols;
 
 struct symbols_options {
-    const char *dir;                 /* where files are kept; NULL keeps none and uses symbols_use_file() in place */
-    const char *const *search_paths; /* folders to look in for a missing build id; ends with NULL, or is NULL */
+    const char *dir;                 /* where files are kept; NULL keeps and seeks none: see symbols_use_file() */
+    const char *const *search_paths; /* folders to copy missing files from; ends with NULL, or is NULL */
     const char *debuginfod_urls;     /* space-separated, or NULL */
     int64_t timeout_ms;              /* symbolizer-timeout and symbolizer-memory: limits of one run of the child; */
     uint64_t memory_bytes;           /* 0 for the default */
@@ -33,7 +33,8 @@ struct symbols_added {
 };
 
 /* Keeps a copy of an ELF file, durably, if it is better than the one held. With `part_of`, it is a .dwo file of
- * that binary, or the file that dwz made it share. `name` is for people and never becomes a path. The descriptor is read from its start and not closed. */
+ * that binary, or the file that dwz made it share. `name` is for people and never becomes a path. The descriptor is
+ * read from its start and not closed. */
 bool symbols_add(struct symbols *symbols, int fd, const char *name, const struct build_id *part_of,
                  struct symbols_added *out, struct err *err);
 /* Uses one of the user's own files where it lies, with the debug and .dwo files that it names. */

@@ -1,0 +1,101 @@
+/* The job that gives addresses their frames: from DWARF, unit by unit, and else from the symbol tables. */
+#include "lib/symbolizer/chains.h"
+#include "lib/symbolizer/jobs.h"
+#include "lib/symbolizer/symbol_table.h"
+#include "lib/symbols/batch.h"
+
+/* The addresses that lie in one unit. */
+struct share {
+    size_t unit;
+    VEC(uint64_t) addresses;
+    VEC(size_t) indexes; /* of each among the job's */
+};
+
+struct lookup {
+    struct debug_info info;
+    struct addresses addresses;
+    struct frame_chain *chains; /* by address */
+    VEC(struct share) shares;
+    struct string_set paths[WORKERS_MAX];
+};
+
+/* clang writes no .debug_aranges, so each unit is asked for its ranges. A function that several units have belongs to
+ * the first, whose copy the linker kept. */
+static bool share_out(struct lookup *lookup, struct err *err) {
+    const struct addresses *addresses = &lookup->addresses;
+    SCOPED(free_scoped) uint32_t *owners = reallocarray(NULL, addresses->count + 1, sizeof *owners);
+    if (!owners)
+        return err_nomem(err);
+    for (size_t i = 0; i < addresses->count; i++)
+        owners[i] = ID_NONE;
+    for (size_t i = 0; i < lookup->info.units.len; i++) {
+        Dwarf_Die unit;
+        bool any = false;
+        bool ok = debug_info_unit(&lookup->info, 0, i, &unit, err) &&
+                  ranges_assign(&unit, addresses, (uint32_t)lookup->shares.len, false, owners, &any, err);
+        if (!ok && !findings_tolerate(lookup->info.findings, err))
+            return false;
+        if (any && !vec_push(&lookup->shares, (struct share){.unit = i}))
+            return err_nomem(err);
+    }
+    for (size_t i = 0; i < addresses->count; i++) {
+        if (owners[i] == ID_NONE)
+            continue;
+        struct share *share = &lookup->shares.at[owners[i]];
+        if (!vec_push(&share->addresses, addresses->at[i]) || !vec_push(&share->indexes, i))
+            return err_nomem(err);
+    }
+    return true;
+}
+
+static bool resolve_share(void *context, size_t worker, size_t task, struct err *err) {
+    struct lookup *lookup = context;
+    const struct share *share = &lookup->shares.at[task];
+    struct addresses addresses = {share->addresses.at, share->addresses.len, lookup->addresses.lowest_code};
+    SCOPED(free_scoped) struct frame_chain *chains = calloc(addresses.count, sizeof *chains);
+    Dwarf_Die unit;
+    if (!chains)
+        return err_nomem(err);
+    if (!debug_info_unit(&lookup->info, worker, share->unit, &unit, err) ||
+        !chains_find(&lookup->info, &unit, &addresses, &lookup->paths[worker], chains, err))
+        return findings_tolerate(lookup->info.findings, err);
+    for (size_t i = 0; i < addresses.count; i++)
+        lookup->chains[share->indexes.at[i]] = chains[i];
+    return true;
+}
+
+static bool read_dwarf(struct lookup *lookup, const struct job *job, struct findings *findings, struct err *err) {
+    if (!debug_info_open(job, findings, &lookup->info, err))
+        return false;
+    lookup->addresses.lowest_code = lookup->info.lowest_code;
+    return share_out(lookup, err) && workers_run(lookup->shares.len, resolve_share, lookup, err);
+}
+
+static bool add_symbol(struct batch_writer *writer, uint64_t address, const char *name, struct err *err) {
+    if (!name)
+        return batch_add(writer, address, (struct frame_chain){0}, err);
+    SCOPED(free_scoped) char *unversioned = strndup(name, strcspn(name, "@"));
+    struct frame frame = {.function = unversioned, .file = "", .origin = FRAME_SYMBOL};
+    return (unversioned || err_nomem(err)) && batch_add(writer, address, (struct frame_chain){&frame, 1}, err);
+}
+
+bool run_resolve(const struct job *job, struct findings *findings, struct buf *body, struct err *err) {
+    size_t count = job->address_count;
+    struct lookup lookup = {.addresses = {job->addresses, count, 1},
+                            .chains = calloc(count + 1, sizeof *lookup.chains)};
+    struct symbol *symbols = calloc(count + 1, sizeof *symbols);
+    if (!lookup.chains || !symbols)
+        return err_nomem(err);
+    for (size_t i = 0; i < COUNT_OF(job->table_paths); i++)
+        if (job->table_paths[i][0] && !symbol_table_find(job->table_paths[i], &lookup.addresses, symbols, err) &&
+            !findings_tolerate(findings, err))
+            return false;
+    if (job->dwarf_path[0] && !read_dwarf(&lookup, job, findings, err))
+        return false;
+    struct batch_writer writer = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!(lookup.chains[i].count ? batch_add(&writer, job->addresses[i], lookup.chains[i], err)
+                                     : add_symbol(&writer, job->addresses[i], symbols[i].name, err)))
+            return false;
+    return batch_write(&writer, body, err);
+}

@@ -1,0 +1,178 @@
+#include "lib/symbols/batch.h"
+
+#include "lib/base/file.h"
+#include "lib/profile/guid.h"
+#include "lib/symbols/c_string.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain chain, struct err *err) {
+    buf_varint(&writer->chains, address);
+    buf_varint(&writer->chains, chain.count ? chain.frames[0].origin : FRAME_UNKNOWN);
+    buf_varint(&writer->chains, chain.count);
+    for (size_t i = 0; i < chain.count; i++) {
+        const struct frame *frame = &chain.frames[i];
+        uint32_t function, file;
+        if (!string_set_add(&writer->strings, frame->function, strlen(frame->function), &function, err) ||
+            !string_set_add(&writer->strings, frame->file, strlen(frame->file), &file, err))
+            return false;
+        const uint32_t numbers[] = {function, file, frame->line, frame->line_offset, frame->column};
+        for (size_t n = 0; n < COUNT_OF(numbers); n++)
+            buf_varint(&writer->chains, numbers[n]);
+    }
+    return buf_ok(&writer->chains, err);
+}
+
+bool batch_write(const struct batch_writer *writer, struct buf *out, struct err *err) {
+    buf_u64le(out, writer->strings.items.len);
+    for (size_t i = 0; i < writer->strings.items.len; i++) {
+        const char *text = writer->strings.items.at[i].text;
+        buf_u64le(out, guid_of_canonical(text));
+        buf_c_string(out, text);
+    }
+    buf_append(out, writer->chains.data, writer->chains.len);
+    return buf_ok(out, err);
+}
+
+void batch_writer_deinit(struct batch_writer *writer) {
+    string_set_deinit(&writer->strings);
+    buf_deinit(&writer->chains);
+}
+
+void answers_deinit(struct answers *answers) {
+    key_set_deinit(&answers->addresses);
+    vec_deinit(&answers->items);
+    vec_deinit(&answers->frames);
+}
+
+bool answers_want(struct answers *answers, uint64_t address, uint32_t *id, struct err *err) {
+    if (!vec_reserve(&answers->items, 1))
+        return err_nomem(err);
+    if (!key_set_add(&answers->addresses, address, id, err))
+        return false;
+    if (*id == answers->items.len)
+        answers->items.at[answers->items.len++] = (struct answer){0};
+    return true;
+}
+
+struct batch_string {
+    const char *text;
+    uint64_t guid;
+    bool kept; /* text is the string set's copy; only those that a wanted address uses are copied */
+};
+
+struct batch_reader {
+    struct cursor input;
+    VEC(struct batch_string) strings;
+    struct string_set *keep_in;
+};
+
+static void batch_reader_deinit(struct batch_reader *reader) {
+    vec_deinit(&reader->strings);
+}
+
+static bool read_strings(struct batch_reader *reader, struct err *err) {
+    uint64_t count;
+    if (!cursor_count(&reader->input, "string count", sizeof(uint64_t) + 1, &count, err))
+        return false;
+    if (!vec_reserve(&reader->strings, count))
+        return err_nomem(err);
+    for (; reader->strings.len < count; reader->strings.len++) {
+        struct batch_string *string = &reader->strings.at[reader->strings.len];
+        string->kept = false;
+        if (!cursor_u64le(&reader->input, "GUID", &string->guid, err) ||
+            !cursor_c_string(&reader->input, "string", &string->text, err))
+            return false;
+    }
+    return true;
+}
+
+static bool keep_string(struct batch_reader *reader, uint64_t number, const char **text, struct err *err) {
+    if (number >= reader->strings.len)
+        return err_at(err, ERR_MALFORMED, reader->input.pos, "a frame names a string that does not exist");
+    struct batch_string *string = &reader->strings.at[number];
+    if (!string->kept && !string_set_keep(reader->keep_in, &string->text, err))
+        return false;
+    string->kept = true;
+    *text = string->text;
+    return true;
+}
+
+/* Steps over the frame if `out` is NULL. */
+static bool read_frame(struct batch_reader *reader, struct frame *out, struct err *err) {
+    enum { FUNCTION, SOURCE_FILE, LINE, LINE_OFFSET, COLUMN, NUMBERS };
+    uint64_t numbers[NUMBERS];
+    for (size_t i = 0; i < NUMBERS; i++)
+        if (!cursor_varint(&reader->input, "frame", &numbers[i], err))
+            return false;
+    if (!out)
+        return true;
+    if (!keep_string(reader, numbers[FUNCTION], &out->function, err) ||
+        !keep_string(reader, numbers[SOURCE_FILE], &out->file, err))
+        return false;
+    out->guid = out->origin == FRAME_DWARF ? reader->strings.at[numbers[FUNCTION]].guid : 0;
+    out->line = (uint32_t)numbers[LINE];
+    out->line_offset = (uint32_t)numbers[LINE_OFFSET];
+    out->column = (uint32_t)numbers[COLUMN];
+    return true;
+}
+
+static bool read_chain(struct batch_reader *reader, struct answers *answers, struct err *err) {
+    uint64_t address, origin, count;
+    if (!cursor_varint(&reader->input, "address", &address, err) ||
+        !cursor_varint(&reader->input, "origin", &origin, err) ||
+        !cursor_varint(&reader->input, "frame count", &count, err))
+        return false;
+    uint32_t id = key_set_find(&answers->addresses, address), first = (uint32_t)answers->frames.len;
+    bool wanted = id != ID_NONE && !answers->items.at[id].known;
+    for (uint64_t i = 0; i < count; i++) {
+        struct frame frame = {.origin = origin == FRAME_DWARF ? FRAME_DWARF : FRAME_SYMBOL, .inlined = i + 1 < count};
+        if (!read_frame(reader, wanted ? &frame : NULL, err))
+            return false;
+        if (wanted && !vec_push(&answers->frames, frame))
+            return err_nomem(err);
+    }
+    if (wanted)
+        answers->items.at[id] = (struct answer){.known = true, .first = first, .count = (uint32_t)count};
+    return true;
+}
+
+bool answers_read(struct answers *answers, struct bytes batch, struct string_set *strings, struct err *err) {
+    SCOPED(batch_reader_deinit) struct batch_reader reader = {.input = cursor_over(batch), .keep_in = strings};
+    if (!read_strings(&reader, err))
+        return false;
+    while (cursor_left(&reader.input))
+        if (!read_chain(&reader, answers, err))
+            return false;
+    return true;
+}
+
+bool batch_cache_read(const char *path, uint64_t stamp, struct answers *answers, struct string_set *strings,
+                      uint64_t *end, struct err *err) {
+    *end = 0;
+    SCOPED(file_content_deinit) struct file_content content = {0};
+    if (!file_load(path, &content, err))
+        return err->cause == ERR_NOT_FOUND;
+    struct cursor c = cursor_over(content.bytes);
+    struct err torn;
+    uint64_t size, checksum;
+    const uint8_t *batch;
+    while (cursor_u64le(&c, "size", &size, &torn) && cursor_u64le(&c, "checksum", &checksum, &torn) &&
+           cursor_take(&c, "batch", size, &batch, &torn) && hash64(batch, size, stamp) == checksum) {
+        if (!answers_read(answers, (struct bytes){batch, size}, strings, err))
+            return false;
+        *end = c.pos;
+    }
+    return true;
+}
+
+void batch_cache_append(const char *path, uint64_t stamp, uint64_t end, struct bytes batch) {
+    SCOPED(fd_scoped) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    uint64_t header[] = {htole64(batch.len), htole64(hash64(batch.data, batch.len, stamp))};
+    struct iovec pieces[] = {{header, sizeof header}, {(void *)batch.data, batch.len}};
+    if (fd >= 0 && ftruncate(fd, (off_t)end) == 0)
+        TEMP_FAILURE_RETRY(pwritev(fd, pieces, COUNT_OF(pieces), (off_t)end));
+}

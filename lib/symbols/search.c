@@ -1,0 +1,189 @@
+/* Seeking missing files in the configured folders and on debuginfod servers. What is found is taken in like an upload,
+ * so nothing that a binary names becomes a path here either. */
+#include "lib/base/times.h"
+#include "lib/symbols/child.h"
+#include "lib/symbols/elf_walk.h"
+#include "lib/symbols/state.h"
+
+#include <ftw.h>
+
+#define DOWNLOAD_FOLDER ".download"
+
+enum { OPEN_FOLDERS_MAX = 8 };
+
+/* A file in the search path that may be some binary's part. */
+struct loose_part {
+    const char *path;
+    uint64_t shared_id; /* 0 for a .dwo file */
+};
+
+struct search {
+    struct symbols *symbols;
+    const atomic_bool *cancelled;
+    struct settings settings;
+    VEC(struct search_wish) wishes;
+    VEC(struct loose_part) loose_parts;
+    struct string_set paths;
+    bool servers_failed;
+    char problem[PROBLEM_MAX_BYTES]; /* the first thing that went wrong, other than finding nothing */
+};
+
+static void search_deinit(struct search *search) {
+    settings_deinit(&search->settings);
+    vec_deinit(&search->wishes);
+    vec_deinit(&search->loose_parts);
+    string_set_deinit(&search->paths);
+}
+
+/* Whether the search can go on after this error, which is then kept for the user to see. */
+static bool tolerate(struct search *search, const struct err *err) {
+    if (err->cause == ERR_NOMEM || err->cause == ERR_CANCELLED)
+        return false;
+    if (!search->problem[0])
+        snprintf(search->problem, sizeof search->problem, "the search failed: %.200s", err->msg);
+    return true;
+}
+
+static bool is_met(struct symbols *symbols, const struct search_wish *wish) {
+    return (wish->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, &wish->build_id) ==
+           SYMBOLS_DWARF;
+}
+
+static bool take_file(struct search *search, const char *path, const char *name, const struct build_id *part_of,
+                      struct err *err) {
+    SCOPED(fd_scoped) int fd = -1;
+    struct symbols_added added;
+    if (elf_file_open(path, &fd, err) && symbols_add(search->symbols, fd, name, part_of, &added, err))
+        return true;
+    if (part_of && err->cause == ERR_UNSUPPORTED) /* a namesake from another build */
+        return true;
+    err_fill_prefix(err, "%s", name);
+    return tolerate(search, err);
+}
+
+static bool consider_file(void *context, const char *path, const struct elf_file *file, struct err *err) {
+    struct search *search = context;
+    if (!file)
+        return err->cause == ERR_TRUNCATED || err->cause == ERR_MALFORMED || tolerate(search, err);
+    if (!file->is_linked && !file->is_package && (file->is_split || file->build_id.len)) {
+        struct loose_part part = {path, file->is_split ? 0 : part_id_of_shared(&file->build_id)};
+        return string_set_keep(&search->paths, &part.path, err) &&
+               (vec_push(&search->loose_parts, part) || err_nomem(err));
+    }
+    for (size_t i = 0; i < search->wishes.len; i++)
+        if (build_id_compare(&search->wishes.at[i].build_id, &file->build_id) == 0)
+            return take_file(search, path, path, NULL, err);
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+/* `kind` is "debuginfo" or "executable". */
+static bool download(struct search *search, const char *kind, const char *hex, const struct build_id *part_of,
+                     struct err *err) {
+    char folder[PATH_MAX];
+    if (!search->settings.debuginfod_urls[0] || search->servers_failed)
+        return true;
+    if (!path_format(folder, err, "%s/" DOWNLOAD_FOLDER, search->symbols->dir))
+        return false;
+    /* The URLs may hold a password, which other users could read among the arguments. */
+    const char *urls = search->settings.debuginfod_urls;
+    struct child child = {
+        .argv = (const char *const[]){"memprofd-debuginfod", folder, kind, hex, NULL},
+        .input = {(const uint8_t *)urls, strlen(urls) + 1},
+        .timeout_ms = search->settings.timeout_ms,
+        .max_output_bytes = search->settings.memory_bytes,
+        .cancelled = search->cancelled,
+    };
+    SCOPED(buf_deinit) struct buf output = {0};
+    bool ok = child_run(&child, &output, err);
+    if (ok) { /* it prints the path and, after a NUL, the file's name */
+        buf_append(&output, "\0", 2);
+        const char *path = (const char *)output.data;
+        ok = buf_ok(&output, err) && take_file(search, path, path + strlen(path) + 1, part_of, err);
+    } else {
+        search->servers_failed = err->cause != ERR_NOT_FOUND;
+        ok = !search->servers_failed || tolerate(search, err);
+    }
+    /* The library's own cache would hold each file a second time, and remember misses for longer than we do. */
+    nftw(folder, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
+    return ok;
+}
+
+static bool seek_part(struct search *search, const struct build_id *binary, const struct part *part, struct err *err) {
+    bool offered = false;
+    for (size_t i = 0; i < search->loose_parts.len; i++) {
+        const struct loose_part *loose = &search->loose_parts.at[i];
+        bool fits = part->kind == PART_SHARED ? loose->shared_id == part->id
+                                              : strcmp(path_base(loose->path), path_base(part->name)) == 0;
+        if (fits && !take_file(search, loose->path, loose->path, binary, err))
+            return false;
+        offered |= fits;
+    }
+    return offered || part->kind != PART_SHARED || download(search, "debuginfo", part->folder, binary, err);
+}
+
+static bool complete(struct search *search, const struct search_wish *wish, struct err *err) {
+    struct symbols *symbols = search->symbols;
+    const struct build_id *id = &wish->build_id;
+    struct build_id_text hex = text_of_build_id(id);
+    if (symbols_quality(symbols, id) < SYMBOLS_PARTIAL && !download(search, "debuginfo", hex.s, NULL, err))
+        return false;
+    enum symbol_quality usable = (wish->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, id);
+    SCOPED(holding_deinit) struct holding holding = {0};
+    if ((!usable && !download(search, "executable", hex.s, NULL, err)) || !symbols_load(symbols, id, &holding, err))
+        return false;
+    for (size_t i = 0; i < holding.parts.items.len; i++)
+        if (!holding.parts.items.at[i].content && !seek_part(search, id, &holding.parts.items.at[i], err))
+            return false;
+    return true;
+}
+
+static bool list_due_wishes(struct search *search, const struct search_wish *wishes, size_t count, struct err *err) {
+    search->wishes.len = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!setback_stands(search->symbols, &wishes[i].build_id, SETBACK_SEARCH, NULL) &&
+            !is_met(search->symbols, &wishes[i]) && !vec_push(&search->wishes, wishes[i]))
+            return err_nomem(err);
+    return true;
+}
+
+static bool run_search(struct search *search, struct err *err) {
+    int64_t start_ms = time_monotonic_ms();
+    for (size_t i = 0; i < search->settings.search_paths.len; i++)
+        if (!elf_walk(search->settings.search_paths.at[i], search->cancelled, consider_file, search, err) &&
+            !tolerate(search, err))
+            return false;
+    for (size_t i = 0; i < search->wishes.len; i++)
+        if (!complete(search, &search->wishes.at[i], err))
+            return false;
+    int64_t took_ms = time_monotonic_ms() - start_ms;
+    for (size_t i = 0; i < search->wishes.len; i++) {
+        const struct search_wish *wish = &search->wishes.at[i];
+        if (!is_met(search->symbols, wish) &&
+            !setback_note(search->symbols, &wish->build_id, SETBACK_SEARCH, took_ms, search->problem, err))
+            return false;
+    }
+    return true;
+}
+
+bool symbols_search(struct symbols *symbols, const struct search_wish *wishes, size_t count,
+                    const atomic_bool *cancelled, struct err *err) {
+    SCOPED(search_deinit) struct search search = {.symbols = symbols, .cancelled = cancelled};
+    if (!symbols_copy_settings(symbols, &search.settings, err))
+        return false;
+    if (!symbols->dir || (!search.settings.search_paths.len && !search.settings.debuginfod_urls[0]))
+        return true;
+    if (!list_due_wishes(&search, wishes, count, err))
+        return false;
+    if (!search.wishes.len)
+        return true;
+    /* The search that this one waits for may find the same files. */
+    SCOPED(claim_end) struct claim claim = {0};
+    return claim_begin(symbols, &(struct build_id){0}, cancelled, &claim, err) &&
+           list_due_wishes(&search, wishes, count, err) && (!search.wishes.len || run_search(&search, err));
+}

@@ -1,0 +1,88 @@
+/* What the files of this folder share about a struct symbols. What is held lives on disk and is read when needed, so
+ * memory does not grow with the number of builds. Thread: any. */
+#pragma once
+
+#include "lib/symbols/holding.h"
+
+#include <pthread.h>
+
+/* Replaceable settings. A zeroed one is empty. */
+struct settings {
+    VEC(const char *) search_paths;
+    const char *debuginfod_urls; /* "" for none */
+    int64_t timeout_ms;
+    uint64_t memory_bytes;
+    struct string_set strings;
+};
+
+enum setback_kind { SETBACK_SEARCH, SETBACK_DWARF };
+enum { PROBLEM_MAX_BYTES = 256 };
+
+/* Something slow that failed, and is not tried again for a while. */
+struct setback {
+    struct build_id build_id;
+    enum setback_kind kind;
+    int64_t pause_ms, retry_at_ms;
+    char problem[PROBLEM_MAX_BYTES];
+};
+
+/* The right to change, or to read the files of, one build id. The empty id stands for searching. */
+struct claim {
+    struct symbols *symbols; /* NULL while it is not held */
+    struct build_id build_id;
+    struct claim *next;
+};
+
+/* One of the user's own files. */
+struct own_file {
+    struct build_id build_id;
+    enum role role;
+    enum symbol_quality quality;
+    const char *path, *name;
+};
+
+struct symbols {
+    char *dir;
+    atomic_uint_least64_t generation;
+    pthread_mutex_t lock; /* for all that follows; never held for long */
+    pthread_cond_t claim_ended;
+    struct claim *claims;
+    struct settings settings;
+    VEC(struct setback) setbacks;
+    VEC(struct own_file) own_files;
+    struct string_set own_strings;
+};
+
+/* Waits for its turn. *claim starts zeroed, and stays in place until claim_end(), which also serves SCOPED. */
+bool claim_begin(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
+                 struct claim *claim, struct err *err);
+void claim_end(struct claim *claim);
+
+/* The user's own files for the id, else those on disk; behind a damaged index, nothing. Without a claim the files that
+ * it names may be gone at any time. The caller ends *out even after a failure. */
+bool symbols_load(struct symbols *symbols, const struct build_id *build_id, struct holding *out, struct err *err);
+/* The build ids that have a folder, in order. The caller frees *out. */
+bool symbols_list_folders(struct symbols *symbols, struct build_id **out, size_t *count, struct err *err);
+/* Gives the job the configured limits. */
+void symbols_limit(struct symbols *symbols, struct job *job);
+/* The caller ends *out even after a failure. */
+bool symbols_copy_settings(struct symbols *symbols, struct settings *out, struct err *err);
+void settings_deinit(struct settings *settings);
+
+/* Whether it is too early to try again. Then it also gives the problem, unless `problem` is NULL. */
+bool setback_stands(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind,
+                    char problem[PROBLEM_MAX_BYTES]);
+/* The pause doubles each time, and is long compared with the time that the attempt took. */
+bool setback_note(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind, int64_t took_ms,
+                  const char *problem, struct err *err);
+/* For a build id whose files have changed: raises the generation and lets its DWARF be tried again. */
+void symbols_changed(struct symbols *symbols, const struct build_id *build_id);
+
+struct search_wish {
+    struct build_id build_id;
+    bool needs_offsets;
+};
+
+/* Looks in the configured places for what these build ids lack. Finding nothing is no failure. */
+bool symbols_search(struct symbols *symbols, const struct search_wish *wishes, size_t count,
+                    const atomic_bool *cancelled, struct err *err);

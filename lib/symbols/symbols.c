@@ -1,0 +1,325 @@
+#include "lib/symbols/state.h"
+
+#include "lib/base/times.h"
+#include "lib/symbols/elf_file.h"
+
+#include <dirent.h>
+
+enum { CANCEL_CHECK_NS = 50 * 1000 * 1000, SECOND_NS = 1000 * 1000 * 1000 };
+
+/* Attempts that keep failing take at most a twentieth of the time, until the longest pause is reached. */
+enum { PAUSE_PER_ATTEMPT = 20 };
+#define SHORTEST_PAUSE_MS (2 * SECOND_MS)
+#define LONGEST_PAUSE_MS (10 * MINUTE_MS)
+
+void settings_deinit(struct settings *settings) {
+    vec_deinit(&settings->search_paths);
+    string_set_deinit(&settings->strings);
+}
+
+static bool settings_add_path(struct settings *settings, const char *path, struct err *err) {
+    return string_set_keep(&settings->strings, &path, err) &&
+           (vec_push(&settings->search_paths, path) || err_nomem(err));
+}
+
+bool symbols_configure(struct symbols *symbols, const struct symbols_options *options, struct err *err) {
+    SCOPED(settings_deinit) struct settings settings = {
+        .debuginfod_urls = options->debuginfod_urls ? options->debuginfod_urls : "",
+        .timeout_ms = options->timeout_ms ? options->timeout_ms : SYMBOLS_DEFAULT_TIMEOUT_MS,
+        .memory_bytes = options->memory_bytes ? options->memory_bytes : SYMBOLS_DEFAULT_MEMORY_BYTES,
+    };
+    if (!string_set_keep(&settings.strings, &settings.debuginfod_urls, err))
+        return false;
+    for (const char *const *path = options->search_paths; path && *path; path++)
+        if (!settings_add_path(&settings, *path, err))
+            return false;
+    pthread_mutex_lock(&symbols->lock);
+    struct settings old = symbols->settings;
+    symbols->settings = settings;
+    if (symbols->setbacks.len || (old.debuginfod_urls && (settings.search_paths.len || settings.debuginfod_urls[0])))
+        atomic_fetch_add(&symbols->generation, 1);
+    symbols->setbacks.len = 0;
+    pthread_mutex_unlock(&symbols->lock);
+    settings = old;
+    return true;
+}
+
+bool symbols_copy_settings(struct symbols *symbols, struct settings *out, struct err *err) {
+    pthread_mutex_lock(&symbols->lock);
+    const struct settings *now = &symbols->settings;
+    *out = (struct settings){
+        .debuginfod_urls = now->debuginfod_urls, .timeout_ms = now->timeout_ms, .memory_bytes = now->memory_bytes};
+    bool ok = string_set_keep(&out->strings, &out->debuginfod_urls, err);
+    for (size_t i = 0; ok && i < now->search_paths.len; i++)
+        ok = settings_add_path(out, now->search_paths.at[i], err);
+    pthread_mutex_unlock(&symbols->lock);
+    return ok;
+}
+
+void symbols_limit(struct symbols *symbols, struct job *job) {
+    pthread_mutex_lock(&symbols->lock);
+    job->timeout_ms = symbols->settings.timeout_ms;
+    job->memory_bytes = symbols->settings.memory_bytes;
+    pthread_mutex_unlock(&symbols->lock);
+}
+
+static int compare_build_ids(const void *a, const void *b) {
+    return build_id_compare(a, b);
+}
+
+bool symbols_list_folders(struct symbols *symbols, struct build_id **out, size_t *count, struct err *err) {
+    SCOPED(vec_scoped) VEC(struct build_id) ids = {0};
+    DIR *folder = symbols->dir ? opendir(symbols->dir) : NULL;
+    if (symbols->dir && !folder)
+        return err_errno(err, "cannot list %s", symbols->dir);
+    bool ok = true;
+    for (const struct dirent *entry; ok && folder && (entry = readdir(folder));) {
+        struct build_id id;
+        struct err other_name;
+        ok = !build_id_parse(entry->d_name, &id, &other_name) || vec_push(&ids, id) || err_nomem(err);
+    }
+    if (folder)
+        closedir(folder);
+    if (!ok)
+        return false;
+    if (ids.len)
+        qsort(ids.at, ids.len, sizeof *ids.at, compare_build_ids);
+    *out = ids.at;
+    *count = ids.len;
+    ids.at = NULL;
+    return true;
+}
+
+/* Removes what a crash in the middle of a change left behind. Files behind a damaged index stay. */
+static bool tidy_up(struct symbols *symbols, struct err *err) {
+    SCOPED(free_scoped) struct build_id *ids = NULL;
+    size_t count;
+    if (!symbols_list_folders(symbols, &ids, &count, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        SCOPED(holding_deinit) struct holding holding = {0};
+        struct err left_for_later;
+        if (holding_load(symbols->dir, &ids[i], &holding, &left_for_later))
+            holding_sweep(&holding, &left_for_later);
+    }
+    return true;
+}
+
+static bool open_folder(struct symbols *symbols, const char *dir, struct err *err) {
+    symbols->dir = strdup(dir);
+    return (symbols->dir || err_nomem(err)) && file_make_folders(dir, 0777, err) && tidy_up(symbols, err);
+}
+
+bool symbols_open(const struct symbols_options *options, struct symbols **out, struct err *err) {
+    struct symbols *symbols = malloc(sizeof *symbols);
+    if (!symbols)
+        return err_nomem(err);
+    *symbols = (struct symbols){.lock = PTHREAD_MUTEX_INITIALIZER, .claim_ended = PTHREAD_COND_INITIALIZER};
+    if (!symbols_configure(symbols, options, err) || (options->dir && !open_folder(symbols, options->dir, err))) {
+        symbols_close(symbols);
+        return false;
+    }
+    *out = symbols;
+    return true;
+}
+
+void symbols_close(struct symbols *symbols) {
+    if (!symbols)
+        return;
+    settings_deinit(&symbols->settings);
+    vec_deinit(&symbols->setbacks);
+    vec_deinit(&symbols->own_files);
+    string_set_deinit(&symbols->own_strings);
+    free(symbols->dir);
+    free(symbols);
+}
+
+static bool is_claimed(const struct symbols *symbols, const struct build_id *build_id) {
+    const struct claim *claim = symbols->claims;
+    while (claim && build_id_compare(&claim->build_id, build_id) != 0)
+        claim = claim->next;
+    return claim;
+}
+
+static void wait_a_moment(struct symbols *symbols) {
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += CANCEL_CHECK_NS;
+    until.tv_sec += until.tv_nsec / SECOND_NS;
+    until.tv_nsec %= SECOND_NS;
+    pthread_cond_clockwait(&symbols->claim_ended, &symbols->lock, CLOCK_MONOTONIC, &until);
+}
+
+bool claim_begin(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
+                 struct claim *claim, struct err *err) {
+    pthread_mutex_lock(&symbols->lock);
+    bool given_up;
+    while (!(given_up = cancelled && atomic_load(cancelled)) && is_claimed(symbols, build_id))
+        wait_a_moment(symbols);
+    if (!given_up) {
+        *claim = (struct claim){symbols, *build_id, symbols->claims};
+        symbols->claims = claim;
+    }
+    pthread_mutex_unlock(&symbols->lock);
+    return !given_up || err_set(err, ERR_CANCELLED, "symbolizing was cancelled");
+}
+
+void claim_end(struct claim *claim) {
+    struct symbols *symbols = claim->symbols;
+    if (!symbols)
+        return;
+    pthread_mutex_lock(&symbols->lock);
+    struct claim **link = &symbols->claims;
+    while (*link != claim)
+        link = &(*link)->next;
+    *link = claim->next;
+    pthread_cond_broadcast(&symbols->claim_ended);
+    pthread_mutex_unlock(&symbols->lock);
+    claim->symbols = NULL;
+}
+
+static struct setback *find_setback(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind) {
+    for (size_t i = 0; i < symbols->setbacks.len; i++) {
+        struct setback *setback = &symbols->setbacks.at[i];
+        if (setback->kind == kind && build_id_compare(&setback->build_id, build_id) == 0)
+            return setback;
+    }
+    return NULL;
+}
+
+static void drop_setback(struct symbols *symbols, struct setback *setback) {
+    *setback = symbols->setbacks.at[--symbols->setbacks.len];
+}
+
+bool setback_stands(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind,
+                    char problem[PROBLEM_MAX_BYTES]) {
+    pthread_mutex_lock(&symbols->lock);
+    const struct setback *setback = find_setback(symbols, build_id, kind);
+    bool stands = setback && time_monotonic_ms() < setback->retry_at_ms;
+    if (stands && problem)
+        memcpy(problem, setback->problem, PROBLEM_MAX_BYTES);
+    pthread_mutex_unlock(&symbols->lock);
+    return stands;
+}
+
+bool setback_note(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind, int64_t took_ms,
+                  const char *problem, struct err *err) {
+    int64_t now_ms = time_monotonic_ms(), pause_ms = SHORTEST_PAUSE_MS + (took_ms * PAUSE_PER_ATTEMPT);
+    pthread_mutex_lock(&symbols->lock);
+    for (size_t i = symbols->setbacks.len; i-- > 0;)
+        if (symbols->setbacks.at[i].retry_at_ms + LONGEST_PAUSE_MS < now_ms)
+            drop_setback(symbols, &symbols->setbacks.at[i]);
+    struct setback *earlier = find_setback(symbols, build_id, kind);
+    if (earlier) {
+        pause_ms = pause_ms > 2 * earlier->pause_ms ? pause_ms : 2 * earlier->pause_ms;
+        drop_setback(symbols, earlier);
+    }
+    pause_ms = pause_ms < LONGEST_PAUSE_MS ? pause_ms : LONGEST_PAUSE_MS;
+    struct setback setback = {*build_id, kind, pause_ms, now_ms + pause_ms, ""};
+    snprintf(setback.problem, sizeof setback.problem, "%s", problem);
+    bool ok = vec_push(&symbols->setbacks, setback);
+    pthread_mutex_unlock(&symbols->lock);
+    return ok || err_nomem(err);
+}
+
+void symbols_changed(struct symbols *symbols, const struct build_id *build_id) {
+    pthread_mutex_lock(&symbols->lock);
+    struct setback *setback = find_setback(symbols, build_id, SETBACK_DWARF);
+    if (setback)
+        drop_setback(symbols, setback);
+    pthread_mutex_unlock(&symbols->lock);
+    atomic_fetch_add(&symbols->generation, 1);
+}
+
+uint64_t symbols_generation(struct symbols *symbols) {
+    return atomic_load(&symbols->generation);
+}
+
+static void load_own_files(struct symbols *symbols, const struct build_id *build_id, struct holding *out) {
+    pthread_mutex_lock(&symbols->lock);
+    for (size_t i = 0; i < symbols->own_files.len; i++) {
+        const struct own_file *own = &symbols->own_files.at[i];
+        struct held_file *file = &out->files[own->role];
+        if (build_id_compare(&own->build_id, build_id) == 0 && own->quality > file->quality) {
+            *file = (struct held_file){.quality = own->quality, .name = own->name};
+            snprintf(file->path, sizeof file->path, "%s", own->path);
+        }
+    }
+    pthread_mutex_unlock(&symbols->lock);
+    if (out->files[ROLE_DEBUG].quality <= out->files[ROLE_PROGRAM].quality)
+        out->files[ROLE_DEBUG] = (struct held_file){.name = ""};
+    out->has_dwarf = holding_quality(out) == SYMBOLS_DWARF;
+}
+
+bool symbols_load(struct symbols *symbols, const struct build_id *build_id, struct holding *out, struct err *err) {
+    if (!holding_load(NULL, build_id, out, err))
+        return false;
+    load_own_files(symbols, build_id, out);
+    return holding_quality(out) || holding_load(symbols->dir, build_id, out, err) || err->cause == ERR_DAMAGED;
+}
+
+static bool add_own_file(struct symbols *symbols, const char *path, const struct elf_file *file, struct err *err) {
+    char real[PATH_MAX]; /* parts lie beside the file, not beside a link to it */
+    if (!realpath(path, real))
+        return err_errno(err, "cannot open %s", path);
+    struct own_file own = {file->build_id, file->has_code ? ROLE_PROGRAM : ROLE_DEBUG, file->quality, real,
+                           path_base(path)};
+    pthread_mutex_lock(&symbols->lock);
+    bool ok = string_set_keep(&symbols->own_strings, &own.path, err) &&
+              string_set_keep(&symbols->own_strings, &own.name, err) &&
+              (vec_push(&symbols->own_files, own) || err_nomem(err));
+    pthread_mutex_unlock(&symbols->lock);
+    return ok;
+}
+
+bool symbols_use_file(struct symbols *symbols, const char *path, struct symbols_added *out, struct err *err) {
+    struct elf_file file, debug;
+    char debug_path[PATH_MAX];
+    if (!elf_file_read_path(path, &file, err))
+        return false;
+    if (!elf_file_check_binary(&file, err))
+        return err_prefix(err, "%s", path);
+    enum symbol_quality before = symbols_quality_for_offsets(symbols, &file.build_id);
+    enum symbol_quality before_any = symbols_quality(symbols, &file.build_id);
+    if (!add_own_file(symbols, path, &file, err) ||
+        (elf_file_find_debug(path, &file, debug_path, &debug) && !add_own_file(symbols, debug_path, &debug, err)))
+        return false;
+    symbols_changed(symbols, &file.build_id);
+    enum symbol_quality now = symbols_quality(symbols, &file.build_id);
+    *out = (struct symbols_added){file.build_id, now, now > before_any || (file.has_code && !before)};
+    return true;
+}
+
+static enum symbol_quality quality_of(struct symbols *symbols, const struct build_id *build_id, bool needs_program) {
+    SCOPED(holding_deinit) struct holding holding = {0};
+    struct err unreadable; /* the sender is then asked for the file again, which is the remedy */
+    if (!symbols_load(symbols, build_id, &holding, &unreadable) ||
+        (needs_program && !holding.files[ROLE_PROGRAM].quality))
+        return SYMBOLS_NONE;
+    return holding_quality(&holding);
+}
+
+enum symbol_quality symbols_quality(struct symbols *symbols, const struct build_id *build_id) {
+    return quality_of(symbols, build_id, false);
+}
+
+enum symbol_quality symbols_quality_for_offsets(struct symbols *symbols, const struct build_id *build_id) {
+    return quality_of(symbols, build_id, true);
+}
+
+bool symbols_remove(struct symbols *symbols, const struct build_id *build_ids, size_t count, struct err *err) {
+    for (size_t i = 0; symbols->dir && i < count; i++) {
+        SCOPED(claim_end) struct claim claim = {0};
+        SCOPED(holding_deinit) struct holding nothing = {0};
+        if (!build_ids[i].len)
+            continue;
+        if (!claim_begin(symbols, &build_ids[i], NULL, &claim, err) ||
+            !path_format(nothing.folder, err, "%s/%s", symbols->dir, text_of_build_id(&build_ids[i]).s))
+            return false;
+        bool removed = holding_sweep(&nothing, err);
+        symbols_changed(symbols, &build_ids[i]);
+        if (!removed)
+            return false;
+    }
+    return true;
+}
