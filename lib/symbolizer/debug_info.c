@@ -14,7 +14,7 @@
 
 /* A lack of memory or of descriptors, or a failing disk, says nothing about the file. */
 static bool is_the_files_fault(const struct err *err) {
-    return !err_is_retryable(err->cause) && err->cause != ERR_NOMEM && err->cause != ERR_IO;
+    return !err_is_retryable(err->cause);
 }
 
 bool findings_tolerate(struct findings *findings, const struct err *err) {
@@ -198,7 +198,6 @@ bool debug_info_unit(struct debug_info *info, size_t worker, size_t unit, Dwarf_
 }
 
 bool unit_needs_part(Dwarf_Die *unit, struct part *out) {
-    /* libdw takes a skeleton of DWARF 4 for a whole unit if it has children, as -fsplit-dwarf-inlining gives it. */
     uint8_t type;
     *out = (struct part){.kind = PART_DWO, .folder = die_text(unit, DW_AT_comp_dir), .found = ""};
     if (dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, &out->id, NULL, NULL) != 0 || type != DW_UT_skeleton)

@@ -56,8 +56,7 @@ static bool add_binary(struct arrival *arrival, struct err *err) {
         return true;
     if (!draft_copy(arrival, JOB_INSPECT, &job, err) || (quality == SYMBOLS_DWARF && !job_inspect(&job, &found, err)))
         return false;
-    if (!found.has_dwarf || found.reply.verdict == VERDICT_DAMAGED)
-        quality = arrival->file.has_table ? SYMBOLS_TABLE : SYMBOLS_DYNAMIC;
+    quality = inspection_quality(&found, &arrival->file);
     if (!is_better(holding, role, quality))
         return true;
 

@@ -5,7 +5,6 @@
 #include "lib/symbols/state.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

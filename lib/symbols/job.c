@@ -83,6 +83,12 @@ bool job_inspect(const struct job *job, struct inspection *out, struct err *err)
     return buf_ok(&reply->bytes, err);
 }
 
+enum symbol_quality inspection_quality(const struct inspection *inspection, const struct elf_file *file) {
+    if (inspection->has_dwarf && inspection->reply.verdict != VERDICT_DAMAGED)
+        return SYMBOLS_DWARF;
+    return file->has_table ? SYMBOLS_TABLE : SYMBOLS_DYNAMIC;
+}
+
 void inspection_deinit(struct inspection *inspection) {
     job_reply_deinit(&inspection->reply);
     vec_deinit(&inspection->parts.items);

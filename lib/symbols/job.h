@@ -2,6 +2,7 @@
  * body that depends on the kind of job. Thread: any; job_run() blocks. */
 #pragma once
 
+#include "lib/symbols/elf_file.h"
 #include "lib/symbols/parts.h"
 #include "lib/symbols/symbols.h"
 
@@ -64,4 +65,6 @@ struct inspection {
 
 /* Runs a JOB_INSPECT. A crash is a verdict here and no failure. The caller ends *out even after a failure. */
 bool job_inspect(const struct job *job, struct inspection *out, struct err *err);
+/* What the inspected file is really worth, parts aside. */
+enum symbol_quality inspection_quality(const struct inspection *inspection, const struct elf_file *file);
 void inspection_deinit(struct inspection *inspection);
