@@ -21,7 +21,7 @@ void *vec_grow(void *items, size_t len, size_t *cap, size_t extra, size_t item_b
     ((v)->cap - (v)->len >= (extra) ||                                                                                 \
      ((v)->at = (typeof((v)->at))vec_grow((void *)(v)->at, (v)->len, &(v)->cap, extra, sizeof(typeof(*(v)->at))),      \
       (v)->cap - (v)->len >= (extra)))
-#define vec_push(v, ...) (vec_reserve(v, 1) && ((v)->at[(v)->len] = (__VA_ARGS__), ++(v)->len))
+#define vec_push(v, ...) (vec_reserve(v, 1) && ((v)->at[(v)->len] = (__VA_ARGS__), (v)->len += 1, true))
 #define vec_deinit(v) (free((void *)(v)->at), (v)->at = NULL, (v)->len = (v)->cap = 0)
 
 /* For SCOPED on any pointer from malloc. */

@@ -1,0 +1,2 @@
+add_executable(socket_floor socket_floor.c)
+target_link_libraries(socket_floor PRIVATE memprofd_core)
