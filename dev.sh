@@ -1,0 +1,157 @@
+#!/usr/bin/env bash
+# Sets up, builds and checks memprofd on Debian 12. Each command first installs the packages that it lacks.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+usage() {
+    cat <<'END'
+Usage: ./dev.sh COMMAND
+
+  demo             build, profile a small service, and show clang using the snapshot
+  build            build into build/bin
+  test [ARG...]    run every test; arguments go to pytest instead, such as -k agent
+  sanitize         run the tests under ASan and UBSan, and the threaded ones under TSan
+  lint             check formatting, and run the linters and type checkers
+  format           format the source
+  bench [CASE...]  measure memprofd beside its peers
+END
+}
+
+build_packages=(
+    gcc g++ libc6-dev make cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libuv1-dev libsqlite3-dev
+    libxxhash-dev libdw-dev libelf-dev libdebuginfod-dev libmd-dev libiberty-dev libzstd-dev zlib1g-dev libjansson-dev
+    libyaml-dev libinih-dev libmicrohttpd-dev libgnutls28-dev libcurl4-gnutls-dev libnats-dev libsystemd-dev libcmocka-dev
+)
+demo_packages=(clang-22 libclang-rt-22-dev)
+test_packages=(
+    "${demo_packages[@]}" llvm-22 lld-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
+    nlohmann-json3-dev libjemalloc-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
+    debuginfod chromium systemd socat curl openssl zstd git time protobuf-compiler
+    python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf
+)
+lint_packages=(clang-format-19 clang-tidy-19 shellcheck black flake8 mypy git)
+
+python=/usr/bin/python3 # Debian's, which sees the packages above
+tools=$PWD/build/tools
+PATH=$PATH:/usr/sbin:$tools/usr/bin:$tools/usr/sbin
+
+lists_updated=false
+apt_as_root() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+    $lists_updated || "${apt[@]}" update
+    lists_updated=true
+    [ $# = 0 ] || "${apt[@]}" "$@"
+}
+
+install_packages() {
+    local package missing=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] || missing+=("$package")
+    done
+    [ ${#missing[@]} != 0 ] || return 0
+    echo "Installing ${missing[*]}"
+    apt_as_root install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installing these packages would start their servers, and the tests want only the program.
+unpack_program() {
+    local program=$1 package=$2
+    command -v "$program" >/dev/null && return
+    apt_as_root
+    mkdir -p "$tools"
+    (cd "$tools" && apt-get -qq download "$package" && dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb)
+}
+
+install_node_modules() {
+    command -v npm >/dev/null || install_packages nodejs npm
+    [ tests/web/node_modules/.package-lock.json -nt tests/web/package-lock.json ] ||
+        npm ci --prefix tests/web --no-audit --no-fund --loglevel error
+}
+
+set_up_tests() {
+    install_packages "${build_packages[@]}" "${test_packages[@]}"
+    unpack_program promtool prometheus
+    unpack_program nats-server nats-server
+    install_node_modules
+}
+
+# build FOLDER [CMAKE OPTION...]
+build() {
+    cmake -S . -B "$1" -G Ninja --log-level WARNING -DMEMPROFD_WERROR=ON "${@:2}"
+    cmake --build "$1"
+}
+
+# run_tests FOLDER [PYTEST ARG...]
+run_tests() {
+    [ $# != 1 ] || ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
+    MEMPROFD_BUILD=$1 MEMPROFD_TEST_CACHE=${MEMPROFD_TEST_CACHE:-$PWD/build/test-cache} \
+        "$python" -m pytest -q -n "$(($(nproc) + 1))" tests/e2e "${@:2}"
+}
+
+sanitize() {
+    build build-asan -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang-19 -DMEMPROFD_SANITIZE=address,undefined
+    run_tests build-asan
+    build build-tsan -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang-19 -DMEMPROFD_SANITIZE=thread
+    run_tests build-tsan -m threads
+}
+
+sources() {
+    git ls-files --cached --others --exclude-standard "$@"
+}
+
+lint() {
+    sources '*.c' '*.h' '*.cpp' | xargs clang-format-19 --dry-run --Werror
+    sources '*.sh' '*.bash' .ci/run | xargs shellcheck
+    sources '*.py' | xargs black --quiet --check --diff --line-length 120
+    sources '*.py' | xargs flake8
+    mypy --config-file bench/mypy.ini bench
+    sources '*.go' | xargs gofmt -d | diff /dev/null -
+    npm run --silent --prefix tests/web lint
+    build build -DBUILD_TESTING=ON
+    run-clang-tidy-19 -quiet -p build "^$PWD/(lib|daemon|client|tests|bench)/" >build/clang-tidy.log 2>&1 ||
+        { grep -A3 -E 'error:|warning:' build/clang-tidy.log && false; }
+}
+
+case ${1:-} in
+build)
+    install_packages "${build_packages[@]}"
+    build build
+    ;;
+demo)
+    install_packages "${build_packages[@]}" "${demo_packages[@]}"
+    build build
+    PATH=$PWD/build/bin:$PATH CXX=clang++-22 docs/demo/run.sh
+    ;;
+test)
+    set_up_tests
+    build build -DBUILD_TESTING=ON
+    run_tests build "${@:2}"
+    ;;
+sanitize)
+    set_up_tests
+    sanitize
+    ;;
+lint)
+    set_up_tests
+    install_packages "${lint_packages[@]}"
+    lint
+    ;;
+format)
+    install_packages "${lint_packages[@]}"
+    sources '*.c' '*.h' '*.cpp' | xargs clang-format-19 -i
+    sources '*.py' | xargs black --quiet --line-length 120
+    ;;
+bench)
+    set_up_tests
+    build build -DBUILD_TESTING=ON
+    "$python" bench/run.py "${@:2}"
+    ;;
+help | -h | --help)
+    usage
+    ;;
+*)
+    usage >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,132 @@
+"""memprofctl watch: files that are still being written, files that grow, and restarts of either side."""
+
+import contextlib
+import json
+import subprocess
+
+import pytest
+from harness import raw
+from harness.product import MEMPROFCTL, ROOT, environment, wait_until
+from harness.programs import build_memprof, run_memprof
+from harness.raw import Site
+
+TEXT = b"""heap profile: 3: 700 [3: 700] @ heapprofile
+     1:   100 [     1:   100] @ 0x401011
+     2:   600 [     2:   600] @ 0x401021
+
+MAPPED_LIBRARIES:
+00400000-00402000 r-xp 00000000 00:00 0           /no/such/program
+"""
+
+
+def dump_of(size):
+    return raw.dump(Site((0x1010,), size=size))
+
+
+class Watch:
+    def __init__(self, output):
+        self.output = output
+
+    @property
+    def receipts(self):
+        return [json.loads(line) for line in self.output.read_text().split("\n")[:-1]]
+
+    @property
+    def messages(self):
+        return self.output.with_suffix(".err").read_text()
+
+    def await_receipts(self, count):
+        wait_until(lambda: len(self.receipts) >= count, f"{count} receipts")
+        return self.receipts
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "dumps").mkdir()
+    return tmp_path / "dumps"
+
+
+@contextlib.contextmanager
+def watching(daemon, folder, *flags):
+    output = folder.parent / "watch.out"
+    argv = [MEMPROFCTL, "--socket", daemon.socket, "--json", "watch", *flags, folder]
+    with open(output, "w") as out, open(output.with_suffix(".err"), "w") as err:
+        with subprocess.Popen(argv, stdout=out, stderr=err, env=environment()) as process:
+            try:
+                yield Watch(output)
+            finally:
+                process.terminate()
+    assert process.returncode == 0, Watch(output).messages
+
+
+def test_sends_each_dump_of_a_growing_file_once_it_is_whole(daemon, folder):
+    path = folder / "memprof.profraw.7"
+    with watching(daemon, folder, "--delete") as watch:
+        with open(path, "wb", buffering=0) as file:
+            file.write(dump_of(1) + dump_of(10)[:100])
+            watch.await_receipts(1)
+            (folder / "memprof.profraw.8").write_bytes(dump_of(100))
+            wait_until(lambda: list(folder.iterdir()) == [path], "the closed file to go, and the open one to stay")
+            file.write(dump_of(10)[100:])
+            watch.await_receipts(3)
+        wait_until(lambda: not path.exists(), "the file to go")
+        assert "cut short" not in watch.messages and not any(receipt["repeat"] for receipt in watch.receipts)
+    assert daemon.total() == 111
+
+
+def test_waits_for_the_writer_of_a_text_profile(daemon, folder):
+    with watching(daemon, folder, "--delete") as watch:
+        with open(folder / "tc.0001.heap", "wb", buffering=0) as file:
+            file.write(TEXT[: TEXT.index(b"00400000")])
+            (folder / "other.1").write_bytes(dump_of(1))
+            wait_until(lambda: not (folder / "other.1").exists(), "a later file to be done with")
+            assert len(watch.receipts) == 1
+            file.write(TEXT[TEXT.index(b"00400000") :])
+        assert watch.await_receipts(2)[1]["size"] == len(TEXT)
+
+
+def test_nothing_is_lost_or_doubled_when_either_side_restarts(daemon, folder):
+    (folder / "memprof.profraw.1").write_bytes(dump_of(1))
+    with watching(daemon, folder) as watch:
+        watch.await_receipts(1)
+        daemon.kill()
+        (folder / "below").mkdir()
+        (folder / "below" / "memprof.profraw.2").write_bytes(dump_of(10))
+        wait_until(lambda: "trying again" in watch.messages, "a retry")
+        daemon.start()
+        watch.await_receipts(2)
+    with open(folder / "memprof.profraw.1", "ab") as file:
+        file.write(dump_of(100))
+    with watching(daemon, folder) as watch:
+        assert sorted(receipt["repeat"] for receipt in watch.await_receipts(3)) == [False, True, True]
+    assert daemon.json("push", folder)["repeats"] == 3
+    assert daemon.total() == 111
+
+
+def test_a_file_that_is_written_anew_is_sent_from_its_start(daemon, folder):
+    path = folder / "memprof.profraw.7"
+    path.write_bytes(dump_of(1))
+    with watching(daemon, folder) as watch:
+        watch.await_receipts(1)
+        path.write_bytes(dump_of(10) + dump_of(100))
+        watch.await_receipts(3)
+    assert daemon.total() == 111
+
+
+def test_a_refused_file_is_reported_once_and_kept(daemon, folder):
+    cut = folder / "memprof.profraw.1"
+    cut.write_bytes(dump_of(1) + dump_of(10)[:-8])
+    with watching(daemon, folder, "--delete") as watch:
+        wait_until(lambda: "cut short" in watch.messages, "the refusal")
+        (folder / "memprof.profraw.2").write_bytes(dump_of(100))
+        wait_until(lambda: list(folder.iterdir()) == [cut], "the good file to go")
+        assert watch.messages.count("cut short") == 1
+    assert daemon.total() == 101
+
+
+def test_names_the_dumps_of_a_real_program(daemon, folder):
+    program = build_memprof(ROOT / "docs" / "demo" / "shop.cpp")
+    with watching(daemon, folder, "--binary", program) as watch:
+        run_memprof(program, folder, 10)
+        watch.await_receipts(1)
+    assert [size for stack, size in daemon.folded().items() if "reserve_audit_log" in stack] == [4 << 20]
