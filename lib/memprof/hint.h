@@ -16,7 +16,8 @@ struct hint_thresholds {
     bool hot_hints;           /* -memprof-use-hot-hints, which clang 19 always has on */
 };
 
-#define HINT_THRESHOLDS_INIT {.cold_density = 0.05F, .cold_lifetime_s = 200, .hot_density = 1000}
+#define HINT_COLD_DENSITY 0.05
+#define HINT_THRESHOLDS_INIT {.cold_density = (float)HINT_COLD_DENSITY, .cold_lifetime_s = 200, .hot_density = 1000}
 
 /* The rows of hint_params, for a list that holds others too. */
 // clang-format off

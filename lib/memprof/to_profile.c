@@ -242,3 +242,15 @@ memprof_schema memprof_tags_in_use(const struct memprof *memprof) {
     }
     return in_use;
 }
+
+#define FIELDS_LOSS "fields that cannot be summed are dropped (timestamps, CPU ids, overlap counts, histogram sizes)"
+#define SECTIONS_LOSS                                                                                                  \
+    "only the heap profile is taken, not the file's counters for -fprofile-use or its profile of static data"
+
+const char *memprof_import_loss(const struct memprof *memprof, const struct indexed_facts *facts) {
+    memprof_schema not_kept = memprof->schema & ~memprof_fields_schema(FIELDS_ALL);
+    bool fields = not_kept && (not_kept & memprof_tags_in_use(memprof));
+    if (facts && (facts->has_counters || facts->has_data_access))
+        return fields ? SECTIONS_LOSS ", and " FIELDS_LOSS : SECTIONS_LOSS;
+    return fields ? FIELDS_LOSS : NULL;
+}

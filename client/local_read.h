@@ -1,0 +1,28 @@
+/* Reads profiles from files and sums them, on several threads and without a daemon. */
+#pragma once
+
+#include "client/file_list.h"
+#include "lib/store/select.h"
+#include "lib/symbols/symbols.h"
+
+struct local_read_options {
+    const char *const *binaries; /* the user's; ends with NULL */
+    struct symbols *symbols;     /* gets the files that a dump names by path */
+    uint64_t max_dump_bytes;
+    size_t threads;
+    /* May refuse a dump by the fields that it has. Thread: any. */
+    bool (*check)(const void *context, field_set fields, struct err *err);
+    const void *context;
+};
+
+struct local_sum {
+    struct profile profile;
+    struct coverage coverage;
+    uint64_t repeats;    /* dumps that were given more than once */
+    uint64_t superseded; /* files of a process that wrote a later one, which holds their numbers too */
+};
+
+/* There is at least one file. The result does not depend on the order of the files. An error names its file, and what
+ * is skipped is said on stderr. *out starts zeroed, and the caller ends its profile even after a failure. */
+bool local_read(const struct file_list *files, const struct local_read_options *options, struct local_sum *out,
+                struct err *err);
