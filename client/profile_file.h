@@ -46,9 +46,6 @@ const char *profile_file_format(const struct profile_file *file);
 /* Puts the file's name before the message in *err, and the offset after it. Is false. */
 bool profile_file_blame(const struct profile_file *file, struct err *err);
 
-#define PROFILE_FILE_CUT_WARNING                                                                                       \
-    "the input does not end with \"...\" as LLVM's tools write it; check that it is not cut off"
-
 /* --max-dump-size. */
 extern const struct param_spec profile_file_params[];
 bool profile_file_limit(const struct params *options, uint64_t *max_bytes, struct err *err);

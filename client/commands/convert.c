@@ -1,4 +1,5 @@
 #include "client/command.h"
+#include "client/local_merge.h"
 #include "client/output.h"
 #include "client/profile_file.h"
 #include "lib/decode/decode.h"
@@ -16,6 +17,7 @@ static const struct param_spec convert_params[] = {
      .value = "N",
      .help = "with --to memprof: 3, for clang 19 and later (the default), or 4"},
     {.name = "full-schema", .help = "write all 27 fields, not only those of the input"},
+    {.name = "binary", .value = "ELF", .repeats = true, .help = "for a raw dump: the program or a library that ran"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
     {0},
 };
@@ -55,7 +57,7 @@ static bool warn(struct conversion *job, json_t *sentence, struct err *err) {
 }
 
 static bool warn_if_cut(struct conversion *job, bool may_be_cut, struct err *err) {
-    return !may_be_cut || warn(job, json_string(PROFILE_FILE_CUT_WARNING), err);
+    return !may_be_cut || warn(job, json_string(TEXT_CUT_WARNING), err);
 }
 
 /* `what` is for scripts, in the report's "dropped". */
@@ -103,8 +105,7 @@ static bool convert_memprof(struct conversion *job, struct err *err) {
     if (params_switch(job->options, "full-schema"))
         memprof.schema = SCHEMA_FULL;
     return write_memprof(job, &memprof, err) && warn_if_cut(job, facts.may_be_cut, err) &&
-           report_drops(job, &memprof, &facts.indexed, err) &&
-           json_put(job->report, "functions", json_of_u64(memprof.records.len), err);
+           report_drops(job, &memprof, &facts.indexed, err);
 }
 
 static bool convert_bolt(struct conversion *job, struct err *err) {
@@ -113,14 +114,13 @@ static bool convert_bolt(struct conversion *job, struct err *err) {
                        job->file.name);
     struct bolt_summary summary;
     return profile_file_convert_bolt(&job->file, job->target == TO_COMPACT, job->output.stream, &summary, err) &&
-           warn_if_cut(job, summary.may_be_cut, err) &&
-           json_put(job->report, "functions", json_of_u64(summary.functions), err);
+           warn_if_cut(job, summary.may_be_cut, err);
 }
 
 static bool refuse_other(struct conversion *job, struct err *err) {
     if (decode_is_raw_memprof(job->file.input.head))
-        return err_set(err, ERR_UNSUPPORTED, "%s is a raw dump; `merge --binary PROGRAM --format %s` converts those",
-                       job->file.name, targets[job->target]);
+        return err_set(err, ERR_USAGE, "%s is a raw dump, which has only addresses; name its program with --binary",
+                       job->file.name);
     SCOPED(decoded_deinit) struct decoded decoded = {0};
     if (!decode(&(struct decode_input){.bytes = job->file.input.head, .max_bytes = job->max_bytes}, &decoded, err))
         return profile_file_blame(&job->file, err);
@@ -130,23 +130,42 @@ static bool refuse_other(struct conversion *job, struct err *err) {
                    job->file.name, source_name(decoded.source));
 }
 
-static bool convert_file(struct conversion *job, struct err *err) {
+static bool convert_file(struct conversion *job, const char *path, struct err *err) {
+    if (!output_init(&job->output, job->options, err) || !profile_file_open(&job->file, path, err))
+        return false;
     if (job->file.kind == PROFILE_FILE_OTHER)
         return refuse_other(job, err);
-    job->report = json_pack("{s:s, s:s, s:[], s:[]}", "from", profile_file_format(&job->file), "format",
-                            targets[job->target], "dropped", "warnings");
-    if (!job->report)
-        return err_nomem(err);
-    return (job->file.kind == PROFILE_FILE_BOLT ? convert_bolt : convert_memprof)(job, err);
+    return json_put(job->report, "from", json_string(profile_file_format(&job->file)), err) &&
+           (job->file.kind == PROFILE_FILE_BOLT ? convert_bolt : convert_memprof)(job, err) &&
+           output_commit(&job->output, err);
+}
+
+/* Symbolizing makes contexts equal, which must then be summed, so this is a merge of one file. */
+static bool convert_raw(struct conversion *job, const struct invocation *invocation, struct err *err) {
+    if (job->target == TO_BOLT_YAML)
+        return err_set(err, ERR_USAGE, "--binary is for raw MemProf dumps, which cannot become bolt-yaml");
+    SCOPED(params_deinit) struct params options = {0};
+    if (!params_add(&options, "format", targets[job->target], err))
+        return false;
+    for (size_t i = 0; i < job->options->items.len; i++)
+        if (!params_add(&options, job->options->items.at[i].name, job->options->items.at[i].value, err))
+            return false;
+    json_auto_t *merged = NULL;
+    return local_merge(invocation, &options, &merged, err) &&
+           json_put(job->report, "from", json_string("memprof-raw"), err) &&
+           json_put(job->report, "warnings", json_incref(json_object_get(merged, "warnings")), err) &&
+           drop(job, "fields",
+                json_string(params_switch(job->options, "full-schema")
+                                ? "dropped the dump's timestamps, CPU numbers and histograms, which cannot be summed"
+                                : "dropped all but the four fields that clang reads; --full-schema keeps sixteen"),
+                err);
 }
 
 static bool show_convert(const struct invocation *invocation, const json_t *answer, struct err *err) {
     (void)err;
-    uint64_t functions = json_u64_at(answer, "functions");
     fputs("Wrote ", stdout);
     text_put_escaped(params_get(&invocation->options, "output"), stdout);
-    printf(": %s to %s, %s function%s.\n", json_text_at(answer, "from"), json_text_at(answer, "format"),
-           text_of_count(functions).s, functions == 1 ? "" : "s");
+    printf(": %s, from %s.\n", json_text_at(answer, "format"), json_text_at(answer, "from"));
     return true;
 }
 
@@ -154,11 +173,15 @@ static bool run_convert(const struct command *command, const struct invocation *
     SCOPED(conversion_deinit) struct conversion job = {.options = &invocation->options};
     if (invocation->operands.len != 1)
         return err_set(err, ERR_USAGE, "convert takes one file; `merge` combines several");
-    if (!read_options(&job, err) || !output_init(&job.output, job.options, err) ||
-        !profile_file_open(&job.file, invocation->operands.at[0], err) || !convert_file(&job, err) ||
-        !output_commit(&job.output, err))
+    if (!read_options(&job, err))
         return false;
-    if (job.output.stream != stdout)
+    job.report = json_pack("{s:s, s:[], s:[]}", "format", targets[job.target], "dropped", "warnings");
+    if (!job.report)
+        return err_nomem(err);
+    if (!(params_get(job.options, "binary") ? convert_raw(&job, invocation, err)
+                                            : convert_file(&job, invocation->operands.at[0], err)))
+        return false;
+    if (strcmp(params_get(job.options, "output"), "-") != 0)
         return command_print(command, invocation, job.report, err);
     command_warn(job.report);
     return true;

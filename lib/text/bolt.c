@@ -29,13 +29,18 @@ static bool fits_one_line(struct bytes text) {
     return true;
 }
 
+/* Whether a plain scalar is one also when a space follows it, as may happen in the new layout. */
+static bool stays_plain(struct bytes text) {
+    return text.len > 0 && text.data[text.len - 1] != ':' && !(text.len == 1 && strchr("-?", text.data[0]));
+}
+
 static bool copy_scalar(struct conversion *job, struct err *err) {
     struct bytes text;
     if (!yaml_reader_scalar(&job->reader, "a key", &text, err))
         return false;
     yaml_scalar_style_t style = job->reader.event.data.scalar.style;
     struct buf *line = &job->writer.line;
-    if (style == YAML_PLAIN_SCALAR_STYLE && fits_one_line(text)) {
+    if (style == YAML_PLAIN_SCALAR_STYLE && stays_plain(text) && fits_one_line(text)) {
         buf_append(line, text.data, text.len);
     } else if (style == YAML_SINGLE_QUOTED_SCALAR_STYLE && fits_one_line(text)) {
         buf_u8(line, '\'');
@@ -180,7 +185,10 @@ static bool copy_root(struct conversion *job, bool *was_compact, struct err *err
     if (*was_compact && !(yaml_reader_next(reader, err) && compact_take_version(reader, err)))
         return false;
     while (!at_collection_end(job)) {
-        if (*was_compact && at_key(job, COMPACT_END_KEY))
+        if (!*was_compact && at_key(job, COMPACT_END_KEY))
+            return yaml_reader_refuse(reader, err,
+                                      "this ends the compact form, whose first key must be " BOLT_COMPACT_KEY);
+        if (at_key(job, COMPACT_END_KEY))
             return yaml_reader_next(reader, err) && compact_take_end(reader, err) && leave(job, err);
         line_writer_break(&job->writer, 0);
         if (!copy_entry(job, 0, err))

@@ -23,7 +23,7 @@ static void writing_deinit(struct writing *job) {
 
 /* LLVM takes what starts with a digit for a number, quoted or not. */
 static bool stands_for(const char *name, uint64_t guid) {
-    return name && *name && !isdigit((uint8_t)*name) && text_is_plain(name) && guid_of_canonical(name) == guid;
+    return *name && !isdigit((uint8_t)*name) && text_is_plain(name) && guid_of_canonical(name) == guid;
 }
 
 static bool is_identifier(const char *name) {
@@ -35,7 +35,7 @@ static bool is_identifier(const char *name) {
 
 static void put_function(const struct writing *job, struct line_writer *writer, uint64_t guid) {
     const char *name = job->names ? memprof_name(job->memprof, guid) : NULL;
-    if (!stands_for(name, guid))
+    if (!name || !stands_for(name, guid))
         buf_printf(&writer->line, "0x%" PRIx64, guid);
     else if (is_identifier(name))
         line_writer_put(writer, name);

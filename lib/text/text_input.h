@@ -25,5 +25,8 @@ enum text_format {
 #define BOLT_COMPACT_KEY "bolt-compact"
 #define COMPACT_END_KEY "end"
 
+/* For the two formats of LLVM's, whose end is optional. */
+#define TEXT_CUT_WARNING "the input does not end with \"...\" as LLVM's tools write it; check that it is not cut off"
+
 /* Goes by the document's first key, which `head` must reach. */
 enum text_format text_format_of(struct bytes head);

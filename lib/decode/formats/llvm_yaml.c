@@ -14,8 +14,13 @@ static bool decode_llvm_yaml(const struct decode_input *input, struct decoded *o
     SCOPED(memprof_deinit) struct memprof memprof = {0};
     struct llvm_yaml_facts facts;
     out->source = SOURCE_MEMPROF_IMPORT;
-    return llvm_yaml_read((struct text_input){.head = input->bytes}, &memprof, &facts, err) &&
-           memprof_to_profile(&memprof, input->max_bytes, &out->profile, err);
+    if (!llvm_yaml_read((struct text_input){.head = input->bytes}, &memprof, &facts, err))
+        return false;
+    const struct indexed_facts beside = {.has_data_access = facts.has_data_access};
+    out->dropped = memprof_import_loss(&memprof, &beside);
+    if (!out->dropped && facts.may_be_cut)
+        out->dropped = TEXT_CUT_WARNING;
+    return memprof_to_profile(&memprof, input->max_bytes, &out->profile, err);
 }
 
 const struct decoder decoder_llvm_yaml = {
