@@ -49,9 +49,9 @@ bool ranges_assign(Dwarf_Die *die, const struct addresses *addresses, uint32_t o
 
 static bool enter(void *context, struct function_entry *entry, struct err *err) {
     struct finder *finder = context;
-    while (finder->misses.len && finder->misses.at[finder->misses.len - 1] >= entry->depth)
+    while (finder->misses.len && finder->misses.at[finder->misses.len - 1] >= entry->ended_from)
         finder->misses.len--;
-    while (finder->current != ID_NONE && finder->scopes.at[finder->current].entry.depth >= entry->depth)
+    while (finder->current != ID_NONE && finder->scopes.at[finder->current].entry.depth >= entry->ended_from)
         finder->current = finder->scopes.at[finder->current].outer;
     /* A call is looked at only if what it lies in has an address. That saves time, and the calls in discarded code can
      * have any ranges. A body within a body, such as a lambda's with gcc, has code of its own. */

@@ -22,7 +22,7 @@ bool findings_tolerate(struct findings *findings, const struct err *err) {
         return false;
     pthread_mutex_lock(&findings->lock);
     if (!findings->damage.len)
-        buf_printf(&findings->damage, "its DWARF is damaged: %s", err->msg);
+        buf_printf(&findings->damage, "%s%s", err->cause == ERR_UNSUPPORTED ? "" : "its DWARF is damaged: ", err->msg);
     pthread_mutex_unlock(&findings->lock);
     return true;
 }
@@ -167,6 +167,8 @@ static bool list_units(struct debug_info *info, Dwarf *dwarf, struct err *err) {
     while ((status = dwarf_get_units(dwarf, unit, &unit, NULL, &type, &entry, NULL)) == 0) {
         if (!entry.addr || dwarf_tag(&entry) == DW_TAG_invalid)
             return err_set(err, ERR_MALFORMED, "a unit has an unknown version or abbreviation");
+        if (type == DW_UT_split_compile) /* as libdw calls such a skeleton */
+            return err_set(err, ERR_UNSUPPORTED, "-fsplit-dwarf-inlining cannot be read in DWARF 4; use -gdwarf-5");
         if ((type == DW_UT_compile || type == DW_UT_skeleton) && !vec_push(&info->units, dwarf_dieoffset(&entry)))
             return err_nomem(err);
     }

@@ -103,7 +103,7 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
     SCOPED(walk_deinit) struct walk walk = {0};
     if (!walk_init(&walk, unit, err))
         return false;
-    size_t depth = 0;
+    size_t depth = 0, ended_from = 0;
     do {
         struct function_entry entry = {
             .die = {.addr = (void *)(walk.entries.base + walk.entries.pos), .cu = walk.unit}};
@@ -113,6 +113,7 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
             return false;
         if (code == 0) {
             depth -= depth > 0;
+            ended_from = depth < ended_from ? depth : ended_from;
             continue;
         }
         if (!find_shape(&walk, code, &entry.die, &shape, err) || !skip_attributes(&walk, shape, err))
@@ -120,6 +121,8 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
         if (shape->is_code) {
             entry.die.abbrev = shape->abbreviation;
             entry.depth = depth;
+            entry.ended_from = ended_from;
+            ended_from = depth + shape->has_children;
             entry.inlined = shape->inlined;
             if (!visit(context, &entry, err))
                 return false;

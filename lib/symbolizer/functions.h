@@ -10,7 +10,8 @@
 
 struct function_entry {
     Dwarf_Die die;
-    size_t depth; /* among all entries, so what is inside another is deeper */
+    size_t depth;      /* among all entries, so what is inside another is deeper */
+    size_t ended_from; /* earlier entries at this depth or deeper have ended; the others contain this one */
     bool inlined;
 };
 

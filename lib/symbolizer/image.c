@@ -145,13 +145,14 @@ bool image_open(const char *path, bool split, uint64_t max_bytes, int *out, stru
     if (!elf_file_open(path, &fd, err) || !elf_open(fd, ELF_C_READ_MMAP, &elf, err) ||
         !list_pieces(elf, split, &image, err))
         return false;
-    /* An object file of -gsplit-dwarf=single has both kinds of sections, and libdw would take the others. */
-    bool in_the_way = split && image.count && elf_section_bytes(elf, ".debug_info").len;
+    bool in_the_way = false;
+    size_t info_sections = 0; /* of several, from type units or -gsplit-dwarf=single, libdw would take the wrong one */
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        in_the_way |= gelf_getshdr(section, &header) && (header.sh_flags & (SHF_COMPRESSED | SHF_GROUP));
+        in_the_way |= gelf_getshdr(section, &header) && (header.sh_flags & SHF_COMPRESSED);
+        info_sections += strncmp(elf_section_name(elf, section), used_names[0], strlen(used_names[0])) == 0;
     }
-    if (in_the_way)
+    if (in_the_way || (split && info_sections > 1))
         return build(&image, max_bytes, out, err);
     *out = fd;
     fd = -1;

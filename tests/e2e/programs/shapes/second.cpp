@@ -1,0 +1,14 @@
+#include "shapes.h"
+
+OUTLINED int observe(int value) {
+    sink = value;
+    return sink;
+}
+
+extern "C" OUTLINED int plain_name(int x) {
+    return x % 2 ? shapes::nest<4>(x) : observe(-x) * 3;
+}
+
+int second_unit(int count) {
+    return plain_name(count) + shapes::in_both(count + 1);
+}
