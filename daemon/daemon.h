@@ -24,15 +24,17 @@ struct daemon {
     struct budget *budget;
     struct pipeline *pipeline;
     struct counters counters;
+    int lock_fd;
     int64_t started_ms;
     bool stopping;
+    uv_timer_t stop_deadline;
     struct err store_trouble; /* why the last write failed; cause 0 once one has succeeded */
     VEC(struct running_part) parts;
 };
 
 /* A transport or a background duty. The build lists them: a folder's .cmake file appends NAME to `daemon_parts`, and
  * its code defines `part_NAME`. Any function but `start` may be NULL. */
-struct part {
+struct daemon_part {
     /* Checks its settings and the files that they name, and changes nothing. Also for --check-config. */
     bool (*check)(const struct settings *settings, struct err *err);
     /* Sets *self, which the other functions get. If it stays NULL the part is off, and none of them is called. Once
@@ -54,9 +56,15 @@ struct part {
 };
 
 struct running_part {
-    const struct part *part;
+    const struct daemon_part *part;
     void *self;
 };
+
+/* Loops over the running parts that have the function `member`. */
+#define FOR_EACH_PART(daemon, each, member)                                                                            \
+    for (size_t each##_at = 0; each##_at < (daemon)->parts.len; each##_at++)                                           \
+        for (const struct running_part *(each) = &(daemon)->parts.at[each##_at]; (each) && (each)->part->member;       \
+             (each) = NULL)
 
 /* Runs every part's `check`. */
 bool daemon_check(const struct settings *settings, struct err *err);
@@ -69,3 +77,5 @@ void daemon_reload(struct daemon *daemon, struct settings *settings);
 void daemon_stop(struct daemon *daemon, bool now);
 /* Tells the parts that profiles or symbols have come or gone. */
 void daemon_changed(struct daemon *daemon);
+/* Records for the health check how a write to the store went; `err` is NULL if it succeeded. */
+void daemon_note_write(struct daemon *daemon, const struct err *err);

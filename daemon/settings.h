@@ -4,8 +4,6 @@
 
 #include "lib/base/params.h"
 
-#include <stdio.h>
-
 /* Text that is not set is NULL, and a limit of 0 is no limit. docs/configuration.md explains each. */
 struct settings {
     const char *socket, *state_dir, *bare_service;
@@ -15,9 +13,9 @@ struct settings {
     const char *listen, *tls_cert, *tls_key, *token_file;
     int64_t request_timeout_ms;
 
-    const char *snapshot_dir, *snapshot_hook;
+    const char *snapshot_dir, *snapshot_hook, *snapshot_memprof_version;
     int64_t snapshot_interval_ms, snapshot_window_ms, snapshot_hook_timeout_ms;
-    uint64_t snapshot_keep, snapshot_memprof_version;
+    uint64_t snapshot_keep;
 
     int64_t retention_ms, keep_detail_ms, symbol_grace_ms;
     uint64_t max_store_bytes;
@@ -33,15 +31,22 @@ struct settings {
 
     /* Every setting as text, for params_next() on those that repeat: symbol-path and snapshot-where. */
     struct params values;
+    uint64_t reloads; /* how many sets came before this one */
     unsigned references;
 };
 
-/* The flags that stand for settings. The list ends with a zeroed one. */
-const struct param_spec *settings_flag(size_t index);
 /* Combines the defaults, the file that the flag "config" names, and the other flags. With `running`, which may be
  * NULL, settings that only a restart can change keep their values from it, and a warning is logged. */
 bool settings_load(const struct params *flags, const struct settings *running, struct settings **out, struct err *err);
 struct settings *settings_retain(struct settings *settings);
 /* Accepts NULL. */
 void settings_release(struct settings *settings);
-void settings_print_help(FILE *out);
+
+/* How memory-budget is shared out. The rest is for decoding and queries. */
+static inline uint64_t settings_in_flight_bytes(const struct settings *settings) {
+    return settings->memory_budget_bytes / 4;
+}
+
+static inline uint64_t settings_cache_bytes(const struct settings *settings) {
+    return settings->memory_budget_bytes / 2;
+}

@@ -49,6 +49,8 @@ struct room upload_room(struct upload *upload);
 void upload_wrote(struct upload *upload, size_t len);
 /* Both steps, for bytes that lie elsewhere. Returns how many it took; fewer than all means that the room was empty. */
 size_t upload_write(struct upload *upload, struct bytes bytes);
+/* Whether it holds no part of a dump: every byte so far belongs to one that has arrived whole. */
+bool upload_is_between_dumps(const struct upload *upload);
 /* No more bytes will come. */
 void upload_end(struct upload *upload);
 /* Gives up the upload, at any moment, and no event follows. Dumps that have arrived whole are still stored. Accepts

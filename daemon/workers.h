@@ -1,5 +1,5 @@
-/* Threads for whatever blocks. Each kind of work has its own, so that none waits behind another kind. They start when
- * first needed. Thread: the loop's, unless a function says otherwise. */
+/* Threads for whatever blocks. Each kind of work has its own, so that none waits behind another kind. Pools grow
+ * when they need to. Thread: the loop's, unless a function says otherwise. */
 #pragma once
 
 #include "lib/base/err.h"
@@ -19,7 +19,7 @@ struct job {
 
 struct workers;
 
-/* `cores` sizes the pools. */
+/* `cores` sizes the pools. The caller destroys *out even after a failure. */
 bool workers_create(uv_loop_t *loop, size_t cores, struct workers **out, struct err *err);
 /* After the loop has ended and its handles are closed. Accepts NULL. */
 void workers_destroy(struct workers *workers);

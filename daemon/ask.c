@@ -1,0 +1,160 @@
+#include "daemon/ask.h"
+
+#include "daemon/log.h"
+#include "daemon/monitor.h"
+#include "daemon/snapshots/maker.h"
+#include "daemon/state_folder.h"
+#include "lib/query/query.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct ask {
+    struct daemon *daemon;
+    struct settings *settings;
+    reply_fn *on_reply;
+    void *context;
+    atomic_bool cancelled;
+    struct job job;
+
+    char *name;
+    struct params params, snapshot_params;
+    unsigned rights;
+    json_t *status, *answer;
+    struct reply reply;
+    struct err err;
+};
+
+static bool run_into(struct ask *ask, FILE *body, struct err *err) {
+    struct query query = {.params = &ask->params,
+                          .rights = ask->rights,
+                          .store = ask->daemon->store,
+                          .symbols = ask->daemon->symbols,
+                          .now_ms = time_now_ms(),
+                          .cancelled = &ask->cancelled,
+                          .state_dir = ask->settings->state_dir,
+                          .snapshot_dir = ask->settings->snapshot_dir,
+                          .snapshot_params = &ask->snapshot_params,
+                          .daemon_status = ask->status,
+                          .body = body};
+    json_decref(ask->answer);
+    ask->answer = NULL;
+    if (!query_goes_on(&ask->cancelled, err) || !query_run(ask->name, &query, &ask->answer, err))
+        return false;
+    if (!body)
+        return true;
+    if (!file_flush(body, "the spool file", err))
+        return false;
+    ask->reply.file_bytes = (uint64_t)ftello(body);
+    ask->reply.file = fcntl(fileno(body), F_DUPFD_CLOEXEC, 0);
+    return ask->reply.file >= 0 || err_errno(err, "cannot keep the spool file");
+}
+
+/* A file in memory that cannot grow past `max_bytes`; NULL if there is none to be had. */
+static FILE *open_memory_spool(uint64_t max_bytes) {
+    int fd = memfd_create("spool", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    bool ready = fd >= 0 && ftruncate(fd, (off_t)max_bytes) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_GROW) == 0;
+    FILE *stream = ready ? fdopen(fd, "r+") : NULL;
+    if (!stream)
+        fd_scoped(&fd);
+    return stream;
+}
+
+static bool run_for_file(struct ask *ask, struct err *err) {
+    SCOPED(stream_scoped) FILE *disk = NULL;
+    if (state_folder_spool(ask->settings->state_dir, &disk, err) && run_into(ask, disk, err))
+        return true;
+    if (disk && !ferror(disk))
+        return false;
+    /* Exports go on when the disk is full, as long as they fit in memory. If not, the disk's error is the one. */
+    stream_scoped(&disk);
+    disk = NULL;
+    SCOPED(stream_scoped) FILE *memory = open_memory_spool(settings_in_flight_bytes(ask->settings));
+    struct err second;
+    return memory && run_into(ask, memory, &second);
+}
+
+static int append_text(const char *text, size_t len, void *out) {
+    buf_append(out, text, len);
+    return 0;
+}
+
+static bool answer(struct ask *ask, struct err *err) {
+    const struct query_command *command = query_find(ask->name);
+    if (!snapshot_params_add(ask->settings, TIME_NONE, &ask->snapshot_params, err) ||
+        !(command && command->gives_file ? run_for_file(ask, err) : run_into(ask, NULL, err)))
+        return false;
+    if (json_dump_callback(ask->answer, append_text, &ask->reply.json, JSON_COMPACT) != 0)
+        return err_nomem(err);
+    return buf_ok(&ask->reply.json, err);
+}
+
+static void run(void *context) {
+    struct ask *ask = context;
+    if (!answer(ask, &ask->err))
+        ask->reply.err = &ask->err;
+}
+
+static void ask_destroy(struct ask *ask) {
+    fd_scoped(&ask->reply.file);
+    buf_deinit(&ask->reply.json);
+    json_decref(ask->answer);
+    json_decref(ask->status);
+    params_deinit(&ask->params);
+    params_deinit(&ask->snapshot_params);
+    settings_release(ask->settings);
+    free(ask->name);
+    free(ask);
+}
+
+static void finish(void *context) {
+    struct ask *ask = context;
+    const struct err *err = ask->reply.err;
+    const struct query_command *command = query_find(ask->name);
+    bool ours = err && (err->cause == ERR_IO || err->cause == ERR_DAMAGED || err->cause == ERR_NOMEM);
+    bool admin = command && command->right == RIGHT_ADMIN;
+    ask->daemon->counters.queries++;
+    ask->daemon->counters.queries_failed += err != NULL;
+    log_event(ours    ? LEVEL_ERROR
+              : admin ? LEVEL_INFO
+                      : LEVEL_DEBUG,
+              err ? "query failed" : "query answered", "command", ask->name, "error", err ? err->msg : NULL);
+    if (admin)
+        daemon_changed(ask->daemon);
+    ask->reply.answer = ask->answer;
+    if (!ask->cancelled)
+        ask->on_reply(ask->context, err ? &(struct reply){.err = err, .file = -1} : &ask->reply);
+    ask_destroy(ask);
+}
+
+bool ask_start(struct daemon *daemon, const char *command, struct params *params, unsigned rights, reply_fn *on_reply,
+               void *context, struct ask **out, struct err *err) {
+    SCOPED(params_deinit) struct params taken = *params;
+    *params = (struct params){0};
+    struct ask *ask = malloc(sizeof *ask);
+    if (!ask)
+        return err_nomem(err);
+    *ask = (struct ask){.daemon = daemon,
+                        .settings = settings_retain(daemon->settings),
+                        .on_reply = on_reply,
+                        .context = context,
+                        .job = {.run = run, .done = finish, .context = ask},
+                        .name = strdup(command),
+                        .params = taken,
+                        .rights = rights,
+                        .reply = {.file = -1}};
+    taken = (struct params){0};
+    if (!ask->name || (strcmp(command, "status") == 0 && !monitor_status(daemon, &ask->status, err))) {
+        ask_destroy(ask);
+        return err_nomem(err);
+    }
+    workers_submit(daemon->workers, POOL_QUERY, &ask->job);
+    *out = ask;
+    return true;
+}
+
+void ask_cancel(struct ask *ask) {
+    if (ask)
+        ask->cancelled = true;
+}

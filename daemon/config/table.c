@@ -1,0 +1,194 @@
+#include "daemon/config/table.h"
+
+#include "daemon/snapshots/hook.h"
+#include "lib/store/selection.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+static bool check_choice(const char *text, const char *choices, struct err *err) {
+    for (const char *choice = choices; *choice; choice += strspn(choice, ", ")) {
+        size_t len = strcspn(choice, ",");
+        if (len == strlen(text) && memcmp(choice, text, len) == 0)
+            return true;
+        choice += len;
+    }
+    return err_set(err, ERR_USAGE, "\"%s\" is not one of %s", text, choices);
+}
+
+static bool check_log_level(const char *text, struct err *err) {
+    return check_choice(text, "error, warning, info, debug", err);
+}
+
+static bool check_log_format(const char *text, struct err *err) {
+    return check_choice(text, "text, json", err);
+}
+
+static bool check_memprof_version(const char *text, struct err *err) {
+    return check_choice(text, "3, 4", err);
+}
+
+static bool check_where(const char *text, struct err *err) {
+    SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
+    return selection_add_where(&selection, text, err);
+}
+
+#define TEXT(member) .kind = SETTING_TEXT, .offset = offsetof(struct settings, member)
+#define VALUE(type, member, default_text)                                                                              \
+    .kind = SETTING_##type, .offset = offsetof(struct settings, member), .fallback = (default_text)
+#define FLAG(flag_name, value_name, sentence)                                                                          \
+    .flag.name = (flag_name), .flag.value = (value_name), .flag.help = (sentence)
+
+const struct setting setting_table[] = {
+    {.heading = "Places",
+     FLAG("socket", "PATH", "the Unix socket (default: memprofd/memprofd.sock under XDG_RUNTIME_DIR)"),
+     TEXT(socket),
+     .needs_restart = true},
+    {FLAG("state-dir", "DIR", "the store and the symbols (default: memprofd under XDG_STATE_HOME)"), TEXT(state_dir),
+     .needs_restart = true},
+    {FLAG("snapshot-dir", "DIR", "where snapshots go (default: snapshots in the state folder)"), TEXT(snapshot_dir),
+     .needs_restart = true},
+
+    {.heading = "The socket",
+     FLAG("socket-mode", "OCTAL", "who may connect"),
+     VALUE(MODE, socket_mode, "0660"),
+     .needs_restart = true},
+    {FLAG("allow-send", "WHO", "who may send profiles and symbols: users, @groups, or * for all who can connect"),
+     VALUE(TEXT, allow_send, "*")},
+    {FLAG("allow-read", "WHO", "who may query and export"), VALUE(TEXT, allow_read, "*")},
+    {FLAG("allow-admin", "WHO", "who may delete, back up and verify, beside root and the daemon's own user"),
+     TEXT(allow_admin)},
+    {FLAG("bare-service", "NAME", "the service of dumps that come without an envelope (default: the sender's name)"),
+     TEXT(bare_service), .check = service_check},
+
+    {.heading = "HTTP",
+     FLAG("listen", "HOST:PORT", "serve the API, the web page and metrics here"),
+     TEXT(listen),
+     .needs_restart = true},
+    {FLAG("tls-cert", "FILE", "the certificate chain, in PEM, which turns TLS on"), TEXT(tls_cert),
+     .needs_restart = true},
+    {FLAG("tls-key", "FILE", "its private key, in PEM"), TEXT(tls_key), .needs_restart = true},
+    {FLAG("token-file", "FILE", "bearer tokens and their rights; required beyond loopback"), TEXT(token_file)},
+    {FLAG("request-timeout", "DURATION", "the longest that an HTTP request may take to arrive"),
+     VALUE(DURATION, request_timeout_ms, "10m")},
+
+    {.heading = "Snapshots",
+     FLAG("snapshot-interval", "DURATION", "how soon after a change snapshots are made; 0 makes none"),
+     VALUE(DURATION, snapshot_interval_ms, "10m")},
+    {FLAG("snapshot-window", "DURATION", "use only profiles that are at most this old"),
+     VALUE(DURATION, snapshot_window_ms, NULL)},
+    {FLAG("snapshot-where", "MATCH", "use only profiles whose labels match: K=V, K!=V, K=~RE or K!~RE; repeats"),
+     .flag.repeats = true, .check = check_where},
+    {FLAG("snapshot-keep", "N", "how many snapshots of each service and format stay"), VALUE(COUNT, snapshot_keep, "5"),
+     .min = 1, .max = 10000},
+    {FLAG("snapshot-memprof-version", "N", "3, or 4 for a clang that reads it"),
+     VALUE(TEXT, snapshot_memprof_version, "3"), .check = check_memprof_version},
+    {FLAG("snapshot-hook", "COMMAND", "run this, without a shell, with each new snapshot's path as the last argument"),
+     TEXT(snapshot_hook), .check = hook_check},
+    {FLAG("snapshot-hook-timeout", "DURATION", "kill the hook after this long"),
+     VALUE(DURATION, snapshot_hook_timeout_ms, "5m"), .min = 1, .max = DAY_MS},
+
+    {.heading = "Retention",
+     FLAG("retention", "DURATION", "drop profiles that are older (default: keep them all)"),
+     VALUE(DURATION, retention_ms, NULL)},
+    {FLAG("keep-detail", "DURATION", "keep only hourly sums of profiles that are older"),
+     VALUE(DURATION, keep_detail_ms, NULL)},
+    {FLAG("max-store-size", "SIZE", "drop the oldest profiles to keep the database this small"),
+     VALUE(SIZE, max_store_bytes, NULL)},
+    {FLAG("symbol-grace", "DURATION", "with retention or max-store-size, how long unused symbols stay after arriving"),
+     VALUE(DURATION, symbol_grace_ms, "7d")},
+
+    {.heading = "Symbols",
+     FLAG("symbol-path", "DIR", "look here for the build ids that nobody has sent; repeats"),
+     .flag.repeats = true},
+    {FLAG("debuginfod", "URLS", "ask these servers, separated by spaces, for them"), TEXT(debuginfod)},
+    {FLAG("symbolizer-timeout", "DURATION", "the time that reading one binary may take"),
+     VALUE(DURATION, symbolizer_timeout_ms, "2m"), .min = 1},
+    {FLAG("symbolizer-memory", "SIZE", "the memory that reading one binary may take"),
+     VALUE(SIZE, symbolizer_memory_bytes, "4G"), .min = 1},
+
+    {.heading = "Limits",
+     FLAG("memory-budget", "SIZE", "a quarter holds dumps on their way in, and half holds caches"),
+     VALUE(SIZE, memory_budget_bytes, "1G"),
+     .min = 1 << 20},
+    {FLAG("max-dump-size", "SIZE", "the largest dump, also after decompression"), VALUE(SIZE, max_dump_bytes, "1G"),
+     .min = 1 << 10, .max = UINT64_C(1) << 40},
+    {FLAG("max-symbol-size", "SIZE", "the largest binary or debug file"), VALUE(SIZE, max_symbol_bytes, "16G"),
+     .min = 1},
+    {FLAG("max-series", "N", "the most distinct pairs of service and labels; 0 is no limit"),
+     VALUE(COUNT, max_series, "1000000")},
+    {FLAG("max-connections", "N", "the most clients at once"), VALUE(COUNT, max_connections, "4096"), .min = 1,
+     .max = 1000000},
+    {FLAG("idle-timeout", "DURATION", "drop a client that neither sends nor reads for this long; 0 never does"),
+     VALUE(DURATION, idle_timeout_ms, "5m")},
+    {FLAG("stop-timeout", "DURATION", "how long SIGTERM waits for what is in flight"),
+     VALUE(DURATION, stop_timeout_ms, "30s"), .min = 1},
+    {FLAG("workers", "N", "threads that decode dumps (default: one for each core)"), VALUE(COUNT, workers, NULL),
+     .max = 1024, .needs_restart = true},
+
+    {.heading = "Logging",
+     FLAG("log-level", "LEVEL", "error, warning, info or debug"),
+     VALUE(TEXT, log_level, "info"),
+     .check = check_log_level},
+    {FLAG("log-format", "FORMAT", "text, which is logfmt, or json"), VALUE(TEXT, log_format, "text"),
+     .check = check_log_format},
+    {0},
+};
+
+static_assert(COUNT_OF(setting_table) <= SETTINGS_MAX, "raise SETTINGS_MAX");
+
+const struct setting *setting_find(const char *name) {
+    for (const struct setting *setting = setting_table; setting->flag.name; setting++)
+        if (strcmp(setting->flag.name, name) == 0)
+            return setting;
+    return NULL;
+}
+
+static bool parse_mode(const char *text, uint64_t *out, struct err *err) {
+    *out = strtoull(text, NULL, 8);
+    return (text[strspn(text, "01234567")] == '\0' && *out <= 0777) ||
+           err_set(err, ERR_USAGE, "\"%s\" is not a mode such as 0660", text);
+}
+
+static bool parse_number(enum setting_kind kind, const char *text, uint64_t *out, struct err *err) {
+    switch (kind) {
+    case SETTING_SIZE:
+        return text_to_size(text, out, err);
+    case SETTING_MODE:
+        return parse_mode(text, out, err);
+    case SETTING_DURATION:
+        return duration_parse(text, (int64_t *)out, err);
+    default:
+        return text_to_u64(text, out, err);
+    }
+}
+
+static struct short_text text_of_limit(enum setting_kind kind, uint64_t limit) {
+    if (kind == SETTING_SIZE)
+        return text_of_bytes((double)limit);
+    return kind == SETTING_DURATION ? text_of_duration((double)limit) : text_of_count(limit);
+}
+
+bool setting_parse(const struct setting *setting, const char *text, struct settings *settings, struct err *err) {
+    void *member = (char *)settings + setting->offset;
+    if (!*text && setting->kind != SETTING_TEXT)
+        return err_set(err, ERR_USAGE, "it needs a value, %s", setting->flag.value);
+    if (!text_is_plain(text))
+        return err_set(err, ERR_USAGE, "the value holds a control character, or is not UTF-8");
+    /* Empty text is no value, which only a choice with a default cannot do without. */
+    if (setting->check && (*text || setting->fallback) && !setting->check(text, err))
+        return false;
+    if (setting->kind == SETTING_TEXT) {
+        if (!setting->flag.repeats)
+            *(const char **)member = *text ? text : NULL;
+        return true;
+    }
+    uint64_t *number = member;
+    if (!parse_number(setting->kind, text, number, err))
+        return false;
+    if (*number < setting->min)
+        return err_set(err, ERR_USAGE, "it must be at least %s", text_of_limit(setting->kind, setting->min).s);
+    if (setting->max && *number > setting->max)
+        return err_set(err, ERR_USAGE, "it must be at most %s", text_of_limit(setting->kind, setting->max).s);
+    return true;
+}

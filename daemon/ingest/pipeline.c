@@ -1,0 +1,160 @@
+#include "daemon/ingest/pipeline.h"
+
+#include "lib/symbols/symbols.h"
+#include "lib/wire/wire.h"
+
+enum { BATCH_MAX_DUMPS = 1024 };
+
+struct pipeline {
+    struct daemon *daemon;
+    STAILQ_HEAD(, dump) queue;
+    struct job start, commit;
+    bool busy; /* with either job */
+    struct dump *batch[BATCH_MAX_DUMPS];
+    size_t batch_len;
+};
+
+static void prepare(void *context) {
+    struct dump *dump = context;
+    struct decode_input input = {
+        .bytes = buf_bytes(&dump->claim.memory), .envelope = &dump->envelope, .max_bytes = dump->max_bytes};
+    if (!ingest_prepare(dump->daemon->store, &input, time_now_ms(), &dump->pending, &dump->err))
+        dump->pending = NULL;
+}
+
+static void prepared(void *context) {
+    struct dump *dump = context;
+    dump->state = dump->pending ? DUMP_PREPARED : DUMP_REFUSED;
+    dump->moved(dump->context);
+}
+
+void dump_prepare(struct dump *dump) {
+    budget_seal(dump->daemon->budget, &dump->claim);
+    if (dump->envelope.file_time_ms == TIME_NONE)
+        dump->envelope.file_time_ms = time_now_ms();
+    dump->state = DUMP_PREPARING;
+    dump->job = (struct job){.run = prepare, .done = prepared, .context = dump};
+    workers_submit(dump->daemon->workers, POOL_DECODE, &dump->job);
+}
+
+static bool list_wanted_symbols(struct dump *dump, struct err *err) {
+    const struct receipt *receipt = &dump->receipt;
+    if (!vec_reserve(&dump->wanted, receipt->build_id_count) ||
+        !vec_reserve(&dump->wanted_pointers, receipt->build_id_count))
+        return err_nomem(err);
+    for (size_t i = 0; i < receipt->build_id_count; i++) {
+        const struct build_id *id = &receipt->build_ids[i];
+        enum symbol_quality held = SOURCE_BIT(receipt->source) & SOURCES_MEMPROF
+                                       ? symbols_quality(dump->daemon->symbols, id)
+                                       : symbols_quality_for_offsets(dump->daemon->symbols, id);
+        if (held == SYMBOLS_DWARF)
+            continue;
+        Memprofd__WantedSymbols *wanted = &dump->wanted.at[dump->wanted.len++];
+        memprofd__wanted_symbols__init(wanted);
+        wanted->build_id = wire_build_id(id);
+        wanted->held = (Memprofd__WantedSymbols__Quality)held;
+        dump->wanted_pointers.at[dump->wanted_pointers.len++] = wanted;
+    }
+    return true;
+}
+
+/* Every dump passes here, with its bytes and its envelope, before it is acknowledged. */
+static void commit_batch(void *context) {
+    struct pipeline *pipeline = context;
+    struct pending_dump *pending[BATCH_MAX_DUMPS];
+    for (size_t i = 0; i < pipeline->batch_len; i++)
+        pending[i] = pipeline->batch[i]->pending;
+    ingest_commit(pipeline->daemon->store, pending, pipeline->batch_len);
+    for (size_t i = 0; i < pipeline->batch_len; i++) {
+        struct dump *dump = pipeline->batch[i];
+        if (ingest_outcome(dump->pending, &dump->receipt, &dump->err) && list_wanted_symbols(dump, &dump->err))
+            dump->err.cause = 0;
+    }
+}
+
+static void start_batch(void *context) {
+    struct pipeline *pipeline = context;
+    pipeline->batch_len = 0;
+    while (pipeline->batch_len < BATCH_MAX_DUMPS && !STAILQ_EMPTY(&pipeline->queue)) {
+        pipeline->batch[pipeline->batch_len++] = STAILQ_FIRST(&pipeline->queue);
+        STAILQ_REMOVE_HEAD(&pipeline->queue, in_queue);
+    }
+    pipeline->busy = pipeline->batch_len > 0;
+    if (pipeline->busy)
+        workers_submit(pipeline->daemon->workers, POOL_COMMIT, &pipeline->commit);
+}
+
+static void batch_committed(void *context) {
+    struct pipeline *pipeline = context;
+    struct daemon *daemon = pipeline->daemon;
+    uint64_t stored_before = daemon->counters.dumps_stored;
+    daemon->counters.commits++;
+    for (size_t i = 0; i < pipeline->batch_len; i++) {
+        struct dump *dump = pipeline->batch[i];
+        dump->state = dump->err.cause ? DUMP_REFUSED : DUMP_STORED;
+        if (dump->state == DUMP_REFUSED) {
+            daemon_note_write(daemon, &dump->err);
+        } else if (dump->receipt.repeat) {
+            daemon->counters.dumps_repeated++;
+        } else {
+            daemon->counters.dumps_stored++;
+            daemon->counters.dump_bytes += dump->claim.memory.len;
+            daemon_note_write(daemon, NULL);
+        }
+        dump->moved(dump->context);
+    }
+    /* After a failed write too: upkeep may be able to make room. */
+    if (daemon->counters.dumps_stored > stored_before || daemon->store_trouble.cause)
+        daemon_changed(daemon);
+    start_batch(pipeline);
+}
+
+void dump_commit(struct dump *dump) {
+    struct pipeline *pipeline = dump->daemon->pipeline;
+    dump->state = DUMP_COMMITTING;
+    STAILQ_INSERT_TAIL(&pipeline->queue, dump, in_queue);
+    if (pipeline->busy)
+        return;
+    /* Not at once, so that the others that became ready in this turn of the loop share the sync. */
+    pipeline->busy = true;
+    workers_post(dump->daemon->workers, &pipeline->start);
+}
+
+Memprofd__Receipt dump_receipt(const struct dump *dump) {
+    Memprofd__Receipt receipt = MEMPROFD__RECEIPT__INIT;
+    receipt.position = dump->envelope.position;
+    receipt.size = dump->claim.memory.len;
+    receipt.profile_id = dump->receipt.profile_id;
+    receipt.repeat = dump->receipt.repeat;
+    receipt.format = (char *)source_name(dump->receipt.source);
+    receipt.stacks = dump->receipt.stacks;
+    receipt.n_wanted = dump->wanted_pointers.len;
+    receipt.wanted = dump->wanted_pointers.at;
+    return receipt;
+}
+
+void dump_destroy(struct dump *dump) {
+    if (!dump)
+        return;
+    budget_return(dump->daemon->budget, &dump->claim);
+    pending_dump_destroy(dump->pending);
+    vec_deinit(&dump->wanted);
+    vec_deinit(&dump->wanted_pointers);
+    free(dump);
+}
+
+bool pipeline_create(struct daemon *daemon, struct pipeline **out, struct err *err) {
+    struct pipeline *pipeline = calloc(1, sizeof *pipeline);
+    if (!pipeline)
+        return err_nomem(err);
+    pipeline->daemon = daemon;
+    STAILQ_INIT(&pipeline->queue);
+    pipeline->start = (struct job){.done = start_batch, .context = pipeline};
+    pipeline->commit = (struct job){.run = commit_batch, .done = batch_committed, .context = pipeline};
+    *out = pipeline;
+    return true;
+}
+
+void pipeline_destroy(struct pipeline *pipeline) {
+    free(pipeline);
+}

@@ -1,0 +1,25 @@
+/* Makes one snapshot through the query `export`, and publishes it if it differs from the latest. Thread: one worker. */
+#pragma once
+
+#include "daemon/duty.h"
+#include "lib/operate/history.h"
+
+enum { SNAPSHOT_FOLDER_MODE = 0755 };
+
+struct snapshot_order {
+    const struct duty *duty; /* for the store, the symbols, the settings and `cancelled` */
+    const char *service;
+    const struct snapshot_format *format;
+    int64_t now_ms;
+};
+
+struct snapshot_outcome {
+    bool published;
+    bool lacks_symbols;
+    char path[PATH_MAX];
+};
+
+/* Adds the parameters that the snapshot settings stand for. The window is an age if `now_ms` is TIME_NONE. */
+bool snapshot_params_add(const struct settings *settings, int64_t now_ms, struct params *out, struct err *err);
+/* *out starts zeroed. After a failure the latest snapshot is still a whole one. */
+bool snapshot_make(const struct snapshot_order *order, struct snapshot_outcome *out, struct err *err);

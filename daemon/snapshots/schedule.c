@@ -1,0 +1,209 @@
+/* Decides when snapshots are made, and of which services. */
+#include "daemon/log.h"
+#include "daemon/monitor.h"
+#include "daemon/snapshots/hook.h"
+#include "daemon/snapshots/maker.h"
+#include "lib/store/listing.h"
+#include "lib/symbols/symbols.h"
+
+/* All that a service's snapshots depend on. While it stays the same they are not even made. */
+struct basis {
+    uint64_t revision, profiles, symbols_generation, reloads;
+    int64_t first_ms;
+};
+
+struct service {
+    const char *name;
+    struct basis basis;
+    source_set sources;
+    bool settled; /* its snapshots are those of `basis` */
+};
+
+/* A zeroed one is empty. The ids of the names are the indexes. */
+struct services {
+    VEC(struct service) items;
+    struct string_set names;
+};
+
+struct tally {
+    uint64_t published, failures, hook_failures;
+};
+
+struct snapshots {
+    struct duty duty;
+    struct tally tally;
+
+    /* A run's own. */
+    struct services known;
+    struct tally run;
+    bool again; /* something may change without notice */
+};
+
+static void services_deinit(struct services *services) {
+    vec_deinit(&services->items);
+    string_set_deinit(&services->names);
+}
+
+static bool add_service(void *context, const struct service_row *row, struct err *err) {
+    struct services *services = context;
+    struct service service = {
+        .name = row->service,
+        .basis = {.revision = row->revision, .profiles = row->coverage.profiles, .first_ms = row->coverage.first_ms},
+        .sources = row->coverage.sources};
+    return string_set_keep(&services->names, &service.name, err) &&
+           (vec_push(&services->items, service) || err_nomem(err));
+}
+
+static bool list_services(const struct duty *duty, int64_t now_ms, struct services *out, struct err *err) {
+    SCOPED(params_deinit) struct params params = {0};
+    SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    return snapshot_params_add(duty->settings, now_ms, &params, err) &&
+           selection_read(&selection, &params, "", now_ms, err) &&
+           store_reader_open(duty->daemon->store, &duty->cancelled, &reader, err) &&
+           store_list_services(reader, &selection, add_service, out, err);
+}
+
+static void announce(struct snapshots *snapshots, const char *service, const char *path) {
+    const struct settings *settings = snapshots->duty.settings;
+    struct err err;
+    snapshots->run.published++;
+    log_event(LEVEL_INFO, "snapshot written", "service", service, "path", path);
+    if (settings->snapshot_hook && !hook_run(settings->snapshot_hook, path, settings->snapshot_hook_timeout_ms,
+                                             &snapshots->duty.cancelled, &err)) {
+        snapshots->run.hook_failures++;
+        log_event(LEVEL_ERROR, "snapshot hook failed", "path", path, "error", err.msg);
+    }
+}
+
+/* Returns whether the snapshot will stay right for as long as its basis does. */
+static bool make(struct snapshots *snapshots, const char *service, size_t format, int64_t now_ms) {
+    const struct settings *settings = snapshots->duty.settings;
+    struct snapshot_order order = {&snapshots->duty, service, &snapshot_formats[format], now_ms};
+    struct snapshot_outcome outcome = {0};
+    struct err err;
+    if (!snapshot_make(&order, &outcome, &err)) {
+        snapshots->run.failures++;
+        log_event(LEVEL_ERROR, "snapshot failed", "service", service, "format", order.format->name, "error", err.msg);
+        return false;
+    }
+    if (outcome.published)
+        announce(snapshots, service, outcome.path);
+    else
+        log_event(LEVEL_DEBUG, "snapshot unchanged", "service", service, "path", outcome.path);
+    /* Nobody tells us when a file appears in one of these places. */
+    return !outcome.lacks_symbols || !(settings->debuginfod || params_get(&settings->values, "symbol-path"));
+}
+
+static bool is_settled(const struct services *known, const struct service *service) {
+    uint32_t id = string_set_find(&known->names, service->name, strlen(service->name));
+    return id != ID_NONE && known->items.at[id].settled &&
+           memcmp(&known->items.at[id].basis, &service->basis, sizeof service->basis) == 0;
+}
+
+static void refresh(struct snapshots *snapshots, struct service *service, int64_t now_ms) {
+    service->basis.symbols_generation = symbols_generation(snapshots->duty.daemon->symbols);
+    service->settled = is_settled(&snapshots->known, service);
+    if (service->settled)
+        return;
+    service->settled =
+        !(service->sources & SOURCES_MEMPROF) || make(snapshots, service->name, SNAPSHOT_MEMPROF, now_ms);
+    service->settled &= make(snapshots, service->name, SNAPSHOT_PPROF, now_ms);
+}
+
+static void run(void *context) {
+    struct snapshots *snapshots = context;
+    SCOPED(services_deinit) struct services services = {0};
+    int64_t now_ms = time_now_ms();
+    struct err err;
+    snapshots->run = (struct tally){0};
+    snapshots->again = true;
+    if (!list_services(&snapshots->duty, now_ms, &services, &err)) {
+        snapshots->run.failures++;
+        log_event(LEVEL_ERROR, "snapshot failed", "error", err.msg);
+        return;
+    }
+    snapshots->again = services.items.len > 0 && snapshots->duty.settings->snapshot_window_ms;
+    for (size_t i = 0; i < services.items.len && !snapshots->duty.stopping; i++) {
+        struct service *service = &services.items.at[i];
+        service->basis.reloads = snapshots->duty.settings->reloads;
+        refresh(snapshots, service, now_ms);
+        snapshots->again |= !service->settled;
+    }
+    struct services old = snapshots->known;
+    snapshots->known = services;
+    services = old;
+}
+
+static void snapshots_changed(void *self) {
+    struct snapshots *snapshots = self;
+    int64_t interval_ms = snapshots->duty.daemon->settings->snapshot_interval_ms;
+    if (interval_ms > 0)
+        duty_plan(&snapshots->duty, interval_ms);
+}
+
+static void done(void *context) {
+    struct snapshots *snapshots = context;
+    snapshots->tally.published += snapshots->run.published;
+    snapshots->tally.failures += snapshots->run.failures;
+    snapshots->tally.hook_failures += snapshots->run.hook_failures;
+    if (snapshots->again)
+        snapshots_changed(snapshots);
+}
+
+static void snapshots_reload(void *self) {
+    struct snapshots *snapshots = self;
+    if (snapshots->duty.daemon->settings->snapshot_interval_ms > 0)
+        duty_plan(&snapshots->duty, 0);
+    else
+        uv_timer_stop(&snapshots->duty.timer);
+}
+
+static bool snapshots_start(struct daemon *daemon, void **self, struct err *err) {
+    struct snapshots *snapshots = *self = malloc(sizeof *snapshots);
+    if (!snapshots)
+        return err_nomem(err);
+    *snapshots = (struct snapshots){.duty = {.run = run, .done = done, .context = snapshots, .pool = POOL_SNAPSHOT}};
+    duty_init(&snapshots->duty, daemon);
+    snapshots_reload(snapshots);
+    return file_make_folders(daemon->settings->snapshot_dir, SNAPSHOT_FOLDER_MODE, err);
+}
+
+static bool snapshots_status(void *self, json_t *status, struct err *err) {
+    struct snapshots *snapshots = self;
+    const struct tally *tally = &snapshots->tally;
+    const uv_timer_t *timer = &snapshots->duty.timer;
+    int64_t next_ms =
+        uv_is_active((const uv_handle_t *)timer) ? time_now_ms() + (int64_t)uv_timer_get_due_in(timer) : TIME_NONE;
+    return json_put(status, "snapshots",
+                    json_pack("{s:o, s:o, s:o, s:b, s:o}", "written", json_of_u64(tally->published), "failures",
+                              json_of_u64(tally->failures), "hook_failures", json_of_u64(tally->hook_failures),
+                              "running", snapshots->duty.running, "next", json_of_time(next_ms)),
+                    err);
+}
+
+static void snapshots_metrics(void *self, struct buf *out) {
+    const struct tally *tally = &((const struct snapshots *)self)->tally;
+    monitor_metric(out, "snapshots_written_total", "New snapshots.", (double)tally->published);
+    monitor_metric(out, "snapshot_failures_total", "Snapshots that could not be made.", (double)tally->failures);
+    monitor_metric(out, "snapshot_hook_failures_total", "Failed runs of snapshot-hook.", (double)tally->hook_failures);
+}
+
+static void snapshots_stop(void *self, bool now) {
+    duty_stop(&((struct snapshots *)self)->duty, now);
+}
+
+static void snapshots_destroy(void *self) {
+    struct snapshots *snapshots = self;
+    duty_deinit(&snapshots->duty);
+    services_deinit(&snapshots->known);
+    free(snapshots);
+}
+
+const struct daemon_part part_snapshots = {.start = snapshots_start,
+                                           .reload = snapshots_reload,
+                                           .changed = snapshots_changed,
+                                           .status = snapshots_status,
+                                           .metrics = snapshots_metrics,
+                                           .stop = snapshots_stop,
+                                           .destroy = snapshots_destroy};

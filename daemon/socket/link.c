@@ -1,0 +1,204 @@
+/* It polls rather than use a libuv stream, which reports the end after a hang-up without reading what is left. */
+#include "daemon/socket/link.h"
+
+#include "daemon/log.h"
+#include "daemon/socket/session.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* How much one client may move before the others get their turn. */
+enum { TURN_MAX_CALLS = 32, TURN_MAX_BYTES = 4 << 20 };
+
+struct link {
+    struct links *links;
+    TAILQ_ENTRY(link) in_links;
+    int socket, watched;
+    uv_poll_t poll;
+    uv_timer_t idle;
+    bool overdue; /* dormant for longer than idle-timeout */
+    struct peer peer;
+    struct session *session;
+};
+
+static void free_link(uv_handle_t *handle) {
+    struct link *link = handle->data;
+    peer_deinit(&link->peer);
+    free(link);
+}
+
+static void close_timer(uv_handle_t *handle) {
+    struct link *link = handle->data;
+    uv_close((uv_handle_t *)&link->idle, free_link);
+}
+
+static void close_link(struct link *link) {
+    TAILQ_REMOVE(&link->links->open, link, in_links);
+    link->links->daemon->counters.connections--;
+    session_destroy(link->session);
+    uv_timer_stop(&link->idle);
+    uv_close((uv_handle_t *)&link->poll, close_timer);
+    close(link->socket);
+}
+
+/* These two return how many bytes they moved. */
+static size_t send_some(struct link *link) {
+    struct outbox *outbox = session_outbox(link->session);
+    struct bytes bytes = outbox_peek(outbox);
+    if (bytes.len == 0)
+        return 0;
+    ssize_t sent = send(link->socket, bytes.data, bytes.len, MSG_NOSIGNAL);
+    if (sent > 0)
+        outbox_sent(outbox, (size_t)sent);
+    else if (errno != EAGAIN && errno != EINTR)
+        outbox_discard(outbox); /* what the client sent before it left is still read */
+    return sent > 0 ? (size_t)sent : 0;
+}
+
+static size_t receive_some(struct link *link) {
+    struct room room = session_room(link->session);
+    if (room.len == 0)
+        return 0;
+    ssize_t received = recv(link->socket, room.data, room.len, 0);
+    if (received > 0)
+        session_received(link->session, (size_t)received);
+    else if (received == 0 || (errno != EAGAIN && errno != EINTR))
+        session_input_ended(link->session);
+    return received > 0 ? (size_t)received : 0;
+}
+
+static bool move_bytes(struct link *link) {
+    size_t total = 0, moved = 1;
+    for (int calls = 0; moved > 0 && calls < TURN_MAX_CALLS && total < TURN_MAX_BYTES; calls++) {
+        moved = send_some(link);
+        moved += receive_some(link);
+        total += moved;
+    }
+    return total > 0;
+}
+
+static void refuse_and_close(struct link *link, const struct err *err) {
+    session_refuse(link->session, err);
+    send_some(link);
+    close_link(link);
+}
+
+static void on_idle(uv_timer_t *timer) {
+    struct link *link = timer->data;
+    link->overdue = session_is_dormant(link->session);
+    if (link->overdue)
+        return;
+    struct err err;
+    err_fill(&err, ERR_UNAVAILABLE, ERR_NO_OFFSET, "the connection was idle for longer than idle-timeout (%s)",
+             text_of_duration((double)link->links->daemon->settings->idle_timeout_ms).s);
+    refuse_and_close(link, &err);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+static void watch(struct link *link, bool progressed) {
+    enum session_need need = session_need(link->session);
+    if (need == NEED_CLOSE) {
+        close_link(link);
+        return;
+    }
+    int events = outbox_peek(session_outbox(link->session)).len > 0 ? UV_WRITABLE : 0;
+    if (need == NEED_INPUT)
+        events |= UV_READABLE;
+    /* A hang-up is reported as any event that is watched. UV_DISCONNECT would also report a client that has only shut
+     * its sending side, and still waits for the answer. */
+    if (need == NEED_ANSWER)
+        events |= UV_PRIORITIZED;
+    if (events != link->watched)
+        uv_poll_start(&link->poll, events, on_ready);
+    link->watched = events;
+
+    int64_t timeout_ms = link->links->daemon->settings->idle_timeout_ms;
+    link->overdue &= !progressed;
+    if (need == NEED_UPLOAD || need == NEED_ANSWER || timeout_ms == 0)
+        uv_timer_stop(&link->idle);
+    else if (progressed || !uv_is_active((uv_handle_t *)&link->idle))
+        uv_timer_start(&link->idle, on_idle, (uint64_t)timeout_ms, 0);
+}
+
+static void serve(void *context) {
+    struct link *link = context;
+    watch(link, move_bytes(link));
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
+    struct link *link = poll->data;
+    if (status < 0)
+        link->watched = 0; /* libuv has stopped the handle */
+    if ((status < 0 || (events & UV_PRIORITIZED)) && session_need(link->session) == NEED_ANSWER)
+        close_link(link);
+    else
+        serve(link);
+}
+
+/* A program that is about to exit can be looked up only now. Those that have begun the protocol need not be. */
+static void identify_if_bare(struct link *link) {
+    char start[sizeof SESSION_BARE_START - 1];
+    if (recv(link->socket, start, sizeof start, MSG_PEEK) != sizeof start ||
+        memcmp(start, SESSION_BARE_START, sizeof start) == 0)
+        peer_identify(&link->peer);
+}
+
+static bool find_place(struct links *links, struct err *err) {
+    uint64_t limit = links->daemon->settings->max_connections;
+    if (links->daemon->counters.connections <= limit)
+        return true;
+    struct link *link;
+    TAILQ_FOREACH(link, &links->open, in_links) {
+        if (link->overdue) {
+            close_link(link);
+            return true;
+        }
+    }
+    links->daemon->counters.connections_refused++;
+    return err_set(err, ERR_UNAVAILABLE, "the daemon has reached max-connections (%" PRIu64 ")", limit);
+}
+
+void links_add(struct links *links, int socket) {
+    struct link *link = calloc(1, sizeof *link);
+    if (!link || uv_poll_init(&links->daemon->loop, &link->poll, socket) != 0) {
+        log_event(LEVEL_ERROR, "client dropped", "error", "out of memory");
+        free(link);
+        close(socket);
+        return;
+    }
+    uv_timer_init(&links->daemon->loop, &link->idle);
+    link->poll.data = link->idle.data = link;
+    link->links = links;
+    link->socket = socket;
+    TAILQ_INSERT_TAIL(&links->open, link, in_links);
+    links->daemon->counters.connections++;
+
+    struct err err;
+    struct session_options options = {links->daemon, &link->peer, &links->access, serve, link};
+    if (!session_create(&options, &link->session, &err)) {
+        log_event(LEVEL_ERROR, "client dropped", "error", err.msg);
+        close_link(link);
+    } else if (!peer_init(&link->peer, socket, &err) || !find_place(links, &err)) {
+        refuse_and_close(link, &err);
+    } else {
+        identify_if_bare(link);
+        serve(link);
+    }
+}
+
+void links_stop(struct links *links, bool now) {
+    for (struct link *link = TAILQ_FIRST(&links->open), *next; link; link = next) {
+        next = TAILQ_NEXT(link, in_links);
+        if (now) {
+            close_link(link);
+            continue;
+        }
+        /* What has been sent already counts as under way. */
+        bool progressed = move_bytes(link);
+        session_finish(link->session);
+        watch(link, progressed);
+    }
+}

@@ -1,0 +1,65 @@
+#include "lib/operate/history.h"
+
+#include "lib/profile/envelope.h"
+
+#include <inttypes.h>
+
+#define MANIFEST_SUFFIX ".json"
+
+const struct snapshot_format snapshot_formats[SNAPSHOT_FORMATS] = {
+    [SNAPSHOT_MEMPROF] = {"memprof", ".memprof", "application/octet-stream"},
+    [SNAPSHOT_PPROF] = {"pprof", ".pb.gz", "application/gzip"},
+};
+
+bool history_path(const struct history *history, uint64_t number, char out[static PATH_MAX], struct err *err) {
+    return path_format(out, err, "%s/%06" PRIu64 "%s", history->folder, number, history->format->suffix);
+}
+
+bool history_manifest_path(const struct history *history, uint64_t number, char out[static PATH_MAX], struct err *err) {
+    char snapshot[PATH_MAX];
+    return history_path(history, number, snapshot, err) && path_format(out, err, "%s" MANIFEST_SUFFIX, snapshot);
+}
+
+static int compare_numbers(const void *a, const void *b) {
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+bool history_read(const char *snapshot_dir, const char *service, const struct snapshot_format *format,
+                  struct history *out, struct err *err) {
+    SCOPED(folder_listing_deinit) struct folder_listing listing = {0};
+    out->format = format;
+    if (!service_check(service, err) ||
+        !path_format(out->latest, err, "%s/%s%s", snapshot_dir, service, format->suffix) ||
+        !path_format(out->folder, err, "%s/" HISTORY_FOLDER "/%s", snapshot_dir, service) ||
+        !folder_list(out->folder, &listing, err))
+        return false;
+    for (size_t i = 0; i < listing.names.len; i++) {
+        char manifest[PATH_MAX];
+        uint64_t number = strtoull(listing.names.at[i], NULL, 10);
+        if (!history_manifest_path(out, number, manifest, err))
+            return false;
+        if (strcmp(path_base(manifest), listing.names.at[i]) == 0 && !vec_push(&out->numbers, number))
+            return err_nomem(err);
+    }
+    if (out->numbers.len > 0)
+        qsort(out->numbers.at, out->numbers.len, sizeof *out->numbers.at, compare_numbers);
+    return true;
+}
+
+void history_deinit(struct history *history) {
+    vec_deinit(&history->numbers);
+}
+
+bool history_manifest(const struct history *history, uint64_t number, json_t **out, struct err *err) {
+    char path[PATH_MAX];
+    SCOPED(file_content_deinit) struct file_content content = {0};
+    if (!history_manifest_path(history, number, path, err) || !file_load(path, &content, err))
+        return false;
+    json_error_t problem;
+    json_auto_t *manifest = json_loadb((const char *)content.bytes.data, content.bytes.len, 0, &problem);
+    if (!json_is_object(manifest))
+        return err_set(err, ERR_DAMAGED, "%s is not a manifest: %s", path, manifest ? "not an object" : problem.text);
+    *out = json_incref(manifest);
+    return true;
+}

@@ -1,0 +1,51 @@
+/* The manifests of the snapshots that are kept. */
+#include "lib/operate/history.h"
+#include "lib/query/query.h"
+
+static const struct param_spec snapshots_params[] = {
+    {.name = "service", .value = "NAME", .help = "only this service"},
+    {0},
+};
+
+static bool add_history(const struct history *history, json_t *answer, struct err *err) {
+    for (size_t i = history->numbers.len; i-- > 0;) {
+        json_auto_t *manifest = NULL;
+        if (history_manifest(history, history->numbers.at[i], &manifest, err)) {
+            if (!json_put(manifest, "latest", json_boolean(i + 1 == history->numbers.len), err) ||
+                !json_push(json_object_get(answer, "snapshots"), json_incref(manifest), err))
+                return false;
+        } else if (err->cause == ERR_DAMAGED ? !query_warn(answer, err, "%s", err->msg) : err->cause != ERR_NOT_FOUND) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool add_service(const struct query *query, const char *service, json_t *answer, struct err *err) {
+    for (size_t format = 0; format < SNAPSHOT_FORMATS; format++) {
+        SCOPED(history_deinit) struct history history = {0};
+        if (!history_read(query->snapshot_dir, service, &snapshot_formats[format], &history, err) ||
+            !add_history(&history, answer, err))
+            return false;
+    }
+    return true;
+}
+
+static bool run_snapshots(const struct query *query, json_t *answer, struct err *err) {
+    const char *service = params_get(query->params, "service");
+    if (!json_put(answer, "snapshots", json_array(), err))
+        return false;
+    if (service)
+        return add_service(query, service, answer, err);
+    SCOPED(folder_listing_deinit) struct folder_listing services = {0};
+    char path[PATH_MAX];
+    if (!path_format(path, err, "%s/" HISTORY_FOLDER, query->snapshot_dir) || !folder_list(path, &services, err))
+        return false;
+    for (size_t i = 0; i < services.names.len; i++)
+        if (service_check(services.names.at[i], err) && !add_service(query, services.names.at[i], answer, err))
+            return false;
+    return true;
+}
+
+const struct query_command query_snapshots = {
+    .name = "snapshots", .right = RIGHT_READ, .params = {snapshots_params}, .run = run_snapshots};
