@@ -33,7 +33,9 @@ bool compact_take_end(struct yaml_reader *reader, struct err *err) {
     struct bytes value;
     if (!yaml_reader_scalar(reader, COMPACT_END_KEY, &value, err))
         return false;
-    if (strcmp((const char *)value.data, END_VALUE) != 0)
+    if (strncmp((const char *)value.data, END_VALUE, value.len) != 0)
+        return yaml_reader_refuse(reader, err, COMPACT_END_KEY " must be \"" END_VALUE "\"");
+    if (value.len < strlen(END_VALUE))
         return compact_cut_off(reader, err);
     return yaml_reader_next(reader, err) &&
            (yaml_reader_at(reader, YAML_MAPPING_END_EVENT) ||

@@ -40,6 +40,8 @@ static bool explain(const struct yaml_reader *reader, struct err *err) {
         return err_nomem(err);
     if (parser->error == YAML_READER_ERROR)
         return err_set(err, ERR_MALFORMED, "line %zu: %s", line_of_bad_character(parser), parser->problem);
+    if (parser->error == YAML_SCANNER_ERROR && parser->unread > 0 && *parser->buffer.pointer == '\t')
+        return err_set(err, ERR_MALFORMED, "line %zu: YAML is indented with spaces, not tabs", parser->mark.line + 1);
     if (!parser->context)
         return err_set(err, ERR_MALFORMED, "line %zu: %s", parser->problem_mark.line + 1, parser->problem);
     return err_set(err, ERR_MALFORMED, "line %zu: %s %s from line %zu", parser->problem_mark.line + 1, parser->problem,
@@ -164,6 +166,9 @@ static bool take_key(struct yaml_reader *reader, const struct yaml_keys *keys, u
 
 bool yaml_reader_mapping(struct yaml_reader *reader, const struct yaml_keys *keys, yaml_value_fn *on_value,
                          void *context, struct err *err) {
+    if (yaml_reader_at(reader, YAML_SCALAR_EVENT) && strchr((const char *)reader->event.data.scalar.value, ':'))
+        return yaml_reader_refuse(reader, err, "an ordinary space must follow the colon in \"%.40s\"",
+                                  (const char *)reader->event.data.scalar.value);
     if (!yaml_reader_at(reader, YAML_MAPPING_START_EVENT))
         return yaml_reader_refuse(reader, err, "%s must be a mapping, with keys such as %s", keys->what,
                                   keys->names[0]);
