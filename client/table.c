@@ -1,6 +1,7 @@
 #include "client/table.h"
 
 #include "client/terminal.h"
+#include "lib/base/shorten.h"
 #include "lib/base/times.h"
 
 #include <math.h>
@@ -142,12 +143,12 @@ static struct layout lay_out(const struct table *table) {
     while (layout.count < TABLE_MAX_COLUMNS && table->columns[layout.count].title)
         layout.count++;
     for (size_t i = 0; i < table->cells.len; i++) {
-        size_t width = terminal_text_width(table->cells.at[i].text);
+        size_t width = text_width(table->cells.at[i].text);
         if (width > layout.widths[i % layout.count])
             layout.widths[i % layout.count] = width;
     }
     for (size_t i = 0; i < layout.count; i++) {
-        size_t width = terminal_text_width(table->columns[i].title);
+        size_t width = text_width(table->columns[i].title);
         layout.titled |= width > 0;
         if (layout.widths[i] && width > layout.widths[i])
             layout.widths[i] = width;
@@ -167,7 +168,7 @@ static void put_styled(const char *text, enum style style, bool color) {
 /* *owed is the padding that is due before more text, so that no line ends in spaces. */
 static void put_cell(const struct table *table, const struct layout *layout, size_t column, const char *text,
                      enum style style, size_t *owed) {
-    size_t width = layout->widths[column], used = terminal_text_width(text);
+    size_t width = layout->widths[column], used = text_width(text);
     size_t padding = used < width ? width - used : 0;
     bool right = table->columns[column].kind == COLUMN_NUMBER;
     if (!width)

@@ -1,18 +1,10 @@
-/* What standard output is, and text that has to fit it. */
+/* What standard output is. */
 #pragma once
 
-#include "lib/base/buf.h"
+#include <stdbool.h>
+#include <stddef.h>
 
 /* Its columns; 0 if it is not a terminal. */
 size_t terminal_width(void);
 /* Whether it is a terminal that shows colour, and NO_COLOR is not set. */
 bool terminal_has_color(void);
-/* The columns that UTF-8 text without control characters takes. */
-size_t terminal_text_width(const char *text);
-
-/* Each shortens such text, in place, to at most `width` columns, and marks what is missing. */
-void shorten_end(char *text, size_t width);
-void shorten_start(char *text, size_t width);
-/* A C++ name loses what says least first: std's inline namespaces, its return type, template arguments and parameters
- * from the innermost out, and then its outer scopes. */
-void shorten_function(char *text, size_t width);

@@ -19,6 +19,7 @@ const struct param_spec export_params[] = {
     {.name = "metric", .value = "NAME", .help = "what folded counts, and what pprof and html show first"},
     {.name = "memprof-version", .value = "N", .help = "3 (the default, for clang 19 and later) or 4 (for clang 22)"},
     {.name = "full-schema", .help = "write all 27 MemProf fields, not just the four that clang reads"},
+    {.name = "full-names", .help = "keep C++ names whole even if the file becomes huge (folded)"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
     {.name = "stable", .help = "round each context's numbers to its class, so that only a new hint changes the file"},
     HINT_PARAM_SPECS,

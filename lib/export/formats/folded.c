@@ -1,4 +1,5 @@
 /* One line for each distinct stack of names, "root;...;leaf VALUE", as flame graph tools read it. */
+#include "lib/base/shorten.h"
 #include "lib/export/export.h"
 #include "lib/query/metric.h"
 #include "lib/query/paths.h"
@@ -7,6 +8,9 @@
 
 #include <inttypes.h>
 
+/* Every line repeats its names, and those of real templates run to kilobytes: a dump of 50 MB can unfold to 10 GB. */
+enum { WHOLE_NAMES_MAX_BYTES = 256 << 20, SHORT_NAME_WIDTH = 80 };
+
 struct folding {
     struct measure measure;
     struct view view;
@@ -14,21 +18,28 @@ struct folding {
     VEC(uint32_t) name_of;   /* by function id */
     struct string_set paths; /* of name ids */
     VEC(struct amount) amounts;
+    uint64_t name_bytes; /* in all lines */
     VEC(uint32_t) path;
 };
 
-static void folding_deinit(struct folding *folding) {
-    measure_deinit(&folding->measure);
-    view_deinit(&folding->view);
+static void drop_lines(struct folding *folding) {
     string_set_deinit(&folding->names);
     vec_deinit(&folding->name_of);
     string_set_deinit(&folding->paths);
     vec_deinit(&folding->amounts);
+    folding->names = folding->paths = (struct string_set){0};
+    folding->name_bytes = 0;
+}
+
+static void folding_deinit(struct folding *folding) {
+    drop_lines(folding);
+    measure_deinit(&folding->measure);
+    view_deinit(&folding->view);
     vec_deinit(&folding->path);
 }
 
 /* The format has no quoting, so a semicolon in a name, as Go's generics have, becomes a colon. */
-static bool add_names(struct folding *folding, struct err *err) {
+static bool add_names(struct folding *folding, size_t width, struct err *err) {
     const struct string_set *functions = &folding->view.functions;
     if (!vec_reserve(&folding->name_of, functions->items.len))
         return err_nomem(err);
@@ -36,6 +47,7 @@ static bool add_names(struct folding *folding, struct err *err) {
         SCOPED(free_scoped) char *name = text_escaped(functions->items.at[folding->name_of.len].text);
         if (!name)
             return err_nomem(err);
+        shorten_function(name, width);
         for (char *at = name; (at = strchr(at, ';'));)
             *at = ':';
         if (!string_set_add(&folding->names, name, strlen(name), &folding->name_of.at[folding->name_of.len], err))
@@ -56,10 +68,35 @@ static bool add_stack(struct folding *folding, size_t id, struct err *err) {
     uint32_t path;
     if (!paths_add(&folding->paths, folding->path.at, stack.depth, &path, err))
         return false;
-    if (path == folding->amounts.len && !vec_push(&folding->amounts, (struct amount){0}))
-        return err_nomem(err);
+    if (path == folding->amounts.len) {
+        if (!vec_push(&folding->amounts, (struct amount){0}))
+            return err_nomem(err);
+        for (size_t i = 0; i < stack.depth; i++)
+            folding->name_bytes += folding->names.items.at[folding->path.at[i]].len;
+    }
     amount_add(&folding->amounts.at[path], amount);
     return true;
+}
+
+static bool fold(struct folding *folding, const struct export_input *input, size_t name_width, struct err *err) {
+    drop_lines(folding);
+    if (!add_names(folding, name_width, err))
+        return false;
+    for (size_t stack = 0; stack < input->profile->rows; stack++)
+        if (!query_goes_on(input->cancelled, err) || !add_stack(folding, stack, err))
+            return false;
+    return true;
+}
+
+static bool fold_within_reason(struct folding *folding, const struct export_input *input, json_t *report,
+                               struct err *err) {
+    if (!fold(folding, input, SIZE_MAX, err))
+        return false;
+    if (folding->name_bytes <= WHOLE_NAMES_MAX_BYTES || params_switch(input->params, "full-names"))
+        return true;
+    return query_warn(report, err, "long names are shortened, as the file would take %s with --full-names",
+                      text_of_bytes((double)folding->name_bytes).s) &&
+           fold(folding, input, SHORT_NAME_WIDTH, err);
 }
 
 static int compare_names(uint32_t a, uint32_t b, const void *context) {
@@ -113,11 +150,8 @@ static bool write_folded(const struct export_input *input, FILE *out, json_t *re
         !measure_init(&folding.measure, metric, profile, input->frames, input->params, err) ||
         !view_init(&folding.view, &profile->stacks, input->frames, input->coverage->sources, input->params,
                    input->cancelled, err) ||
-        !add_names(&folding, err))
+        !fold_within_reason(&folding, input, report, err))
         return false;
-    for (size_t stack = 0; stack < profile->rows; stack++)
-        if (!query_goes_on(input->cancelled, err) || !add_stack(&folding, stack, err))
-            return false;
     struct amount total = {0};
     for (size_t i = 0; i < folding.amounts.len; i++)
         amount_add(&total, folding.amounts.at[i]);

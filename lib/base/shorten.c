@@ -1,0 +1,160 @@
+#include "lib/base/shorten.h"
+
+#include "lib/base/text.h"
+#include "lib/base/vec.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <locale.h>
+#include <wchar.h>
+
+#define ELLIPSIS "…"
+
+enum {
+    ELLIPSIS_BYTES = sizeof ELLIPSIS - 1,
+    /* Brackets nested deeper than this go first, all at once. */
+    DEEPEST_KEPT = 6,
+};
+
+size_t text_width(const char *text) {
+    size_t len = strlen(text), width = 0;
+    while (width < len && isascii(text[width]))
+        width++;
+    locale_t utf8 = width < len ? newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL) : NULL;
+    if (!utf8)
+        return len;
+    locale_t before = uselocale(utf8);
+    for (size_t at = width; at < len;) {
+        wchar_t character = L'?';
+        size_t bytes = mbrtowc(&character, text + at, len - at, &(mbstate_t){0});
+        int columns = wcwidth(character);
+        width += columns < 0 ? 1 : (size_t)columns;
+        at += bytes <= len - at ? bytes : 1;
+    }
+    uselocale(before);
+    freelocale(utf8);
+    return width;
+}
+
+static bool is_continuation(char byte) {
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+/* Puts `with`, which is no longer, in the place of the bytes from `start` to `end`. Returns the byte after it. */
+static char *replace(char *start, const char *end, const char *with) {
+    size_t len = strlen(with);
+    memmove(start + len, end, strlen(end) + 1);
+    return mempcpy(start, with, len);
+}
+
+void shorten_end(char *text, size_t width) {
+    if (text_width(text) <= width)
+        return;
+    size_t len = strlen(text), kept = len;
+    while (kept > 0 && (len - kept < ELLIPSIS_BYTES || kept > width * MB_LEN_MAX || text_width(text) >= width)) {
+        do
+            kept--;
+        while (kept > 0 && is_continuation(text[kept]));
+        text[kept] = '\0';
+    }
+    if (len - kept >= ELLIPSIS_BYTES)
+        memcpy(text + kept, ELLIPSIS, sizeof ELLIPSIS);
+}
+
+void shorten_start(char *text, size_t width) {
+    size_t len = strlen(text);
+    if (text_width(text) <= width || len < ELLIPSIS_BYTES)
+        return;
+    char *rest = text + ELLIPSIS_BYTES;
+    while (*rest &&
+           (is_continuation(*rest) || (size_t)(text + len - rest) > width * MB_LEN_MAX || text_width(rest) >= width))
+        rest++;
+    replace(text, rest, ELLIPSIS);
+}
+
+static void drop_noise(char *text) {
+    static const char *const rewrites[][2] = {
+        {"std::__cxx11::", "std::"},
+        {"std::__1::", "std::"},
+        {"std::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string"},
+        {"std::basic_string_view<char, std::char_traits<char> >", "std::string_view"},
+        {"(anonymous namespace)::", ""},
+        {"[abi:cxx11]", ""},
+        {" >", ">"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rewrites); i++)
+        for (char *at = text; (at = strstr(at, rewrites[i][0]));)
+            at = replace(at, at + strlen(rewrites[i][0]), rewrites[i][1]);
+}
+
+/* The length of the word at `at` whose signs are no brackets, such as "operator<<"; else 1. */
+static size_t token_len(const char *at) {
+    static const char *const operators[] = {"operator<=>", "operator<<", "operator>>", "operator->", "operator()",
+                                            "operator<",   "operator>",  "operator ",  "->"};
+    for (size_t i = 0; (*at == 'o' || *at == '-') && i < COUNT_OF(operators); i++)
+        if (strncmp(at, operators[i], strlen(operators[i])) == 0)
+            return strlen(operators[i]);
+    return 1;
+}
+
+/* The byte after the token or the bracketed group at `at`. */
+static char *skip_group(char *at) {
+    size_t depth = 0;
+    do {
+        if (strchr("<({", *at))
+            depth++;
+        else if (depth && strchr(">)}", *at))
+            depth--;
+        at += token_len(at);
+    } while (*at && depth);
+    return at;
+}
+
+/* Only a template's name has one, and it ends at the last space outside brackets before the parameters. */
+static void drop_return_type(char *text) {
+    const char *name = text;
+    for (char *at = text; *at; at = skip_group(at)) {
+        if (*at == '(' && at > text && at[-1] != ' ') {
+            if (at[-1] == '>')
+                replace(text, name, "");
+            return;
+        }
+        if (*at == ' ' && at[1] != '<')
+            name = at + 1;
+    }
+}
+
+/* Empties the groups that open with `bracket` and lie `level` brackets deep, from the first on, until the text fits. */
+static void collapse(char *text, size_t level, char bracket, size_t width) {
+    size_t depth = 0;
+    for (char *at = text; *at;) {
+        /* Go's methods, as in "bytes.(*Buffer).grow", have their type in parentheses. */
+        if (*at == bracket && depth == level && at > text && at[-1] != '.') {
+            char *end = skip_group(at);
+            if (end - at - 2 <= ELLIPSIS_BYTES) {
+                at = end;
+                continue;
+            }
+            at = replace(at + 1, end - 1, ELLIPSIS) + 1;
+            if (text_width(text) <= width)
+                return;
+            continue;
+        }
+        if (strchr("<({", *at))
+            depth++;
+        else if (depth && strchr(">)}", *at))
+            depth--;
+        at += token_len(at);
+    }
+}
+
+void shorten_function(char *text, size_t width) {
+    if (text_width(text) > width)
+        drop_noise(text);
+    if (text_width(text) > width)
+        drop_return_type(text);
+    for (size_t level = DEEPEST_KEPT + 1; level-- > 0;)
+        for (const char *bracket = "(<"; *bracket && text_width(text) > width; bracket++)
+            collapse(text, level, *bracket, width);
+    shorten_start(text, width);
+}
