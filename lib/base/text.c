@@ -53,11 +53,13 @@ const char *text_take_decimal(const char *text, double *out) {
     size_t whole = strspn(text, DIGITS);
     size_t fraction = whole && text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
     const char *end = text + whole + (fraction ? fraction + 1 : 0);
-    double digits = 0;
+    double digits = 0, scale = 1;
     for (const char *at = text; at < end; at++)
         if (*at != '.')
             digits = (digits * 10) + (*at - '0');
-    *out = digits / pow(10, (double)fraction);
+    while (fraction-- > 0)
+        scale *= 10;
+    *out = digits / scale;
     return whole && isfinite(*out) ? end : NULL;
 }
 

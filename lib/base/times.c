@@ -67,7 +67,7 @@ bool duration_parse(const char *text, int64_t *out_ms, struct err *err) {
     text = skip_spaces(text);
     if (!(read_seconds(text, &ms) || read_terms(text, &ms)) || ms > (double)TIME_MAX_MS)
         return err_set(err, ERR_USAGE, "\"%.80s\" is not a duration such as 30s, 10m, 1h30m or 90d", text);
-    *out_ms = llround(ms);
+    *out_ms = (int64_t)(2 * ms + 1) / 2; /* rounds without libm, which the agent does not link */
     return true;
 }
 

@@ -31,14 +31,15 @@ struct envelope {
     const char *file_name;    /* for messages only */
     bool has_sequence;
     uint64_t sequence;
-    int64_t time_ms;      /* stated by the sender, or TIME_NONE */
-    int64_t file_time_ms; /* used if neither sender nor dump states a time, or TIME_NONE; no part of the identity */
-    int64_t interval_ms;  /* 0: not declared */
-    uint64_t position;    /* offset in its file of the first byte sent */
-    bool exiting;         /* the process's last report */
-    bool paired;          /* two MemProf dumps that make one profile: totals, then live objects */
-    bool differenced;     /* the alloc values are differences, although the format's are counters */
-    uint64_t dropped;     /* dumps that this process's agent has given up so far */
+    int64_t time_ms;          /* stated by the sender, or TIME_NONE */
+    int64_t file_time_ms;     /* used if neither sender nor dump states a time, or TIME_NONE; no part of the identity */
+    int64_t interval_ms;      /* 0: not declared */
+    uint64_t position;        /* offset in its file of the first byte sent */
+    bool exiting;             /* the process's last report */
+    bool paired;              /* two MemProf dumps that make one profile: totals, then live objects */
+    bool differenced;         /* the alloc values are differences, although the format's are counters */
+    uint64_t dropped;         /* dumps that this process's agent has given up so far */
+    uint64_t inherited_bytes; /* of a dump from the moment of the fork, which ends the payload */
     VEC(struct mapped_file) mapped_files;
     struct string_set strings;
 };

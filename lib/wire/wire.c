@@ -70,6 +70,7 @@ bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelo
     message->paired = envelope->paired;
     message->differenced = envelope->differenced;
     message->dropped = envelope->dropped;
+    message->inherited_bytes = envelope->inherited_bytes;
     return fill_lists(out, envelope, err);
 }
 
@@ -108,6 +109,7 @@ bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out,
     out->paired = message->paired;
     out->differenced = message->differenced;
     out->dropped = message->dropped;
+    out->inherited_bytes = message->inherited_bytes;
     bool ok = envelope_set_service(out, message->service, err) && envelope_set_process(out, message->process, err) &&
               envelope_set_file_name(out, message->file_name, err) &&
               read_ms("time_ms", message->has_time_case, message->time_ms, &out->time_ms, err) &&
