@@ -12,8 +12,6 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-enum { NS_PER_MS = 1000000 };
-
 struct reading {
     const struct file_list *files;
     const struct local_read_options *options;
@@ -173,8 +171,7 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
     if (!file_load(file->path, &content, err))
         return false;
     bool dated = content.mapped && stat(file->path, &status) == 0;
-    envelope.file_time_ms =
-        dated ? (status.st_mtim.tv_sec * SECOND_MS) + (status.st_mtim.tv_nsec / NS_PER_MS) : time_now_ms();
+    envelope.file_time_ms = dated ? time_of_timespec(status.st_mtim) : time_now_ms();
     if (envelope_set_file_name(&envelope, file->path, err) &&
         dump_name_read(file->path, content.bytes, &envelope, err) &&
         mapped_files_read(worker->reading->mapped_files, content.bytes, dated ? envelope.file_time_ms : TIME_NONE,

@@ -1,28 +1,40 @@
 #include "lib/memprof/contexts.h"
 
 #include "lib/base/file.h"
+#include "lib/base/radix_sort.h"
 #include "lib/memprof/from_profile.h"
 
-enum { LINE_OFFSET_MASK = 0xffff };
+enum { LINE_OFFSET_MASK = 0xffff, KEY_BITS_PER_LOCATION = 2, PREFETCH_AHEAD = 8 };
 
 /* Any large odd number. */
 #define HASH_FACTOR UINT64_C(0xd1342543de82ef95)
+
+/* What the first so many locations of a stack, from the root, come to. */
+struct prefix {
+    struct memprof_stack_id stack;
+    uint32_t innermost; /* the last location that was not left out, or ID_NONE */
+    uint64_t hash;
+};
 
 struct finder {
     const struct profile *profile;
     struct memprof *memprof;
     struct contexts *contexts;
-    struct id_index index; /* of the contexts */
-    VEC(struct memprof_frame_id) path;
+    struct id_index index;   /* of the contexts */
+    VEC(struct keyed) order; /* the profile's stacks, those with the same callers together */
+    struct stack previous;
+    struct prefix prefixes[STACK_MAX_DEPTH + 1]; /* of the previous stack, by length */
 };
 
 static void finder_deinit(struct finder *finder) {
     id_index_deinit(&finder->index);
-    vec_deinit(&finder->path);
+    vec_deinit(&finder->order);
 }
 
 void contexts_deinit(struct contexts *contexts) {
-    vec_deinit(&contexts->heads);
+    vec_deinit(&contexts->items);
+    for (enum field field = 0; field < FIELD_COUNT; field++)
+        free(contexts->sums[field]);
     vec_deinit(&contexts->chain_frames);
     free(contexts->parts);
     free(contexts->locations);
@@ -74,28 +86,34 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
     return true;
 }
 
-/* Spells the stack out, root first, from the end of finder->path backwards. */
-static bool add_stack(struct finder *finder, struct stack stack, struct memprof_stack_id *id, uint64_t *hash,
-                      struct err *err) {
-    struct context_location *locations = finder->contexts->locations, *inner = NULL;
-    const struct memprof_frame_id *chain_frames = finder->contexts->chain_frames.at;
-    struct memprof_frame_id *end = finder->path.at + finder->path.cap, *at = end;
-    uint64_t sum = 0;
-    for (size_t i = stack.depth; i-- > 0;) {
-        struct context_location *location = &locations[stack.locations[i]];
+/* Goes on from the callers that the stack has in common with the previous one. */
+static const struct prefix *add_stack(struct finder *finder, struct stack stack, struct err *err) {
+    struct context_location *locations = finder->contexts->locations;
+    struct stack previous = finder->previous;
+    size_t done = 0;
+    while (done < stack.depth && done < previous.depth &&
+           stack.locations[stack.depth - 1 - done] == previous.locations[previous.depth - 1 - done])
+        done++;
+    for (; done < stack.depth; done++) {
+        uint32_t id = stack.locations[stack.depth - 1 - done];
+        const struct context_location *location = &locations[id];
+        struct prefix *prefix = &finder->prefixes[done + 1];
+        *prefix = finder->prefixes[done];
         if (location->count == 0)
             continue;
-        if (inner)
-            inner->used |= USED_AS_CALLER;
-        inner = location;
-        sum = (sum * location->factor) + location->hash;
-        for (uint32_t frame = location->count; frame-- > 0;)
-            *--at = chain_frames[location->first + frame];
+        if (prefix->innermost != ID_NONE)
+            locations[prefix->innermost].used |= USED_AS_CALLER;
+        prefix->innermost = id;
+        prefix->hash = (prefix->hash * location->factor) + location->hash;
+        if (!memprof_extend_stack(finder->memprof, prefix->stack, finder->contexts->chain_frames.at + location->first,
+                                  location->count, &prefix->stack, err))
+            return NULL;
     }
-    if (inner)
-        inner->used |= USED_AS_LEAF;
-    *hash = hash_integer(sum);
-    return memprof_add_stack(finder->memprof, at, (size_t)(end - at), id, err);
+    finder->previous = stack;
+    const struct prefix *whole = &finder->prefixes[stack.depth];
+    if (whole->innermost != ID_NONE)
+        locations[whole->innermost].used |= USED_AS_LEAF;
+    return whole;
 }
 
 /* Whether clang takes them for one context. If so, *a_leads says whether a's inline flags are the ones to keep: the
@@ -103,7 +121,7 @@ static bool add_stack(struct finder *finder, struct stack stack, struct memprof_
 static bool stacks_match(const struct memprof *memprof, struct memprof_stack_id a, struct memprof_stack_id b,
                          bool *a_leads) {
     bool decided = *a_leads = false;
-    if (memprof->stacks.at[a.index].depth != memprof->stacks.at[b.index].depth)
+    if (a.index != b.index && memprof->stacks.at[a.index].depth != memprof->stacks.at[b.index].depth)
         return false;
     for (; a.index != b.index; a = memprof_callers(memprof, a), b = memprof_callers(memprof, b)) {
         const struct memprof_frame *of_a = memprof_leaf(memprof, a), *of_b = memprof_leaf(memprof, b);
@@ -117,86 +135,125 @@ static bool stacks_match(const struct memprof *memprof, struct memprof_stack_id 
     return true;
 }
 
-static bool join_context(struct finder *finder, uint32_t id, uint64_t hash, struct err *err) {
+static bool join_context(struct finder *finder, struct context new, uint64_t hash, uint32_t *id, struct err *err) {
     struct contexts *contexts = finder->contexts;
-    struct context_part *part = &contexts->parts[id];
     struct id_probe probe = id_index_probe(&finder->index, hash);
-    while (id_index_next(&finder->index, &probe, &part->context)) {
-        uint32_t *link = &contexts->heads.at[part->context];
+    while (id_index_next(&finder->index, &probe, id)) {
         bool leads;
-        if (!stacks_match(finder->memprof, part->stack, contexts->parts[*link].stack, &leads))
+        if (!stacks_match(finder->memprof, new.stack, contexts->items.at[*id].stack, &leads))
             continue;
-        if (!leads)
-            link = &contexts->parts[*link].next;
-        part->next = *link;
-        *link = id;
+        if (leads)
+            contexts->items.at[*id] = new;
         return true;
     }
-    part->context = (uint32_t)contexts->heads.len;
-    return (vec_push(&contexts->heads, id) && id_index_add(&finder->index, hash, part->context)) || err_nomem(err);
+    *id = (uint32_t)contexts->items.len;
+    return (vec_push(&contexts->items, new) && id_index_add(&finder->index, hash, *id)) || err_nomem(err);
 }
 
-static uint64_t value_or_zero(const struct profile *profile, enum field field, uint32_t id) {
-    return profile->columns[field] ? profile->columns[field][id] : 0;
+static enum location_kind leaf_kind(const struct profile *profile, struct stack stack) {
+    return stack.depth ? profile->stacks.locations.at[stack.locations[0]].kind : LOCATION_ADDRESS;
 }
 
-static bool add_part(struct finder *finder, uint32_t id, struct err *err) {
+/* The order changes no result. It keeps the part of the tree that is being built in the processor's cache, for which
+ * a few bits of each location from the root on are enough. */
+static bool order_stacks(struct finder *finder, struct err *err) {
     const struct profile *profile = finder->profile;
-    struct contexts *contexts = finder->contexts;
-    struct context_part *part = &contexts->parts[id];
-    *part = (struct context_part){.context = ID_NONE, .next = ID_NONE};
-    struct stack stack = stack_table_stack(&profile->stacks, id);
-    enum location_kind kind = stack.depth ? profile->stacks.locations.at[stack.locations[0]].kind : LOCATION_ADDRESS;
-    /* An import may state a site without objects. Any other such stack lies outside the selection. */
-    if (kind != LOCATION_FRAME && kind != LOCATION_MARK && value_or_zero(profile, FIELD_ALLOC_OBJECTS, id) == 0)
-        return true;
-    uint64_t hash, bytes = value_or_zero(profile, FIELD_ALLOC_BYTES, id);
-    if (!add_stack(finder, stack, &part->stack, &hash, err))
-        return false;
-    contexts->bytes_total = add_saturating(contexts->bytes_total, bytes);
-    if (part->stack.index && kind != LOCATION_MARK)
-        return join_context(finder, id, hash, err);
-    contexts->bytes_left_out = add_saturating(contexts->bytes_left_out, bytes);
+    const uint64_t *objects = profile->columns[FIELD_ALLOC_OBJECTS];
+    if (!vec_reserve(&finder->order, profile->rows))
+        return err_nomem(err);
+    for (uint32_t id = 0; id < profile->rows; id++) {
+        struct stack stack = stack_table_stack(&profile->stacks, id);
+        enum location_kind kind = leaf_kind(profile, stack);
+        finder->contexts->parts[id].context = ID_NONE;
+        /* An import may state a site without objects. Any other such stack lies outside the selection. */
+        if (kind != LOCATION_FRAME && kind != LOCATION_MARK && !(objects && objects[id]))
+            continue;
+        uint64_t key = 0;
+        for (size_t left = stack.depth, shift = 0; left > 0 && shift < 64; shift += KEY_BITS_PER_LOCATION)
+            key |= (stack.locations[--left] * HASH_FACTOR) >>
+                   (64 - KEY_BITS_PER_LOCATION) << (64 - KEY_BITS_PER_LOCATION) >> shift;
+        finder->order.at[finder->order.len++] = (struct keyed){key, id};
+    }
+    return radix_sort(finder->order.at, finder->order.len, err);
+}
+
+/* In two steps, as where a stack lies must itself be fetched first. gcc drops a call that only prefetches. */
+__attribute__((always_inline)) static inline void prefetch_stacks(const struct finder *finder, size_t at) {
+    const struct stack_table *table = &finder->profile->stacks;
+    if (at + (2 * PREFETCH_AHEAD) >= finder->order.len)
+        return;
+    __builtin_prefetch(&table->stack_ends.at[finder->order.at[at + (2 * PREFETCH_AHEAD)].value]);
+    struct stack stack = stack_table_stack(table, finder->order.at[at + PREFETCH_AHEAD].value);
+    __builtin_prefetch(stack.locations);
+    __builtin_prefetch(stack.locations + (stack.depth / 2));
+    __builtin_prefetch(stack.locations + stack.depth);
+}
+
+/* The sort keys give way to the contexts' hashes, which are looked up in a pass of their own so as to prefetch. */
+static bool add_stacks(struct finder *finder, struct err *err) {
+    for (size_t i = 0; i < finder->order.len; i++) {
+        struct keyed *item = &finder->order.at[i];
+        prefetch_stacks(finder, i);
+        struct stack stack = stack_table_stack(&finder->profile->stacks, item->value);
+        const struct prefix *whole = add_stack(finder, stack, err);
+        if (!whole)
+            return false;
+        finder->contexts->parts[item->value].stack = whole->stack;
+        bool allocates = leaf_kind(finder->profile, stack) != LOCATION_MARK;
+        item->key = key_of_pair((uint32_t)hash_integer(whole->hash), allocates ? whole->stack.index : 0);
+    }
+    return true;
+}
+
+static bool join_contexts(struct finder *finder, struct err *err) {
+    if (!id_index_reserve(&finder->index, finder->order.len))
+        return err_nomem(err);
+    for (size_t i = 0; i < finder->order.len; i++) {
+        struct keyed item = finder->order.at[i];
+        if (i + PREFETCH_AHEAD < finder->order.len)
+            __builtin_prefetch(
+                &finder->index.slots[(finder->order.at[i + PREFETCH_AHEAD].key >> 32) & finder->index.mask]);
+        struct context new = {{(uint32_t)item.key}, item.value};
+        uint32_t id = ID_NONE;
+        if (new.stack.index && !join_context(finder, new, item.key >> 32, &id, err))
+            return false;
+        finder->contexts->parts[item.value].context = id;
+    }
+    return true;
+}
+
+/* What is left out is summed in one more entry. */
+static bool sum_parts(struct contexts *contexts, const struct profile *profile, struct err *err) {
+    size_t count = contexts->items.len;
+    FOR_EACH_FIELD (field, profile->fields) {
+        uint64_t *sums = contexts->sums[field] = reallocarray(NULL, count + 1, sizeof *sums);
+        if (!sums)
+            return err_nomem(err);
+        for (size_t i = 0; i <= count; i++)
+            sums[i] = field_identity(field);
+        for (size_t id = 0; id < profile->rows; id++) {
+            uint64_t *sum = &sums[contexts->parts[id].context < count ? contexts->parts[id].context : count];
+            *sum = field_combine(field, *sum, profile->columns[field][id]);
+        }
+    }
+    contexts->bytes_total = profile_total(profile, FIELD_ALLOC_BYTES);
+    contexts->bytes_left_out = contexts_value(contexts, (uint32_t)count, FIELD_ALLOC_BYTES);
     return true;
 }
 
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err) {
-    SCOPED(finder_deinit) struct finder finder = {.profile = profile, .memprof = memprof, .contexts = out};
+    SCOPED(finder_deinit) struct finder finder = {
+        .profile = profile, .memprof = memprof, .contexts = out, .prefixes = {{.innermost = ID_NONE}}};
     out->parts = calloc(profile->rows + 1, sizeof *out->parts);
     out->locations = calloc(profile->stacks.locations.len + 1, sizeof *out->locations);
-    if (!out->parts || !out->locations || !id_index_reserve(&finder.index, profile->rows))
+    if (!out->parts || !out->locations)
         return err_nomem(err);
-    size_t longest_chain = 1;
-    for (uint32_t id = 0; id < profile->stacks.locations.len; id++) {
+    for (uint32_t id = 0; id < profile->stacks.locations.len; id++)
         if (!add_location(&finder, frames, id, err))
             return false;
-        if (out->locations[id].count > longest_chain)
-            longest_chain = out->locations[id].count;
-    }
-    if (!vec_reserve(&finder.path, longest_chain * STACK_MAX_DEPTH))
-        return err_nomem(err);
-    for (uint32_t id = 0; id < profile->rows; id++)
-        if (!add_part(&finder, id, err))
-            return false;
-    return true;
-}
-
-uint64_t contexts_value(const struct contexts *contexts, const struct profile *profile, uint32_t context,
-                        enum field field) {
-    if (field == FIELD_COUNT || !profile->columns[field])
-        return 0;
-    uint64_t value = field_identity(field);
-    for (uint32_t id = contexts->heads.at[context]; id != ID_NONE; id = contexts->parts[id].next)
-        value = field_combine(field, value, profile->columns[field][id]);
-    return value == field_identity(field) ? 0 : value;
-}
-
-struct hint_averages contexts_averages(const struct contexts *contexts, const struct profile *profile,
-                                       uint32_t context) {
-    return hint_averages_of(contexts_value(contexts, profile, context, FIELD_ALLOC_OBJECTS),
-                            contexts_value(contexts, profile, context, FIELD_LIFETIME_MS),
-                            contexts_value(contexts, profile, context, FIELD_LIFETIME_DENSITY));
+    return order_stacks(&finder, err) && add_stacks(&finder, err) && join_contexts(&finder, err) &&
+           sum_parts(out, profile, err);
 }
 
 bool memprof_classify_stacks(const struct profile *profile, const struct frames *frames,
@@ -205,12 +262,10 @@ bool memprof_classify_stacks(const struct profile *profile, const struct frames 
     SCOPED(contexts_deinit) struct contexts contexts = {0};
     if (!contexts_find(profile, frames, &memprof, &contexts, err))
         return false;
-    for (size_t id = 0; id < profile->rows; id++)
-        hints[id] = HINT_NOT_COLD;
-    for (uint32_t context = 0; context < contexts.heads.len; context++) {
-        enum hint hint = hint_classify(thresholds, contexts_averages(&contexts, profile, context));
-        for (uint32_t id = contexts.heads.at[context]; id != ID_NONE; id = contexts.parts[id].next)
-            hints[id] = (uint8_t)hint;
+    for (size_t id = 0; id < profile->rows; id++) {
+        uint32_t context = contexts.parts[id].context;
+        hints[id] =
+            context == ID_NONE ? HINT_NOT_COLD : hint_classify(thresholds, contexts_averages(&contexts, context));
     }
     return true;
 }

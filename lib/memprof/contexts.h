@@ -10,7 +10,12 @@
 struct context_part {
     struct memprof_stack_id stack; /* with its own inline flags */
     uint32_t context;              /* ID_NONE if it is left out, or is no allocation */
-    uint32_t next;                 /* of the same context, or ID_NONE */
+};
+
+/* Of its parts' inline flags it has those that, from the leaf on, are set first. */
+struct context {
+    struct memprof_stack_id stack;
+    uint32_t part; /* the one that it has them from */
 };
 
 /* How the contexts use a location. */
@@ -23,8 +28,8 @@ struct context_location {
 };
 
 struct contexts {
-    /* Each context's first part. Of the parts' inline flags it has those that, from the leaf on, are set first. */
-    VEC(uint32_t) heads;
+    VEC(struct context) items;
+    uint64_t *sums[FIELD_COUNT];        /* by context, for the profile's fields */
     struct context_part *parts;         /* by the profile's stack id */
     struct context_location *locations; /* by the profile's location id */
     VEC(struct memprof_frame_id) chain_frames;
@@ -36,8 +41,15 @@ void contexts_deinit(struct contexts *contexts);
  * if all of the profile is imported. *out starts zeroed, and the caller ends it even after a failure. */
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err);
+
 /* The field combined over the context's parts; 0 if none of them has it. */
-uint64_t contexts_value(const struct contexts *contexts, const struct profile *profile, uint32_t context,
-                        enum field field);
-struct hint_averages contexts_averages(const struct contexts *contexts, const struct profile *profile,
-                                       uint32_t context);
+static inline uint64_t contexts_value(const struct contexts *contexts, uint32_t context, enum field field) {
+    uint64_t value = field < FIELD_COUNT && contexts->sums[field] ? contexts->sums[field][context] : 0;
+    return value == field_identity(field) ? 0 : value;
+}
+
+static inline struct hint_averages contexts_averages(const struct contexts *contexts, uint32_t context) {
+    return hint_averages_of(contexts_value(contexts, context, FIELD_ALLOC_OBJECTS),
+                            contexts_value(contexts, context, FIELD_LIFETIME_MS),
+                            contexts_value(contexts, context, FIELD_LIFETIME_DENSITY));
+}

@@ -21,12 +21,12 @@ static void builder_deinit(struct builder *builder) {
 
 static bool add_info(struct builder *builder, uint32_t context, struct memprof_info_id *id, struct err *err) {
     struct memprof_info info;
-    uint64_t count = contexts_value(&builder->contexts, builder->profile, context, FIELD_ALLOC_OBJECTS);
+    uint64_t count = contexts_value(&builder->contexts, context, FIELD_ALLOC_OBJECTS);
     builder->tally->scaled_contexts += count > UINT32_MAX;
     for (memprof_schema left = builder->memprof->schema; left;) {
         enum memprof_tag tag = memprof_schema_pop(&left);
         enum field field = memprof_tags[tag].field;
-        uint64_t value = contexts_value(&builder->contexts, builder->profile, context, field);
+        uint64_t value = contexts_value(&builder->contexts, context, field);
         if (field < FIELD_MIN_ACCESSES)
             value = memprof_scale_total(value, count);
         info.values[tag] = value < memprof_tag_max(tag) ? value : memprof_tag_max(tag);
@@ -45,9 +45,7 @@ static bool hold(struct builder *builder, uint64_t guid, uint32_t context, struc
     if (builder->last_held.at[record] == context + 1)
         return true;
     builder->last_held.at[record] = context + 1;
-    const struct contexts *contexts = &builder->contexts;
-    return memprof_add_alloc_site(builder->memprof, record, contexts->parts[contexts->heads.at[context]].stack, info,
-                                  err);
+    return memprof_add_alloc_site(builder->memprof, record, builder->contexts.items.at[context].stack, info, err);
 }
 
 /* The stack's location at `position` if that is such a mark, else NULL. */
@@ -59,6 +57,18 @@ static const struct location *mark_at(const struct builder *builder, struct stac
     return location->kind == LOCATION_MARK && location->line == mark ? location : NULL;
 }
 
+/* Gives the context to the functions of a stack's innermost chain. */
+static bool hold_in_chain(struct builder *builder, struct memprof_stack_id stack, uint32_t context,
+                          struct memprof_info_id info, struct err *err) {
+    for (bool inlined = true; inlined && stack.index; stack = memprof_callers(builder->memprof, stack)) {
+        const struct memprof_frame *frame = memprof_leaf(builder->memprof, stack);
+        inlined = frame->inlined;
+        if (!hold(builder, frame->guid, context, info, err))
+            return false;
+    }
+    return true;
+}
+
 /* Gives the context to the records that hold this part of it. */
 static bool hold_part(struct builder *builder, uint32_t id, struct memprof_info_id info, struct err *err) {
     const struct context_part *part = &builder->contexts.parts[id];
@@ -67,25 +77,44 @@ static bool hold_part(struct builder *builder, uint32_t id, struct memprof_info_
     for (const struct location *holder; (holder = mark_at(builder, stack, end - 1, MARK_HOLDER)); end--)
         if (!hold(builder, holder->address, part->context, info, err))
             return false;
-    bool inlined = end == stack.depth;
-    for (struct memprof_stack_id at = part->stack; inlined && at.index; at = memprof_callers(builder->memprof, at)) {
-        const struct memprof_frame *frame = memprof_leaf(builder->memprof, at);
-        inlined = frame->inlined;
-        if (!hold(builder, frame->guid, part->context, info, err))
+    return end < stack.depth || hold_in_chain(builder, part->stack, part->context, info, err);
+}
+
+static bool has_mark(const struct profile *profile, enum memprof_mark mark) {
+    for (size_t i = 0; i < profile->stacks.locations.len; i++)
+        if (profile->stacks.locations.at[i].kind == LOCATION_MARK && profile->stacks.locations.at[i].line == mark)
+            return true;
+    return false;
+}
+
+static bool add_alloc_sites_by_part(struct builder *builder, struct err *err) {
+    size_t count = builder->profile->rows;
+    SCOPED(free_scoped) struct keyed *parts = calloc(count + 1, sizeof *parts);
+    if (!parts)
+        return err_nomem(err);
+    for (uint32_t id = 0; id < count; id++)
+        parts[id] = (struct keyed){builder->contexts.parts[id].context, id};
+    if (!radix_sort(parts, count, err))
+        return false;
+    struct memprof_info_id info = {0};
+    for (size_t i = 0; i < count && parts[i].key != ID_NONE; i++) {
+        bool is_first = i == 0 || parts[i].key != parts[i - 1].key;
+        if ((is_first && !add_info(builder, (uint32_t)parts[i].key, &info, err)) ||
+            !hold_part(builder, parts[i].value, info, err))
             return false;
     }
     return true;
 }
 
+/* A context's own chain is the longest of its parts', so it names all of their holders unless marks name others. */
 static bool add_alloc_sites(struct builder *builder, struct err *err) {
-    const struct contexts *contexts = &builder->contexts;
-    for (uint32_t context = 0; context < contexts->heads.len; context++) {
+    if (has_mark(builder->profile, MARK_HOLDER))
+        return add_alloc_sites_by_part(builder, err);
+    for (uint32_t context = 0; context < builder->contexts.items.len; context++) {
         struct memprof_info_id info;
-        if (!add_info(builder, context, &info, err))
+        if (!add_info(builder, context, &info, err) ||
+            !hold_in_chain(builder, builder->contexts.items.at[context].stack, context, info, err))
             return false;
-        for (uint32_t id = contexts->heads.at[context]; id != ID_NONE; id = contexts->parts[id].next)
-            if (!hold_part(builder, id, info, err))
-                return false;
     }
     return true;
 }
@@ -165,7 +194,7 @@ static bool add_sites(const struct profile *profile, const struct frames *frames
     if (!contexts_find(profile, frames, out, &builder.contexts, err))
         return false;
     *tally = (struct memprof_tally){
-        .contexts = builder.contexts.heads.len,
+        .contexts = builder.contexts.items.len,
         .bytes_total = builder.contexts.bytes_total,
         .bytes_left_out = builder.contexts.bytes_left_out,
     };

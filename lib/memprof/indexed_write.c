@@ -12,6 +12,7 @@ enum {
     COUNTER_SUMMARY_FIELDS = 6,
     SUMMARY_FIELDS = 6,
     FLUSH_BYTES = 128 << 10,
+    PREFETCH_AHEAD = 16,
 };
 
 struct writer {
@@ -259,8 +260,14 @@ static void put_alloc_site(struct writer *writer, const struct memprof_alloc_sit
 static void put_record(struct writer *writer, const struct memprof_record *record) {
     const struct memprof *memprof = writer->memprof;
     PUT_WORDS(writer, record->guid, WORD_BYTES, record_bytes(writer, record), record->guid, record->alloc_count);
-    for (uint32_t i = 0; i < record->alloc_count; i++)
-        put_alloc_site(writer, &memprof->allocs.at[record->first_alloc + i]);
+    for (size_t i = record->first_alloc; i < (size_t)record->first_alloc + record->alloc_count; i++) {
+        if (i + PREFETCH_AHEAD < memprof->allocs.len) {
+            const struct memprof_alloc_site *ahead = &memprof->allocs.at[i + PREFETCH_AHEAD];
+            __builtin_prefetch(&memprof->info_words.at[ahead->info.index]);
+            __builtin_prefetch(&writer->radix_ids[ahead->stack.index]);
+        }
+        put_alloc_site(writer, &memprof->allocs.at[i]);
+    }
     PUT_WORDS(writer, record->call_count);
     for (uint32_t i = 0; i < record->call_count; i++) {
         const struct memprof_call_site *site = &memprof->calls.at[record->first_call + i];

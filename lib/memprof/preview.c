@@ -130,19 +130,19 @@ bool preview_init(struct preview *out, const struct profile *profile, const stru
     SCOPED(hashes_deinit) struct hashes hashes = {0};
     if (!contexts_find(profile, frames, &memprof, &contexts, err) || !hashes_init(&hashes, &memprof, err))
         return false;
-    SCOPED(free_scoped) struct call_keys *keys = calloc(contexts.heads.len + 1, sizeof *keys);
-    if (!keys || !vec_reserve(&out->contexts, contexts.heads.len))
+    SCOPED(free_scoped) struct call_keys *keys = calloc(contexts.items.len + 1, sizeof *keys);
+    if (!keys || !vec_reserve(&out->contexts, contexts.items.len))
         return err_nomem(err);
     out->bytes_left_out = contexts.bytes_left_out;
-    for (uint32_t i = 0; i < contexts.heads.len; i++) {
-        struct memprof_stack_id stack = contexts.parts[contexts.heads.at[i]].stack;
+    for (uint32_t i = 0; i < contexts.items.len; i++) {
+        struct memprof_stack_id stack = contexts.items.at[i].stack;
         struct preview_context *context = &out->contexts.at[out->contexts.len++];
         *context = (struct preview_context){
-            .stack = contexts.heads.at[i],
+            .stack = contexts.items.at[i].part,
             .hash = hashes.stacks[stack.index],
-            .bytes = contexts_value(&contexts, profile, i, FIELD_ALLOC_BYTES),
-            .objects = contexts_value(&contexts, profile, i, FIELD_ALLOC_OBJECTS),
-            .averages = contexts_averages(&contexts, profile, i),
+            .bytes = contexts_value(&contexts, i, FIELD_ALLOC_BYTES),
+            .objects = contexts_value(&contexts, i, FIELD_ALLOC_OBJECTS),
+            .averages = contexts_averages(&contexts, i),
             .previous = HINT_COUNT,
         };
         context->hint = hint_classify(thresholds, context->averages);
