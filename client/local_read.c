@@ -4,11 +4,11 @@
 #include "client/dump_name.h"
 #include "client/mapped_files.h"
 #include "client/progress.h"
+#include "client/sender.h"
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/decode/decode.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <sys/stat.h>
 
@@ -172,16 +172,16 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
         return false;
     bool dated = content.mapped && stat(file->path, &status) == 0;
     envelope.file_time_ms = dated ? time_of_timespec(status.st_mtim) : time_now_ms();
-    if (envelope_set_file_name(&envelope, file->path, err) &&
-        dump_name_read(file->path, content.bytes, &envelope, err) &&
-        mapped_files_read(worker->reading->mapped_files, content.bytes, dated ? envelope.file_time_ms : TIME_NONE,
-                          &envelope, err) &&
-        read_dumps(worker, content.bytes, &envelope, err))
+    if (file->in_folder && sender_is_program(content.bytes)) {
+        command_say("%s: passed over, as it is a program; --binary uses its symbols", file->path);
         return true;
-    if (!file->in_folder || err->cause != ERR_UNSUPPORTED || err->offset != 0)
-        return err_prefix(err, "%s", file->path);
-    command_say("skipped %s: %s", file->path, err->msg);
-    return true;
+    }
+    return (envelope_set_file_name(&envelope, file->path, err) &&
+            dump_name_read(file->path, content.bytes, &envelope, err) &&
+            mapped_files_read(worker->reading->mapped_files, content.bytes, dated ? envelope.file_time_ms : TIME_NONE,
+                              &envelope, err) &&
+            read_dumps(worker, content.bytes, &envelope, err)) ||
+           err_prefix(err, "%s", file->path);
 }
 
 static void *work(void *context) {

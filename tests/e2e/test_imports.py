@@ -1,0 +1,115 @@
+"""Indexed profiles as input."""
+
+import pytest
+from harness import hints
+from harness.indexed import Indexed, assert_same, by_llvm, content, guid
+from harness.product import ctl, run
+
+
+def frames(*calls):
+    """A name with + after it is inlined into its caller."""
+    rows = (
+        f"{{ Function: {c.rstrip('+')}, LineOffset: 1, Column: 2, IsInlineFrame: {str('+' in c).lower()} }}"
+        for c in calls
+    )
+    return f"[ {', '.join(rows)} ]"
+
+
+def site(size, *calls):
+    numbers = f"AllocCount: 1, TotalSize: {size}, TotalLifetime: 5, TotalLifetimeAccessDensity: 7"
+    return f"{{ Callstack: {frames(*calls)}, MemInfoBlock: {{ {numbers} }} }}"
+
+
+def record(name, *sites, calls=()):
+    listed = ", ".join(f"{{ Frames: {frames(*stack)}, CalleeGuids: [ {callees} ] }}" for stack, callees in calls)
+    return f"  - {{ GUID: {name}, AllocSites: [ {', '.join(sites)} ], CallSites: [ {listed} ] }}\n"
+
+
+def indexed_file(path, *records, version=4):
+    path.write_text("---\nHeapProfileRecords:\n" + "".join(records) + "...\n")
+    path.write_bytes(by_llvm(path, f"--memprof-version={version}"))
+    return path
+
+
+def merged(*args):
+    return ctl("merge", "--memprof-version=4", *args, "-o", "-", text=False).stdout
+
+
+def sizes_by_record(data):
+    return {function: sorted(values[1] for _, values in r.allocs) for function, r in Indexed(data).records.items()}
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_llvms_own_file_gives_what_its_dump_gives(version, tmp_path):
+    real = hints.profiled(22)
+    flags = (f"--memprof-version={version}", "--memprof-full-schema")
+    (tmp_path / "theirs").write_bytes(by_llvm(real.dump, *flags, binary=real.program))
+    result = ctl("merge", "--full-schema", tmp_path / "theirs", "-o", "-", text=False)
+    assert (
+        result.stdout
+        == ctl("merge", "--full-schema", "--binary", real.program, real.dump, "-o", "-", text=False).stdout
+    )
+    assert b"timestamps" in result.stderr
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_a_site_under_several_inlined_functions_counts_once_and_other_equal_sites_add(version, tmp_path):
+    inlined, recursive, twice = site(1, "f+", "g", "main"), site(10, "r+", "r", "main"), site(100, "f+", "g", "top")
+    path = indexed_file(
+        tmp_path / "in",
+        record("f", inlined, twice, twice, site(1000, "f+", "g", "top")),
+        record("g", inlined, twice, twice, site(1000, "f+", "g", "top")),
+        record("r", *[recursive] * 4),
+        version=version,
+    )
+    assert sizes_by_record(merged(path)) == {guid("f"): [1, 1200], guid("g"): [1, 1200], guid("r"): [20]}
+
+
+def test_the_daemon_gives_back_holders_call_sites_and_callees(daemon, tmp_path):
+    first = indexed_file(
+        tmp_path / "first",
+        record("f", site(1, "f+", "g", "main"), site(2, "f+", "g", "top")),
+        record("g", site(2, "f+", "g", "top"), calls=[(["f+", "g"], "")]),
+        record("alone", calls=[(["alone"], "x, y"), (["inner+", "alone"], "")]),
+        record("empty"),
+    )
+    assert not daemon.ctl("push", "--service", "shop", first).stderr
+    ours = daemon.export("--memprof-version=4")
+    assert_same(ours, [first.read_bytes()])
+    assert sizes_by_record(ours) == {guid("f"): [1, 2], guid("g"): [2], guid("alone"): [], guid("empty"): []}
+    assert daemon.total() == 3 and len(daemon.folded()) == 2
+    assert "2 callee GUIDs are dropped" in daemon.ctl("export", "-o", tmp_path / "version-3").stderr
+
+    second = indexed_file(
+        tmp_path / "second",
+        record("f", site(10, "f+", "g", "main"), site(20, "f", "g", "top")),
+        record("g", site(10, "f+", "g", "main")),
+        record("alone", calls=[(["alone"], "y, z")]),
+    )
+    daemon.push(second)
+    ours = daemon.export("--memprof-version=4")
+    found = assert_same(ours, [first.read_bytes(), second.read_bytes()])
+    assert sizes_by_record(ours)[guid("g")] == [11, 22]
+    assert found.calls[guid("alone"), ((guid("alone"), 1, 2),)] == {guid("x"), guid("y"), guid("z")}
+    assert merged(second, first) == ours
+
+
+def test_an_import_adds_to_raw_dumps_and_survives_another_round(tmp_path):
+    real = hints.profiled(19)
+    (tmp_path / "once").write_bytes(once := merged(*real.binaries, real.dump))
+    assert merged(tmp_path / "once") == once
+    assert_same(merged(*real.binaries, real.dump, tmp_path / "once"), [once, once])
+
+
+def test_counters_in_the_same_file_are_said_to_be_dropped(daemon, tmp_path):
+    real = hints.profiled(19)
+    (tmp_path / "counters").write_text(":ir\nmain\n1\n1\n5\n")
+    both, alone = tmp_path / "both", tmp_path / "alone"
+    run("llvm-profdata-19", "merge", tmp_path / "counters", "-o", alone)
+    assert "no MemProf data" in ctl("merge", alone, "-o", "-", status=1).stderr
+    sources = (tmp_path / "counters", real.dump, "--profiled-binary", real.program)
+    run("llvm-profdata-19", "merge", *sources, "--memprof-version=3", "-o", both)
+    assert "-fprofile-use" in daemon.ctl("push", "--service", "shop", both).stderr
+    assert content(daemon.export()) == content(by_llvm(real.dump, binary=real.program))
+    run("llvm-profdata-19", "merge", *sources, "-o", both)
+    assert "MemProf version 0" in ctl("merge", both, "-o", "-", status=1).stderr
