@@ -1,5 +1,7 @@
 #include "lib/base/id_index.h"
 
+#include "lib/base/pages.h"
+
 #include <stdlib.h>
 
 enum { FIRST_SLOTS = 16, MAX_IDS = INT32_MAX };
@@ -27,7 +29,7 @@ bool id_index_reserve(struct id_index *index, size_t extra) {
     size_t count = FIRST_SLOTS;
     while (count < wanted)
         count *= 2;
-    struct id_slot *slots = calloc(count, sizeof *slots);
+    struct id_slot *slots = pages_prefer_huge(calloc(count, sizeof *slots));
     if (!slots)
         return false;
     for (size_t i = 0; i < old_count; i++)

@@ -38,6 +38,12 @@ static inline struct id_probe id_index_probe(const struct id_index *index, uint6
     return (struct id_probe){.hash = (uint32_t)hash, .at = (uint32_t)hash & index->mask};
 }
 
+/* Starts loading the slot of a hash that will be looked up shortly. */
+static inline void id_index_prefetch(const struct id_index *index, uint64_t hash) {
+    if (index->slots)
+        __builtin_prefetch(&index->slots[(uint32_t)hash & index->mask]);
+}
+
 static inline bool id_index_next(const struct id_index *index, struct id_probe *probe, uint32_t *id) {
     while (index->slots && index->slots[probe->at].id_plus_one) {
         struct id_slot slot = index->slots[probe->at];

@@ -1,5 +1,7 @@
 #include "lib/base/vec.h"
 
+#include "lib/base/pages.h"
+
 void *vec_grow(void *items, size_t len, size_t *cap, size_t extra, size_t item_bytes) {
     enum { FIRST_CAP = 8 };
     size_t wanted;
@@ -16,5 +18,5 @@ void *vec_grow(void *items, size_t len, size_t *cap, size_t extra, size_t item_b
     if (!grown)
         return items;
     *cap = wanted;
-    return grown;
+    return pages_prefer_huge(grown);
 }

@@ -136,15 +136,19 @@ bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struc
     return true;
 }
 
-bool stack_table_add_stack(struct stack_table *table, struct stack stack, uint32_t *id, struct err *err) {
+struct hash128 stack_table_hash(const struct stack_table *table, struct stack stack) {
     uint64_t hashes[STACK_MAX_DEPTH];
-    if (stack.depth > STACK_MAX_DEPTH)
-        return err_set(err, ERR_LIMIT, "a stack of %zu frames is deeper than the limit of %d", stack.depth,
-                       STACK_MAX_DEPTH);
     hashes[0] = 0;
     for (size_t i = 0; i < stack.depth; i++)
         hashes[i] = htole64(table->location_hashes.at[stack.locations[i]]);
-    return stack_table_add_hashed(table, stack, hash128(hashes, stack.depth * sizeof *hashes), id, err);
+    return hash128(hashes, stack.depth * sizeof *hashes);
+}
+
+bool stack_table_add_stack(struct stack_table *table, struct stack stack, uint32_t *id, struct err *err) {
+    if (stack.depth > STACK_MAX_DEPTH)
+        return err_set(err, ERR_LIMIT, "a stack of %zu frames is deeper than the limit of %d", stack.depth,
+                       STACK_MAX_DEPTH);
+    return stack_table_add_hashed(table, stack, stack_table_hash(table, stack), id, err);
 }
 
 /* ids[i] becomes the id in `table` of location i of `from`. */

@@ -63,7 +63,9 @@ bool stack_table_add_location(struct stack_table *table, const struct location *
                               struct err *err);
 /* A stack may be empty. One deeper than STACK_MAX_DEPTH is refused. */
 bool stack_table_add_stack(struct stack_table *table, struct stack stack, uint32_t *id, struct err *err);
-/* The same for a stack whose hash is known already. */
+/* The hash of a stack of at most STACK_MAX_DEPTH of the table's locations. */
+struct hash128 stack_table_hash(const struct stack_table *table, struct stack stack);
+/* Adds a stack whose hash is known already. */
 bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struct hash128 hash, uint32_t *id,
                             struct err *err);
 /* Makes room ahead for that many more stacks, with that many locations among them. */

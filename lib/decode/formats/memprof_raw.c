@@ -3,9 +3,11 @@
 #include "lib/decode/raw_memprof.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum { SEGMENTS, MIBS, STACKS, SECTION_COUNT };
 enum { MIB_BYTES_V3 = 132, MIB_BYTES = 144, HISTOGRAM_SIZE_AT = 132, WORD = 8 };
+enum { BATCH = 16 };
 
 /* Where a MIB holds a field. */
 struct mib_field {
@@ -39,13 +41,14 @@ static const struct mib_field live_fields[] = {{FIELD_INUSE_OBJECTS, 0, 4}, {FIE
 struct raw_stack {
     uint64_t id;
     const uint8_t *pcs;
-    uint32_t depth;
-    uint32_t row; /* in the profile; ID_NONE until a MIB uses it */
+    size_t depth;
 };
 
 struct mib {
+    uint64_t id;
     const uint8_t *fields;
-    uint32_t row;
+    uint32_t stack; /* into the raw stacks */
+    uint32_t row;   /* in the profile */
 };
 
 /* A dump has millions of addresses but few distinct ones, so this cache answers nearly all of them. */
@@ -61,7 +64,6 @@ struct reader {
     struct cursor sections[SECTION_COUNT];
     VEC(struct raw_segment) segments; /* by start */
     VEC(struct raw_stack) stacks;
-    struct id_index stack_index;
     VEC(struct mib) mibs;
     struct recent_pc *recent;
     unsigned recent_bits;
@@ -70,7 +72,6 @@ struct reader {
 static void reader_deinit(struct reader *reader) {
     vec_deinit(&reader->segments);
     vec_deinit(&reader->stacks);
-    id_index_deinit(&reader->stack_index);
     vec_deinit(&reader->mibs);
     free(reader->recent);
 }
@@ -182,36 +183,27 @@ static bool read_locations(struct reader *reader, const uint8_t *pcs, size_t dep
     return true;
 }
 
-static struct raw_stack *find_stack(const struct reader *reader, uint64_t id) {
-    struct id_probe probe = id_index_probe(&reader->stack_index, hash_integer(id));
-    uint32_t at;
-    while (id_index_next(&reader->stack_index, &probe, &at))
-        if (reader->stacks.at[at].id == id)
-            return &reader->stacks.at[at];
-    return NULL;
+/* Each entry's place depends on the one before, so without this every entry waits for memory. */
+static void read_ahead(const struct cursor *section) {
+    enum { LINE_BYTES = 64, LINES = 4, DISTANCE_BYTES = 4096 };
+    for (size_t line = 0; line < LINES && cursor_left(section) > 2 * DISTANCE_BYTES; line++)
+        __builtin_prefetch(section->base + section->pos + DISTANCE_BYTES + (line * LINE_BYTES));
 }
 
 static bool read_stack(struct reader *reader, struct err *err) {
     struct cursor *section = &reader->sections[STACKS];
-    size_t offset = section->pos;
-    struct raw_stack stack = {.row = ID_NONE};
-    uint64_t depth;
-    if (!cursor_u64le(section, "a stack's id", &stack.id, err) ||
-        !cursor_u64le(section, "a stack's depth", &depth, err))
+    uint64_t id, depth;
+    const uint8_t *pcs;
+    if (!cursor_u64le(section, "a stack's id", &id, err) || !cursor_u64le(section, "a stack's depth", &depth, err))
         return false;
     if (depth > STACK_MAX_DEPTH)
-        return err_at(err, ERR_LIMIT, offset + WORD, "a stack's depth, %" PRIu64 ", is past the limit of %d", depth,
-                      STACK_MAX_DEPTH);
-    stack.depth = (uint32_t)depth;
-    if (!cursor_take(section, "a stack", depth * WORD, &stack.pcs, err))
+        return err_at(err, ERR_LIMIT, section->pos - WORD, "a stack's depth, %" PRIu64 ", is past the limit of %d",
+                      depth, STACK_MAX_DEPTH);
+    if (!cursor_take(section, "a stack", depth * WORD, &pcs, err))
         return false;
-    const struct raw_stack *known = find_stack(reader, stack.id);
-    if (known)
-        return (known->depth == depth && memcmp(known->pcs, stack.pcs, depth * WORD) == 0) ||
-               err_at(err, ERR_MALFORMED, offset, "two different stacks have the id %" PRIu64, stack.id);
-    return (id_index_add(&reader->stack_index, hash_integer(stack.id), (uint32_t)reader->stacks.len) &&
-            vec_push(&reader->stacks, stack)) ||
-           err_nomem(err);
+    read_ahead(section);
+    reader->stacks.at[reader->stacks.len++] = (struct raw_stack){id, pcs, depth};
+    return true;
 }
 
 static bool read_stacks(struct reader *reader, struct err *err) {
@@ -223,20 +215,13 @@ static bool read_stacks(struct reader *reader, struct err *err) {
     for (reader->recent_bits = 1; reader->recent_bits < RECENT_MAX_BITS && addresses >> reader->recent_bits;)
         reader->recent_bits++;
     reader->recent = calloc((size_t)1 << reader->recent_bits, sizeof *reader->recent);
-    if (!reader->recent || !vec_reserve(&reader->stacks, count) || !id_index_reserve(&reader->stack_index, count) ||
+    if (!reader->recent || !vec_reserve(&reader->stacks, count) ||
         !stack_table_reserve(&reader->profile->stacks, count, addresses, err))
         return err_nomem(err);
     for (uint64_t i = 0; i < count; i++)
         if (!read_stack(reader, err))
             return false;
     return check_section_end(section, "stacks", err);
-}
-
-static bool intern_stack(struct reader *reader, struct raw_stack *stack, struct err *err) {
-    uint32_t locations[STACK_MAX_DEPTH];
-    return stack->row != ID_NONE ||
-           (read_locations(reader, stack->pcs, stack->depth, locations, err) &&
-            stack_table_add_stack(&reader->profile->stacks, (struct stack){locations, stack->depth}, &stack->row, err));
 }
 
 static bool read_mibs(struct reader *reader, struct err *err) {
@@ -249,22 +234,89 @@ static bool read_mibs(struct reader *reader, struct err *err) {
     if (!vec_reserve(&reader->mibs, count))
         return err_nomem(err);
     for (uint64_t i = 0; i < count; i++) {
-        size_t offset = section->pos;
         const uint8_t *entry, *histogram;
         if (!cursor_take(section, "a MIB", entry_bytes, &entry, err))
             return false;
         uint64_t cells = reader->version == 3 ? 0 : load_u32le(entry + WORD + HISTOGRAM_SIZE_AT);
         if (!cursor_take(section, "a MIB's histogram", cells * cell_bytes, &histogram, err))
             return false;
-        struct raw_stack *stack = find_stack(reader, load_u64le(entry));
-        if (!stack)
-            return err_at(err, ERR_MALFORMED, offset, "a MIB has the stack id %" PRIu64 ", which no stack has",
-                          load_u64le(entry));
-        if (!intern_stack(reader, stack, err))
-            return false;
-        reader->mibs.at[reader->mibs.len++] = (struct mib){entry + WORD, stack->row};
+        read_ahead(section);
+        reader->mibs.at[reader->mibs.len++] =
+            (struct mib){.id = load_u64le(entry), .fields = entry + WORD, .stack = (uint32_t)i};
     }
     return check_section_end(section, "MIBs", err);
+}
+
+/* Whether the dump is as the runtime writes it: the same small ids in both sections, in one order, and each once. */
+static bool ids_are_parallel(const struct reader *reader) {
+    size_t count = reader->mibs.len;
+    SCOPED(free_scoped) uint64_t *seen = calloc(count + 1, sizeof *seen);
+    if (!seen || count != reader->stacks.len)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t id = reader->mibs.at[i].id, bit = UINT64_C(1) << (id % 64);
+        if (id != reader->stacks.at[i].id || id / 64 > count || (seen[id / 64] & bit))
+            return false;
+        seen[id / 64] |= bit;
+    }
+    return true;
+}
+
+/* Finds each MIB's stack by its id, and leaves each stack once in reader->stacks. */
+static bool match_ids(struct reader *reader, struct err *err) {
+    const uint8_t *base = reader->sections[MIBS].base;
+    SCOPED(key_set_deinit) struct key_set ids = {0};
+    for (size_t i = 0; i < reader->stacks.len; i++) {
+        struct raw_stack stack = reader->stacks.at[i];
+        size_t known = ids.keys.len;
+        uint32_t at;
+        if (!key_set_add(&ids, stack.id, &at, err))
+            return false;
+        struct raw_stack *first = &reader->stacks.at[at];
+        if (at == known)
+            *first = stack;
+        else if (first->depth != stack.depth || memcmp(first->pcs, stack.pcs, stack.depth * WORD) != 0)
+            return err_at(err, ERR_MALFORMED, (uint64_t)(stack.pcs - base) - (2 * WORD),
+                          "two different stacks have the id %" PRIu64, stack.id);
+    }
+    for (size_t i = 0; i < reader->mibs.len; i++) {
+        struct mib *mib = &reader->mibs.at[i];
+        mib->stack = key_set_find(&ids, mib->id);
+        if (mib->stack == ID_NONE)
+            return err_at(err, ERR_MALFORMED, (uint64_t)(mib->fields - base) - WORD,
+                          "a MIB has the stack id %" PRIu64 ", which no stack has", mib->id);
+    }
+    return true;
+}
+
+/* Hashes a few stacks before it looks any up, so that their cache misses overlap. */
+static bool intern_batch(struct reader *reader, struct mib *mibs, size_t count, struct err *err) {
+    struct stack_table *table = &reader->profile->stacks;
+    uint32_t locations[BATCH * STACK_MAX_DEPTH], *next = locations;
+    struct stack stacks[BATCH];
+    struct hash128 hashes[BATCH];
+    for (size_t i = 0; i < count; i++) {
+        const struct raw_stack *raw = &reader->stacks.at[mibs[i].stack];
+        if (!read_locations(reader, raw->pcs, raw->depth, next, err))
+            return false;
+        stacks[i] = (struct stack){next, raw->depth};
+        next += raw->depth;
+        hashes[i] = stack_table_hash(table, stacks[i]);
+        id_index_prefetch(&table->stack_index, hashes[i].low);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!stack_table_add_hashed(table, stacks[i], hashes[i], &mibs[i].row, err))
+            return false;
+    return true;
+}
+
+static bool intern_stacks(struct reader *reader, struct err *err) {
+    if (!ids_are_parallel(reader) && !match_ids(reader, err))
+        return false;
+    for (size_t i = 0; i < reader->mibs.len; i += BATCH)
+        if (!intern_batch(reader, reader->mibs.at + i, MIN(BATCH, reader->mibs.len - i), err))
+            return false;
+    return true;
 }
 
 /* Inlined, so that the loop over a constant table unrolls into plain loads and stores. */
@@ -284,7 +336,7 @@ __attribute__((always_inline)) static inline void add_values(struct reader *read
 static bool read_dump(struct cursor *input, uint64_t max_bytes, bool live, struct decoded *out, struct err *err) {
     SCOPED(reader_deinit) struct reader reader = {.profile = &out->profile};
     if (!read_header(&reader, input, max_bytes, err) || !read_segments(&reader, &out->build, err) ||
-        !read_stacks(&reader, err) || !read_mibs(&reader, err) ||
+        !read_stacks(&reader, err) || !read_mibs(&reader, err) || !intern_stacks(&reader, err) ||
         !profile_extend(&out->profile, live ? FIELDS_INUSE : FIELDS_MEMPROF, err))
         return false;
     if (live)
