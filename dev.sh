@@ -26,7 +26,7 @@ demo_packages=(clang-22 libclang-rt-22-dev)
 test_packages=(
     "${demo_packages[@]}" llvm-22 lld-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
     nlohmann-json3-dev libjemalloc-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
-    debuginfod chromium systemd socat curl openssl zstd git time protobuf-compiler
+    debuginfod dwz strace chromium systemd socat curl openssl zstd git time protobuf-compiler
     python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf python3-seccomp
 )
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck black flake8 mypy git)
