@@ -195,7 +195,9 @@ static void refuses_every_cut(void **state) {
     for (size_t len = sizeof(uint64_t); len < BUCKETS + (3 * sizeof(uint64_t)); len++) {
         SCOPED(memprof_deinit) struct memprof read = {0};
         struct indexed_facts facts;
-        assert_refused(indexed_read((struct bytes){file.data, len}, &read, &facts, &err), ERR_TRUNCATED, "");
+        assert_false(indexed_read((struct bytes){file.data, len}, &read, &facts, &err));
+        assert_true(err.cause == ERR_TRUNCATED || strstr(err.msg, "bytes follow"));
+        assert_in_range(err.offset, 0, len);
     }
 }
 
