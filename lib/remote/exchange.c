@@ -98,7 +98,7 @@ static bool receive(struct transfer *transfer, const char *data, size_t len, str
         return err_set(err, ERR_MALFORMED, "the answer's " HTTP_FILE_SIZE_HEADER " is not a number");
     transfer->receiving = true;
     size_t of_file = len < transfer->file_left_bytes ? len : transfer->file_left_bytes;
-    if (of_file > 0 && fwrite(data, 1, of_file, transfer->exchange->file) != of_file)
+    if (transfer->exchange->file && fwrite(data, 1, of_file, transfer->exchange->file) != of_file)
         return err_errno(err, "cannot write the output");
     transfer->file_left_bytes -= of_file;
     if (transfer->answer.len > ANSWER_MAX_BYTES)

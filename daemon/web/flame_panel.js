@@ -1,0 +1,37 @@
+// A flame graph whose zoom, search and picked function live in the address bar.
+import { searchField, switchField } from "./controls.js";
+import { FlameGraph } from "./flame_graph.js";
+import { Panel, emptyState } from "./panel.js";
+import { change, encode, get, pick } from "./state.js";
+
+/** @typedef {import("./flame_model.js").FlameAnswer} FlameAnswer */
+
+export class FlamePanel extends Panel {
+  #graph = new FlameGraph((zoom, name) => change({ zoom, function: name }));
+  /** @type {{question: string, answer: FlameAnswer} | undefined} */ #last;
+
+  /**
+   * @param {string} title
+   * @param {AbortSignal} closed
+   * @param {...import("./dom.js").Child} tools
+   */
+  constructor(title, closed, ...tools) {
+    super(title, closed, searchField(), switchField("Inverted", "inverted", { zoom: null }), ...tools);
+  }
+
+  /** @param {import("./state.js").Values} selection */
+  update(selection) {
+    const params = { ...selection, ...pick(["inverted"]) };
+    const [question, zoom] = [encode(params), get("zoom")];
+    // The boxes at hand zoom at once; the finer ones follow.
+    if (this.#last?.question === question && this.#last.answer.nodes.some((node) => node.id === zoom))
+      this.#graph.show(this.#last.answer, zoom);
+    this.load("flame", { ...params, zoom }, (/** @type {FlameAnswer} */ answer) => {
+      this.#last = { question, answer };
+      if (answer.stacks === 0) return emptyState("Nothing to draw", "No selected stack has any of this metric.");
+      this.#graph.mark(get("search"), get("function"));
+      this.#graph.show(answer, zoom);
+      return this.#graph.element;
+    });
+  }
+}

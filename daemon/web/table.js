@@ -1,0 +1,68 @@
+// Tables of an answer's rows.
+import { assign, html } from "./dom.js";
+import { formatPlace, formatShare, shortName } from "./format.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+/** @typedef {import("./format.js").Frame} Frame */
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => Child | Child[]} cell
+ * @property {"number" | "wide"} [kind] a wide column takes the room that the others leave
+ * @property {{order: "ascending" | "descending" | null, choose: () => void}} [sort]
+ */
+
+/** @param {Column<any>} column */
+function heading({ title, kind, sort }) {
+  const content = sort ? html("button", { class: "link", onclick: sort.choose, "data-key": title }, title) : title;
+  return html("th", { scope: "col", class: kind, "aria-sort": sort?.order }, content);
+}
+
+/**
+ * @template Row
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ * @param {(row: Row) => import("./dom.js").Attributes} [attributes] of each row
+ */
+export function table(columns, rows, attributes = () => ({})) {
+  const cells = (/** @type {Row} */ row) => columns.map(({ kind, cell }) => html("td", { class: kind }, cell(row)));
+  const body = rows.map((row) => html("tr", attributes(row), cells(row)));
+  const head = html("thead", {}, html("tr", {}, columns.map(heading)));
+  return html("div", { class: "table" }, html("table", {}, head, html("tbody", {}, body)));
+}
+
+/**
+ * A percentage over a bar.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function shareBar(part, whole) {
+  const bar = html("span", { class: "share" }, formatShare(part, whole));
+  return assign(bar, { "--share": `${whole ? (100 * part) / whole : 0}%` });
+}
+
+/** @param {{file?: string, line?: number}} frame */
+export function placeOf({ file = "", line }) {
+  const name = file.slice(file.lastIndexOf("/") + 1);
+  return html("span", { class: "place", title: formatPlace({ file, line }) }, formatPlace({ file: name, line }));
+}
+
+/**
+ * A stack's leaf, which opens to show all of it.
+ * @param {Frame[]} frames leaf first
+ */
+export function stackOf(frames) {
+  const line = (/** @type {Frame} */ frame) => [
+    html("span", { class: "name", title: frame.function }, shortName(frame.function)),
+    placeOf(frame),
+    frame.inlined && html("span", { class: "place" }, "inlined"),
+  ];
+  const callers = frames.slice(1).map((frame) => html("li", {}, line(frame)));
+  return html(
+    "details",
+    { class: "stack" },
+    html("summary", {}, frames[0] && line(frames[0])),
+    html("ol", {}, callers),
+  );
+}

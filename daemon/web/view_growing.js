@@ -1,0 +1,68 @@
+// Stacks whose bytes in use rise steadily within a process's life: the answer of `memprofctl leaks`.
+import { html } from "./dom.js";
+import { figures } from "./figures.js";
+import { formatBytes, formatChange, formatCount } from "./format.js";
+import { Panel, emptyState } from "./panel.js";
+import { sparkline } from "./sparkline.js";
+import { KEPT, linkTo, pick, selection } from "./state.js";
+import { stackOf, table } from "./table.js";
+
+/**
+ * @typedef {object} Leak
+ * @property {string} name
+ * @property {import("./format.js").Frame[]} frames
+ * @property {number} growth_bytes
+ * @property {number} bytes_per_hour
+ * @property {number} bytes
+ * @property {number} processes
+ * @property {string} service
+ * @property {string} process the one in which it grew most
+ * @property {number[]} trend
+ */
+/** @typedef {{rows: Leak[], row_count: number, growth_bytes: number, processes_examined: number}} LeaksAnswer */
+
+const MAX_ROWS = 100;
+
+/** @param {Leak} leak */
+function exploreLink({ service, process, name }) {
+  const href = linkTo({ view: "explore", ...pick(KEPT), service, process, metric: "inuse_bytes", function: name });
+  return html("a", { href, title: `The flame graph of process ${process}` }, "Explore");
+}
+
+/** @type {import("./table.js").Column<Leak>[]} */
+const COLUMNS = [
+  { title: "Stack", kind: "wide", cell: ({ frames }) => stackOf(frames) },
+  { title: "In its worst process", cell: ({ trend }) => sparkline(trend) },
+  {
+    title: "Growth",
+    kind: "number",
+    cell: (leak) => html("strong", { class: "more" }, formatChange(leak.growth_bytes, "bytes")),
+  },
+  { title: "Per hour", kind: "number", cell: (leak) => formatBytes(leak.bytes_per_hour) },
+  { title: "In use", kind: "number", cell: ({ bytes }) => formatBytes(bytes) },
+  { title: "Processes", kind: "number", cell: ({ processes }) => formatCount(processes) },
+  { title: "", cell: exploreLink },
+];
+
+/** @param {LeaksAnswer} answer */
+function render({ rows, row_count: count, growth_bytes: growth, processes_examined: examined }) {
+  if (rows.length === 0)
+    return emptyState("Nothing grows steadily", "This takes several reports of bytes in use from one process.");
+  const headline = figures([
+    ["Steady growth", formatChange(growth, "bytes")],
+    ["Stacks", formatCount(count)],
+    ["Processes examined", formatCount(examined)],
+  ]);
+  return [headline, table(COLUMNS, rows)];
+}
+
+/** @type {import("./app.js").View} */
+export const growingView = {
+  title: "Growing",
+  controls: ["service", "labels", "time"],
+  open(closed) {
+    const panel = new Panel("Stacks that keep growing", closed);
+    const update = () => panel.load("leaks", { ...selection(), limit: `${MAX_ROWS}` }, render);
+    return { elements: [panel.element], update };
+  },
+};

@@ -1,0 +1,84 @@
+// The scheduled snapshots, with their manifests.
+import { downloadButton } from "./controls.js";
+import { html } from "./dom.js";
+import { counted, formatBytes, formatCount, formatShare, formatTime } from "./format.js";
+import { Panel, emptyState } from "./panel.js";
+import { pick } from "./state.js";
+import { table } from "./table.js";
+import { facts } from "./tooltip.js";
+
+/**
+ * @typedef {object} Snapshot
+ * @property {string} service
+ * @property {string} format
+ * @property {string} name
+ * @property {boolean} latest
+ * @property {string} created
+ * @property {string} first_time
+ * @property {string} last_time
+ * @property {number} profiles
+ * @property {number} stacks
+ * @property {string[]} build_ids
+ * @property {number} bytes_total
+ * @property {number} bytes_left_out
+ * @property {number} size
+ * @property {string} sha256
+ */
+
+/** @param {Snapshot} snapshot */
+function manifest(snapshot) {
+  const title = [html("strong", {}, snapshot.service), html("span", { class: "badge" }, snapshot.format)];
+  const details = facts([
+    ["File", html("code", {}, snapshot.name)],
+    ["Profiles from", `${formatTime(snapshot.first_time)} to ${formatTime(snapshot.last_time)}`],
+    ["Left out", `${formatBytes(snapshot.bytes_left_out)} of ${formatBytes(snapshot.bytes_total)}`],
+    ["Build ids", html("code", {}, snapshot.build_ids.join(", ") || "none")],
+    ["SHA-256", html("code", {}, snapshot.sha256)],
+  ]);
+  const summary = html("summary", {}, title, snapshot.latest && html("span", { class: "badge cool" }, "latest"));
+  return html("details", {}, summary, details);
+}
+
+/**
+ * @param {Panel} panel
+ * @param {Snapshot[]} snapshots
+ */
+function snapshotTable(panel, snapshots) {
+  /** @param {Snapshot} snapshot */
+  const save = ({ service, name, size }) =>
+    downloadButton(
+      formatBytes(size),
+      "snapshot",
+      () => ({ service, name }),
+      (error) => panel.complain(error),
+    );
+  return table(
+    [
+      { title: "Snapshot and manifest", kind: "wide", cell: manifest },
+      { title: "Written", kind: "number", cell: ({ created }) => formatTime(created) },
+      { title: "Profiles", kind: "number", cell: ({ profiles }) => formatCount(profiles) },
+      { title: "Stacks", kind: "number", cell: ({ stacks }) => formatCount(stacks) },
+      { title: "Bytes left out", kind: "number", cell: (row) => formatShare(row.bytes_left_out, row.bytes_total) },
+      { title: "File", kind: "number", cell: save },
+    ],
+    snapshots,
+  );
+}
+
+/** @type {import("./app.js").View} */
+export const snapshotsView = {
+  title: "Snapshots",
+  controls: ["service"],
+  open(closed) {
+    const panel = new Panel("Snapshots", closed);
+    panel.element.classList.add("narrow");
+    /** @param {{snapshots: Snapshot[]}} answer */
+    const render = ({ snapshots }) => {
+      if (snapshots.length === 0)
+        return emptyState("No snapshots yet", "The daemon writes them for each service, every --snapshot-interval.");
+      panel.subtitle.textContent = `${counted(snapshots.length, "file")}, newest first`;
+      return snapshotTable(panel, snapshots);
+    };
+    return { elements: [panel.element], update: () => panel.load("snapshots", pick(["service"]), render) };
+  },
+};
