@@ -1,5 +1,6 @@
 #include "lib/base/radix_sort.h"
 
+#include "lib/base/pages.h"
 #include "lib/base/vec.h"
 
 #include <string.h>
@@ -25,7 +26,7 @@ bool radix_sort(struct keyed *items, size_t count, struct err *err) {
         differing |= items[i].key ^ items[0].key;
     if (!differing)
         return true;
-    SCOPED(free_scoped) struct keyed *spare = reallocarray(NULL, count, sizeof *spare);
+    SCOPED(free_scoped) struct keyed *spare = pages_prefer_huge(reallocarray(NULL, count, sizeof *spare));
     if (!spare)
         return err_nomem(err);
     struct keyed *from = items, *to = spare;

@@ -94,20 +94,18 @@ static const struct prefix *add_stack(struct finder *finder, struct stack stack,
     while (done < stack.depth && done < previous.depth &&
            stack.locations[stack.depth - 1 - done] == previous.locations[previous.depth - 1 - done])
         done++;
-    for (; done < stack.depth; done++) {
+    for (struct prefix prefix = finder->prefixes[done]; done < stack.depth; finder->prefixes[++done] = prefix) {
         uint32_t id = stack.locations[stack.depth - 1 - done];
         const struct context_location *location = &locations[id];
-        struct prefix *prefix = &finder->prefixes[done + 1];
-        *prefix = finder->prefixes[done];
+        struct memprof_stack_id longer;
         if (location->count == 0)
             continue;
-        if (prefix->innermost != ID_NONE)
-            locations[prefix->innermost].used |= USED_AS_CALLER;
-        prefix->innermost = id;
-        prefix->hash = (prefix->hash * location->factor) + location->hash;
-        if (!memprof_extend_stack(finder->memprof, prefix->stack, finder->contexts->chain_frames.at + location->first,
-                                  location->count, &prefix->stack, err))
+        if (prefix.innermost != ID_NONE)
+            locations[prefix.innermost].used |= USED_AS_CALLER;
+        if (!memprof_extend_stack(finder->memprof, prefix.stack, finder->contexts->chain_frames.at + location->first,
+                                  location->count, &longer, err))
             return NULL;
+        prefix = (struct prefix){longer, id, (prefix.hash * location->factor) + location->hash};
     }
     finder->previous = stack;
     const struct prefix *whole = &finder->prefixes[stack.depth];
@@ -211,8 +209,7 @@ static bool join_contexts(struct finder *finder, struct err *err) {
     for (size_t i = 0; i < finder->order.len; i++) {
         struct keyed item = finder->order.at[i];
         if (i + PREFETCH_AHEAD < finder->order.len)
-            __builtin_prefetch(
-                &finder->index.slots[(finder->order.at[i + PREFETCH_AHEAD].key >> 32) & finder->index.mask]);
+            id_index_prefetch(&finder->index, finder->order.at[i + PREFETCH_AHEAD].key >> 32);
         struct context new = {{(uint32_t)item.key}, item.value};
         uint32_t id = ID_NONE;
         if (new.stack.index && !join_context(finder, new, item.key >> 32, &id, err))

@@ -17,6 +17,7 @@ static void drop_indexes(struct memprof *memprof) {
     id_index_deinit(&memprof->stack_index);
     id_index_deinit(&memprof->record_index);
     memprof->frame_index = memprof->stack_index = memprof->record_index = (struct id_index){0};
+    memprof->stacks_indexed = false;
 }
 
 void memprof_deinit(struct memprof *memprof) {
@@ -84,10 +85,18 @@ static bool index_stack(struct memprof *memprof, uint32_t id) {
            id_index_add(&memprof->stack_index, stack_hash(stack->callers.index, stack->leaf), id);
 }
 
+/* Left until a stack is added, as most sorted profiles are only read. */
+static bool index_stacks(struct memprof *memprof) {
+    bool ok = memprof->stacks.len > 0 || vec_push(&memprof->stacks, (struct memprof_stack){0});
+    for (uint32_t i = 1; ok && i < memprof->stacks.len; i++)
+        ok = index_stack(memprof, i);
+    return memprof->stacks_indexed = ok;
+}
+
 bool memprof_extend_stack(struct memprof *memprof, struct memprof_stack_id callers,
                           const struct memprof_frame_id *frames, size_t count, struct memprof_stack_id *id,
                           struct err *err) {
-    if (memprof->stacks.len == 0 && !vec_push(&memprof->stacks, (struct memprof_stack){0}))
+    if (!memprof->stacks_indexed && !index_stacks(memprof))
         return err_nomem(err);
     uint32_t top = callers.index;
     for (uint32_t next; count > 0 && (next = find_callee(memprof, top, frames[count - 1])) != ID_NONE; count--)
@@ -136,13 +145,10 @@ bool memprof_add_record(struct memprof *memprof, uint64_t guid, uint32_t *record
 }
 
 bool memprof_reindex(struct memprof *memprof, struct err *err) {
-    size_t branches = memprof->stack_index.len;
     drop_indexes(memprof);
-    bool ok = id_index_reserve(&memprof->stack_index, branches);
+    bool ok = true;
     for (uint32_t i = 0; ok && i < memprof->frames.len; i++)
         ok = id_index_add(&memprof->frame_index, memprof_frame_hash(&memprof->frames.at[i]).value, i);
-    for (uint32_t i = 1; ok && i < memprof->stacks.len; i++)
-        ok = index_stack(memprof, i);
     for (uint32_t i = 0; ok && i < memprof->records.len; i++)
         ok = id_index_add(&memprof->record_index, hash_integer(memprof->records.at[i].guid), i);
     return ok || err_nomem(err);

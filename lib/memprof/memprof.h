@@ -82,6 +82,7 @@ struct memprof {
     VEC(const char *) names;
     struct string_set strings;
     struct id_index frame_index, stack_index, record_index;
+    bool stacks_indexed;
 };
 
 void memprof_deinit(struct memprof *memprof);
