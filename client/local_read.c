@@ -71,7 +71,7 @@ static bool find_superseded(struct reading *reading, uint64_t *count, struct err
             return false;
         if (series == latest.len && !vec_push(&latest, this))
             return err_nomem(err);
-        if (series == ID_NONE || latest.at[series].sequence == this.sequence)
+        if (series >= latest.len || latest.at[series].sequence == this.sequence)
             continue;
         bool later = this.sequence > latest.at[series].sequence;
         reading->superseded[later ? latest.at[series].file : file] = true;

@@ -47,12 +47,20 @@ static bool report_tally(const struct memprof *memprof, const struct memprof_tal
                       100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
 }
 
-bool export_memprof_model(const struct export_input *input, struct memprof *out, json_t *report, struct err *err) {
+/* clang 19 can read any version but the last, and always gives hot hints. */
+static bool stabilize(struct memprof *memprof, const struct params *params, struct err *err) {
     struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    unsigned version;
+    if (!export_memprof_version(params, &version, err))
+        return false;
+    thresholds.hot_hints = version < INDEXED_CALLEE_VERSION;
+    return hint_thresholds_read(&thresholds, params, err) && memprof_stabilize(memprof, &thresholds, err);
+}
+
+bool export_memprof_model(const struct export_input *input, struct memprof *out, json_t *report, struct err *err) {
     struct memprof_tally tally;
-    if (!hint_thresholds_read(&thresholds, input->params, err) ||
-        !memprof_from_profile(input->profile, input->frames, chosen_schema(input->params), out, &tally, err) ||
-        (params_switch(input->params, "stable") && !memprof_stabilize(out, &thresholds, err)))
+    if (!memprof_from_profile(input->profile, input->frames, chosen_schema(input->params), out, &tally, err) ||
+        (params_switch(input->params, "stable") && !stabilize(out, input->params, err)))
         return false;
     if ((input->coverage->sources & ~SOURCES_MEMPROF) &&
         !query_warn(report, err, "profiles that are not MemProf's are left out, as they record no lifetimes"))

@@ -82,7 +82,8 @@ static bool radix_step(struct reader *reader, size_t *word, struct err *err) {
     size_t offset = reader->radix_at + (*word * RADIX_WORD_BYTES);
     if (reader->steps_left-- == 0)
         return err_at(err, ERR_LIMIT, offset, "the radix array's stacks overlap without sharing their callers");
-    if (++*word < reader->radix_words && radix_word(reader, *word) > INT32_MAX)
+    ++*word;
+    if (*word < reader->radix_words && radix_word(reader, *word) > INT32_MAX)
         *word += 0U - radix_word(reader, *word);
     if (*word >= reader->radix_words)
         return err_at(err, ERR_MALFORMED, offset, "a stack runs past the end of the radix array");

@@ -85,10 +85,9 @@ static bool place_after_siblings(const struct memprof *memprof, struct sorter *s
 
 static bool move_stacks(struct memprof *memprof, struct sorter *sorter, struct err *err) {
     SCOPED(vec_scoped) typeof(memprof->stacks) moved = {0};
-    if (!vec_reserve(&moved, sorter->sizes[0]))
+    if (!vec_reserve(&moved, sorter->sizes[0]) || !vec_push(&moved, (struct memprof_stack){0}))
         return err_nomem(err);
     moved.len = sorter->sizes[0];
-    moved.at[0] = (struct memprof_stack){0};
     sorter->places[0] = 0;
     for (size_t i = 1; i < memprof->stacks.len; i++) {
         const struct memprof_stack *stack = &memprof->stacks.at[i];

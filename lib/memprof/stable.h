@@ -4,6 +4,6 @@
 #include "lib/memprof/hint.h"
 #include "lib/memprof/memprof.h"
 
-/* Under these thresholds clang classifies each site as before, with hot hints or without. The profile, which has
+/* Under these thresholds clang classifies each site as before. The profile, which has
  * distinct sites, stays sorted, and its schema becomes SCHEMA_CLANG. */
 bool memprof_stabilize(struct memprof *memprof, const struct hint_thresholds *thresholds, struct err *err);

@@ -160,8 +160,13 @@ static void sum_listings(const struct memprof *memprof, struct listings listings
 static bool reserve(struct importer *importer, const struct keyed *order, uint64_t max_bytes, struct err *err) {
     const struct memprof *memprof = importer->memprof;
     uint64_t stacks = 0, locations = 0;
-    for (size_t i = 0; i < memprof->allocs.len; i += keyed_run(order + i, memprof->allocs.len - i), stacks++)
-        locations += memprof->stacks.at[order[i].key].depth;
+    for (size_t i = 0; i < memprof->allocs.len; i += keyed_run(order + i, memprof->allocs.len - i), stacks++) {
+        uint32_t depth = memprof->stacks.at[order[i].key].depth;
+        if (depth > STACK_MAX_DEPTH)
+            return err_set(err, ERR_LIMIT, "a stack has %" PRIu32 " frames, past the limit of %d for an import", depth,
+                           STACK_MAX_DEPTH);
+        locations += depth;
+    }
     for (size_t i = 0; i < memprof->calls.len; i++) {
         const struct memprof_call_site *site = &memprof->calls.at[i];
         stacks += site->callee_count + 1;

@@ -72,6 +72,11 @@ def test_only_the_units_that_changed_are_rewritten(tmp_path):
     assert rewritten_by(folder, split(older, *stable)) == set()
     assert rewritten_by(folder, split(dump_with(real, hints.IDLE, lifetime=5), *stable)) == {"sites.cpp"}
 
+    heated = dump_with(real, hints.BUSY, lifetime_density=10**7)
+    for version, expected in ((3, {"sites.cpp"}), (4, set())):
+        split(real.dump.read_bytes(), *stable, f"--memprof-version={version}")()
+        assert rewritten_by(folder, split(heated, *stable, f"--memprof-version={version}")) == expected
+
     (folder / "mine.memprof").touch()
     split(older, "--binary", real.program)()
     assert set(folder.glob("*.memprof")) == {*index_of(folder).values(), folder / "mine.memprof"}

@@ -204,11 +204,12 @@ static void refuses_every_cut(void **state) {
 static void refuses_what_is_too_large(void **state) {
     (void)state;
     struct err err;
-    SCOPED(memprof_deinit) struct memprof memprof = {0};
+    SCOPED(memprof_deinit) struct memprof memprof = {0}, shallow = {0};
     SCOPED(profile_deinit) struct profile profile = {0};
     struct memprof_stack_id stack;
     make_small(&memprof, MEMPROF_MAX_DEPTH, &(struct memprof_info){0});
-    assert_refused(memprof_to_profile(&memprof, 1000, &profile, &err), ERR_LIMIT, "max-dump-size");
+    make_small(&shallow, STACK_MAX_DEPTH, &(struct memprof_info){0});
+    assert_refused(memprof_to_profile(&shallow, 1000, &profile, &err), ERR_LIMIT, "max-dump-size");
     assert_refused(memprof_to_profile(&memprof, MAX_BYTES, &profile, &err), ERR_LIMIT, "1024");
     assert_refused(
         memprof_extend_stack(&memprof, memprof.allocs.at[0].stack, &(struct memprof_frame_id){0}, 1, &stack, &err),
@@ -221,7 +222,7 @@ static void stable_numbers_keep_their_class(void **state) {
     uint64_t seed = 1;
     for (size_t i = 0; i < 10 * SEEDS; i++) {
         struct hint_thresholds thresholds = {(float)random_below(&seed, 300) / 100, (uint32_t)random_below(&seed, 4),
-                                             (uint32_t)random_below(&seed, 6), true};
+                                             (uint32_t)random_below(&seed, 6), i % 2};
         struct memprof_info info = {.values = {[TAG_ALLOC_COUNT] = random_below(&seed, 3),
                                                [TAG_TOTAL_LIFETIME] = random_below(&seed, 5000),
                                                [TAG_TOTAL_LIFETIME_ACCESS_DENSITY] = random_below(&seed, 700)}};
