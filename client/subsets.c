@@ -104,7 +104,9 @@ static bool write_functions(const struct params *options, const struct subset_so
     SCOPED(function_list_deinit) struct function_list list = {0};
     SCOPED(output_deinit) struct output output = {0};
     SCOPED(memprof_deinit) struct memprof subset = {0};
-    return list_file_read(params_get(options, "functions"), add_function, &list, err) &&
+    const char *path = params_get(options, "functions");
+    return list_file_read(path, add_function, &list, err) &&
+           (list.names.len > 0 || err_set(err, ERR_MALFORMED, "%s names no function", path)) &&
            output_init(&output, options, err) && fetch_whole(source, whole, err) &&
            memprof_subset(&whole->memprof, list.guids.keys.at, list.guids.keys.len, &subset, err) &&
            warn_of_absent(&list, whole, err) &&

@@ -101,7 +101,7 @@ def test_functions_keeps_the_listed_records(daemon, tmp_path):
     assert set(Indexed((tmp_path / "some").read_bytes()).records) == {guid("_Z4idlev"), guid("main")}
     assert hints.hints_given(22, tmp_path / "some", tmp_path) == {hints.IDLE: "cold"}
 
-    for text, words in (("main\nidle()\n", "line 2"), ("0xZ", "no GUID"), ("m\0a\0", "UTF-8")):
+    for text, words in (("main\nidle()\n", "line 2"), ("0xZ", "no GUID"), ("", "no function"), ("m\0a\0", "UTF-8")):
         names.write_text(text)
         assert words in daemon.ctl("export", "--functions", names, "-o", "-", status=1).stderr
     for flags in (SPLIT, ("--functions", names, "--format=folded"), ("--functions", names, *SPLIT)):
