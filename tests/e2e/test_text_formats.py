@@ -104,6 +104,7 @@ def test_a_dump_becomes_text_with_names(real, tmp_path, form):
     indexed = ctl("merge", "--binary", real[0], "-o", "-", real[1], text=False).stdout
     assert b" main" in text
     assert convert(text, "memprof") == indexed
+    assert ctl("merge", "--format", form, "-o", "-", saved(tmp_path / "text", text), text=False).stdout == text
     assert convert(text, form, "--no-names") == convert(indexed, form)
     assert convert(real[1], form, "--binary", real[0], "--no-names") == convert(indexed, form)
 
