@@ -13,6 +13,7 @@ struct receipt {
     int64_t time_ms;
     const struct build_id *build_ids; /* of the modules that its stacks use; lives as long as the pending dump */
     size_t build_id_count;
+    const char *note; /* what decoding left out, or NULL; lives as long too */
 };
 
 struct pending_dump;

@@ -15,9 +15,11 @@ void store_reader_close(struct store_reader **reader);
 struct coverage {
     uint64_t profiles, processes;
     int64_t first_ms, last_ms; /* TIME_NONE if there is nothing */
-    field_set fields;          /* that any of them has */
-    source_set sources;
-    bool coarse; /* part of it is past keep-detail: it covers whole hours and knows no process */
+    field_set fields;          /* that any of them has, and the in-use fields of earlier reports that still stand */
+    source_set sources;        /* likewise */
+    int64_t moment_ms;         /* with no time range, when the newest in-use report was made; else TIME_NONE */
+    double standing;           /* processes whose in-use values count: at that moment, or on average over the range */
+    bool coarse;               /* part of it is past keep-detail: it covers whole hours and knows no process */
 };
 
 enum select_mode {
@@ -27,8 +29,9 @@ enum select_mode {
 
 /* Reads no block, so it is quick. */
 bool store_cover(struct store_reader *reader, const struct selection *selection, struct coverage *out, struct err *err);
-/* Sums those of `fields` that the selection has. Ids in *out follow arrival, so what is written from it must be put
- * in an order of its own. *out starts zeroed, and the caller ends it even after a failure. */
+/* Sums those of `fields` that the selection has; one profile picked by its id is given as it was reported. Ids in *out
+ * follow arrival, so what is written from it must be put in an order of its own. *out starts zeroed, and the caller
+ * ends it even after a failure. */
 bool store_select(struct store_reader *reader, const struct selection *selection, enum select_mode mode,
                   field_set fields, struct profile *out, struct coverage *coverage, struct err *err);
 

@@ -1,6 +1,6 @@
 #include "lib/store/selection.h"
 
-#include <ctype.h>
+#include "lib/base/pattern.h"
 
 const struct param_spec selection_params[] = {
     {.name = "service", .value = "NAME", .help = "only this service"},
@@ -8,36 +8,15 @@ const struct param_spec selection_params[] = {
     {.name = "process", .value = "ID", .help = "only this process"},
     {.name = "since", .value = "TIME", .help = "from this time on: RFC 3339, a date, Unix seconds or an age like 2h"},
     {.name = "until", .value = "TIME", .help = "before this time"},
-    {.name = "profile", .value = "ID", .help = "only this profile, by the id that `profiles` shows"},
+    {.name = "profile", .value = "ID", .help = "only this profile: an id from `profiles`, or first, last or last~N"},
     {0},
 };
-
-static void pattern_destroy(regex_t *pattern) {
-    if (pattern)
-        regfree(pattern);
-    free(pattern);
-}
 
 void selection_deinit(struct selection *selection) {
     for (size_t i = 0; i < selection->matches.len; i++)
         pattern_destroy(selection->matches.at[i].pattern);
     vec_deinit(&selection->matches);
     string_set_deinit(&selection->strings);
-}
-
-static bool pattern_create(const char *text, regex_t **out, struct err *err) {
-    regex_t *pattern = malloc(sizeof *pattern);
-    if (!pattern)
-        return err_nomem(err);
-    int code = regcomp(pattern, text, REG_EXTENDED);
-    if (code == 0) {
-        *out = pattern;
-        return true;
-    }
-    char reason[128];
-    regerror(code, pattern, reason, sizeof reason);
-    free(pattern);
-    return code == REG_ESPACE ? err_nomem(err) : err_set(err, ERR_USAGE, "bad pattern \"%.200s\": %s", text, reason);
 }
 
 bool selection_add_match(struct selection *selection, const char *key, enum match_kind kind, const char *value,
@@ -54,14 +33,6 @@ bool selection_add_match(struct selection *selection, const char *key, enum matc
     return true;
 }
 
-static char *trim(char *text) {
-    while (isspace((unsigned char)*text))
-        text++;
-    for (size_t len = strlen(text); len > 0 && isspace((unsigned char)text[len - 1]); len--)
-        text[len - 1] = '\0';
-    return text;
-}
-
 bool selection_add_where(struct selection *selection, const char *text, struct err *err) {
     static const struct {
         const char *sign;
@@ -76,9 +47,9 @@ bool selection_add_where(struct selection *selection, const char *text, struct e
         if (strncmp(sign, operators[i].sign, len) != 0)
             continue;
         *sign = '\0';
-        const char *key = trim(copy);
+        const char *key = text_trim(copy);
         if (*key)
-            return selection_add_match(selection, key, operators[i].kind, trim(sign + len), err);
+            return selection_add_match(selection, key, operators[i].kind, text_trim(sign + len), err);
         break;
     }
     return err_set(err, ERR_USAGE, "\"%.200s\" is none of KEY=VALUE, KEY!=VALUE, KEY=~REGEX and KEY!~REGEX", text);

@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+#define STORE_FILE_NAME "store.db"
+
 struct store;
 
 /* What can change while the store is open. 0 means no limit. */
@@ -21,10 +23,13 @@ struct store_options {
     const char *dir; /* exists; the caller makes sure that no other process writes there */
     const char *vfs; /* SQLite's name for one, or NULL */
     struct store_limits limits;
+    /* The clock that exposes steps in now_ms, so that they delete nothing. NULL: time_monotonic_ms. */
+    int64_t (*steady_ms)(void);
 };
 
 /* Creates or migrates the database. A damaged or newer one is refused and left untouched. */
 bool store_open(const struct store_options *options, struct store **out, struct err *err);
+/* Accepts NULL. Readers and pending dumps must have ended. */
 void store_close(struct store *store);
 void store_set_limits(struct store *store, const struct store_limits *limits);
 
@@ -35,7 +40,7 @@ bool store_maintain(struct store *store, int64_t now_ms, int64_t *next_ms, struc
 void store_release_memory(struct store *store);
 /* Removes the selected profiles. */
 bool store_delete(struct store *store, const struct selection *selection, uint64_t *deleted, struct err *err);
-/* Writes a consistent copy of the database into the folder `dir` while ingest goes on. */
+/* Writes a consistent copy of the database into the folder `dir` while ingest goes on. It replaces no file. */
 bool store_backup(struct store *store, const char *dir, struct err *err);
 
 /* Checks every page, block and reference, and calls `report` for each problem. Problems are no failure. */

@@ -1,0 +1,183 @@
+#include "lib/store/plan.h"
+
+#include "lib/store/report.h"
+
+static int compare_terms(const void *left, const void *right) {
+    const struct term *a = left;
+    const struct term *b = right;
+    return a->catalog != b->catalog ? ORDER(a->catalog, b->catalog) : ORDER(a->profile, b->profile);
+}
+
+void terms_sort(struct term *terms, size_t count) {
+    sort_unless_sorted(terms, count, sizeof *terms, compare_terms);
+}
+
+void terms_encode(const struct term *terms, size_t count, struct buf *out) {
+    for (size_t i = 0; i < count; i++) {
+        buf_varint(out, (uint64_t)(terms[i].profile - (i ? terms[i - 1].profile : 0)));
+        buf_varint(out, (uint64_t)terms[i].argument);
+    }
+}
+
+bool terms_decode_next(struct cursor *c, struct term *term, struct err *err) {
+    uint64_t step;
+    uint64_t argument;
+    if (!cursor_varint(c, "step", &step, err) || !cursor_varint(c, "argument", &argument, err) || step == 0 ||
+        argument > INT64_MAX || __builtin_add_overflow(term->profile, step, &term->profile))
+        return err_damaged(err, "the terms of a roll-up cannot be decoded");
+    term->argument = (int64_t)argument;
+    return true;
+}
+
+static int compare_rollups(const void *left, const void *right) {
+    const struct rollup *a = left;
+    const struct rollup *b = right;
+    return a->count != b->count ? ORDER(b->count, a->count) : ORDER(b->id, a->id);
+}
+
+bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, int64_t from_ms, int64_t until_ms,
+                  unsigned top_level, rollup_list *out, struct err *err) {
+    SCOPED(rows_end) struct rows rows =
+        db_rows(db, err,
+                "SELECT id, first, start_ms, count, level FROM rollup"
+                " WHERE catalog = ? AND start_ms >= ? AND start_ms < ? AND level <= ? AND kind = ?",
+                DB_INT(catalog), DB_INT(from_ms), DB_INT(until_ms), DB_INT(top_level), DB_INT(kind));
+    out->len = 0;
+    while (rows_next(&rows)) {
+        struct rollup rollup = {.id = rows_int(&rows, 0),
+                                .first = rows_int(&rows, 1),
+                                .start_ms = rows_int(&rows, 2),
+                                .count = (size_t)rows_int(&rows, 3),
+                                .level = (unsigned)rows_int(&rows, 4)};
+        if (!vec_push(out, rollup))
+            return err_nomem(err);
+    }
+    sort_unless_sorted(out->at, out->len, sizeof *out->at, compare_rollups);
+    return rows_ok(&rows);
+}
+
+void plan_deinit(struct plan *plan) {
+    vec_deinit(&plan->parts);
+    free(plan->part_of);
+    free(plan->rest);
+    *plan = (struct plan){0};
+}
+
+/* The index, from `low` on, of the profile's term if no part has it yet; else SIZE_MAX. */
+static size_t find_open_term(const struct plan *plan, size_t low, int64_t profile) {
+    size_t step = 1;
+    for (; low + step < plan->count && plan->terms[low + step].profile <= profile; step *= 2)
+        low += step;
+    while (step /= 2)
+        if (low + step < plan->count && plan->terms[low + step].profile <= profile)
+            low += step;
+    return plan->terms[low].profile == profile && plan->part_of[low] == ID_NONE ? low : SIZE_MAX;
+}
+
+/* A roll-up's term, and the plan's term for the same profile. */
+struct pairing {
+    size_t term;
+    int64_t argument;
+};
+
+typedef VEC(struct pairing) pairing_list;
+
+/* Leaves *pairs empty unless every term of the roll-up has a partner. */
+static bool pair_terms(const struct plan *plan, struct db *db, const struct rollup *rollup, pairing_list *pairs,
+                       struct err *err) {
+    SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT terms FROM rollup WHERE id = ?", DB_INT(rollup->id));
+    if (!rows_need(&rows, "roll-up", rollup->id))
+        return false;
+    struct cursor c = cursor_over(rows_blob(&rows, 0));
+    struct term term = {0};
+    pairs->len = 0;
+    for (size_t at = 0; cursor_left(&c);) {
+        if (!terms_decode_next(&c, &term, err))
+            return false;
+        at = find_open_term(plan, at, term.profile);
+        if (at == SIZE_MAX ||
+            (plan->kind == TERM_COUNTED ? plan->terms[at].argument != term.argument : term.argument == 0)) {
+            pairs->len = 0;
+            break;
+        }
+        if (!vec_push(pairs, (struct pairing){at, term.argument}))
+            return err_nomem(err);
+    }
+    return true;
+}
+
+/* Weighted sums are linear, so a roll-up serves at any scale, and the few terms whose weight is different, at the
+ * edge of a range for example, are put right from their own blocks. 0 if too many are. */
+static int64_t choose_scale(const struct plan *plan, const pairing_list *pairs) {
+    const struct pairing *middle = &pairs->at[pairs->len / 2];
+    int64_t scale = plan->terms[middle->term].argument / middle->argument;
+    size_t different = 0;
+    for (size_t i = 0; i < pairs->len; i++) {
+        int64_t weight;
+        if (__builtin_mul_overflow(scale, pairs->at[i].argument, &weight))
+            return 0;
+        different += weight != plan->terms[pairs->at[i].term].argument;
+    }
+    return 2 * different < pairs->len ? scale : 0;
+}
+
+static bool add_part(struct plan *plan, struct plan_part part, const pairing_list *pairs, struct err *err) {
+    if (!vec_push(&plan->parts, part))
+        return err_nomem(err);
+    plan->blocks++;
+    for (size_t i = 0; i < pairs->len; i++) {
+        size_t at = pairs->at[i].term;
+        plan->part_of[at] = (uint32_t)plan->parts.len - 1;
+        plan->rest[at] = plan->terms[at].argument - (part.scale * pairs->at[i].argument);
+        plan->blocks -= plan->rest[at] == 0;
+    }
+    return true;
+}
+
+bool plan_init(struct plan *plan, struct db *db, enum term_kind kind, const struct term *terms, size_t count,
+               const rollup_list *rollups, struct err *err) {
+    *plan = (struct plan){.kind = kind, .terms = terms, .count = count, .blocks = count};
+    if (!(plan->part_of = malloc((count + 1) * sizeof *plan->part_of)) ||
+        !(plan->rest = calloc(count + 1, sizeof *plan->rest)))
+        return err_nomem(err);
+    memset(plan->part_of, UINT8_MAX, count * sizeof *plan->part_of);
+    SCOPED(vec_scoped) pairing_list pairs = {0};
+    for (size_t i = 0, open = count; i < rollups->len && open; i++) {
+        const struct rollup *rollup = &rollups->at[i];
+        if (rollup->count > open || find_open_term(plan, 0, rollup->first) == SIZE_MAX)
+            continue;
+        if (!pair_terms(plan, db, rollup, &pairs, err))
+            return false;
+        int64_t scale = pairs.len && kind == TERM_WEIGHTED ? choose_scale(plan, &pairs) : pairs.len > 0;
+        if (scale && !add_part(plan, (struct plan_part){i, rollup->id, scale}, &pairs, err))
+            return false;
+        open -= scale ? pairs.len : 0;
+    }
+    return true;
+}
+
+static bool add_rollup(struct db *db, const struct plan_part *part, field_set fields, struct sum *sum,
+                       struct err *err) {
+    SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT data FROM rollup WHERE id = ?", DB_INT(part->id));
+    return db_go_on(db, err) && rows_need(&rows, "roll-up", part->id) &&
+           block_decode(&sum->block, rows_blob(&rows, 0), fields, err) && sum_add_block(sum, part->scale, err);
+}
+
+bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct sum *sum, struct err *err) {
+    bool counted = plan->kind == TERM_COUNTED;
+    fields &= counted ? ~FIELDS_INUSE : FIELDS_INUSE;
+    for (size_t i = 0; i < plan->parts.len; i++)
+        if (!add_rollup(db, &plan->parts.at[i], fields, sum, err))
+            return false;
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct term *term = &plan->terms[i];
+        bool covered = plan->part_of[i] != ID_NONE;
+        if (covered && plan->rest[i] == 0)
+            continue;
+        if (!report_read_counted(db, term->profile, counted ? term->argument : 0, fields, &sum->block, &sum->scratch,
+                                 err) ||
+            !sum_add_block(sum, covered ? plan->rest[i] : term->argument, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,63 @@
+/* How an answer uses roll-ups. An answer is a sum of terms, each of which names a profile, and a roll-up lists the
+ * terms that it has summed. It is used only if all of those are among the answer's. So a roll-up that a late, deleted
+ * or relinked profile has made stale stops matching by itself, and none can change an answer. */
+#pragma once
+
+#include "lib/store/sum.h"
+
+/* The numbers are stored. */
+enum term_kind {
+    TERM_COUNTED,  /* the fields other than in-use; the argument is the profile to subtract, or 0 */
+    TERM_WEIGHTED, /* the in-use fields; the argument is what to multiply them by, and is positive */
+    TERM_KINDS
+};
+
+struct term {
+    int64_t catalog, profile, argument;
+};
+
+typedef VEC(struct term) term_list;
+
+/* By catalog and profile, which is the order that plans need. */
+void terms_sort(struct term *terms, size_t count);
+
+struct rollup {
+    int64_t id, first, start_ms;
+    size_t count;
+    unsigned level;
+    bool used; /* for the owner of the list */
+};
+
+/* The largest first. */
+typedef VEC(struct rollup) rollup_list;
+
+/* Lists a catalog's roll-ups of one kind whose cells start in [from_ms, until_ms), up to that level. */
+bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, int64_t from_ms, int64_t until_ms,
+                  unsigned top_level, rollup_list *out, struct err *err);
+
+struct plan_part {
+    size_t rollup; /* its place in the list */
+    int64_t id, scale;
+};
+
+/* A zeroed one can be ended. */
+struct plan {
+    enum term_kind kind;
+    const struct term *terms;
+    size_t count;
+    VEC(struct plan_part) parts;
+    uint32_t *part_of; /* for each term, or ID_NONE */
+    int64_t *rest;     /* for each weighted term, the weight that its part leaves to be added */
+    size_t blocks;     /* how many are to be read */
+};
+
+/* Borrows the terms, which are sorted, of one catalog, and name no profile twice. */
+bool plan_init(struct plan *plan, struct db *db, enum term_kind kind, const struct term *terms, size_t count,
+               const rollup_list *rollups, struct err *err);
+void plan_deinit(struct plan *plan);
+bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct sum *sum, struct err *err);
+
+/* The stored list of a roll-up: for each term, varints for the step to its profile and for its argument. */
+void terms_encode(const struct term *terms, size_t count, struct buf *out);
+/* *term is the one before, or zeroed. */
+bool terms_decode_next(struct cursor *c, struct term *term, struct err *err);

@@ -1,0 +1,134 @@
+#include "lib/store/sum.h"
+
+#include "lib/store/entries.h"
+
+enum { HALF_BITS = 64 };
+
+bool sum_init(struct sum *sum, struct db *db, int64_t catalog, struct err *err) {
+    return entries_limit(db, ENTRY_STACK, catalog, &sum->limit, err) &&
+           ((sum->present = calloc(sum->limit + 1, sizeof *sum->present)) || err_nomem(err));
+}
+
+void sum_deinit(struct sum *sum) {
+    free(sum->present);
+    FOR_EACH_FIELD (field, FIELDS_ALL) {
+        free(sum->values[field]);
+        free(sum->weighted[field]);
+    }
+    block_deinit(&sum->block);
+    block_deinit(&sum->scratch);
+}
+
+static void add_weighted(uint128_t *sums, const struct block *block, enum field field, int64_t weight) {
+    const uint32_t *stacks = block->stacks.at;
+    const uint64_t *low = block->values[field].at;
+    const uint64_t *high = block->columns & FIELD_BIT(column_high(field)) ? block->values[column_high(field)].at : NULL;
+    for (size_t row = 0; row < block->rows; row++)
+        sums[stacks[row]] += ((uint128_t)(high ? high[row] : 0) << HALF_BITS | low[row]) * (uint128_t)weight;
+}
+
+static void add_values(uint64_t *sums, const struct block *block, enum field field) {
+    const uint32_t *stacks = block->stacks.at;
+    const uint64_t *values = block->values[field].at;
+    uint64_t complement = field_identity(field);
+    size_t rows = block->rows;
+    if (FIELD_BIT(field) & FIELDS_SUMMED) {
+        for (size_t row = 0; row < rows; row++)
+            sums[stacks[row]] = add_saturating(sums[stacks[row]], values[row]);
+    } else {
+        for (size_t row = 0; row < rows; row++)
+            sums[stacks[row]] = MAX(sums[stacks[row]], values[row] ^ complement);
+    }
+}
+
+bool sum_add_block(struct sum *sum, int64_t weight, struct err *err) {
+    const struct block *block = &sum->block;
+    if (block->rows && block->stacks.at[block->rows - 1] >= sum->limit)
+        return err_damaged(err, "a block refers to a stack that is missing");
+    FOR_EACH_FIELD (field, block->columns & FIELDS_ALL & ~sum->fields) {
+        if (FIELD_BIT(field) & FIELDS_INUSE ? !(sum->weighted[field] = calloc(sum->limit + 1, sizeof(uint128_t)))
+                                            : !(sum->values[field] = calloc(sum->limit + 1, sizeof(uint64_t))))
+            return err_nomem(err);
+        sum->fields |= FIELD_BIT(field);
+    }
+    for (size_t row = 0; row < block->rows; row++)
+        sum->present[block->stacks.at[row]] = true;
+    FOR_EACH_FIELD (field, block->columns & FIELDS_INUSE)
+        add_weighted(sum->weighted[field], block, field, weight);
+    FOR_EACH_FIELD (field, block->columns & FIELDS_ALL & ~FIELDS_INUSE)
+        add_values(sum->values[field], block, field);
+    sum->rows_added += block->rows;
+    return true;
+}
+
+/* The numbers of the stacks that are present, followed by room for as many more. NULL when memory is short. */
+static uint32_t *list_present(const struct sum *sum, size_t *count) {
+    *count = 0;
+    for (size_t number = 0; number < sum->limit; number++)
+        *count += sum->present[number];
+    uint32_t *numbers = calloc((2 * *count) + 1, sizeof *numbers);
+    for (size_t number = 0, at = 0; numbers && number < sum->limit; number++)
+        if (sum->present[number])
+            numbers[at++] = (uint32_t)number;
+    return numbers;
+}
+
+bool sum_encode(const struct sum *sum, struct buf *out, struct err *err) {
+    struct block_source source = {.columns = sum->fields};
+    SCOPED(free_scoped) uint32_t *numbers = list_present(sum, &source.rows);
+    size_t columns = (size_t)__builtin_popcount(sum->fields) + (size_t)__builtin_popcount(sum->fields & FIELDS_INUSE);
+    SCOPED(free_scoped) uint64_t *cells = malloc(((columns * source.rows) + 1) * sizeof *cells);
+    if (!numbers || !cells)
+        return err_nomem(err);
+    uint32_t *order = numbers + source.rows;
+    for (size_t row = 0; row < source.rows; row++)
+        order[row] = (uint32_t)row;
+    source.stacks = numbers;
+    source.order = order;
+    uint64_t *column = cells;
+    FOR_EACH_FIELD (field, sum->fields & ~FIELDS_INUSE) {
+        for (size_t row = 0; row < source.rows; row++)
+            column[row] = sum->values[field][numbers[row]] ^ field_identity(field);
+        source.values[field] = column;
+        column += source.rows;
+    }
+    FOR_EACH_FIELD (field, sum->fields & FIELDS_INUSE) {
+        uint64_t *high = column + source.rows;
+        for (size_t row = 0; row < source.rows; row++) {
+            column[row] = (uint64_t)sum->weighted[field][numbers[row]];
+            if ((high[row] = (uint64_t)(sum->weighted[field][numbers[row]] >> HALF_BITS)))
+                source.columns |= FIELD_BIT(column_high(field));
+        }
+        source.values[field] = column;
+        source.values[column_high(field)] = high;
+        column = high + source.rows;
+    }
+    return block_encode(&source, out, err);
+}
+
+bool sum_emit(const struct sum *sum, struct db *db, int64_t catalog, struct profile *profile,
+              struct weighted_columns *weighted, struct err *err) {
+    size_t count;
+    SCOPED(free_scoped) uint32_t *numbers = list_present(sum, &count);
+    if (!numbers)
+        return err_nomem(err);
+    uint32_t *ids = numbers + count;
+    if (!entries_load(db, catalog, numbers, count, &profile->stacks, ids, err) || !profile_extend(profile, 0, err))
+        return false;
+    FOR_EACH_FIELD (field, sum->fields & profile->fields & ~FIELDS_INUSE) {
+        uint64_t *column = profile->columns[field];
+        for (size_t i = 0; i < count; i++)
+            column[ids[i]] =
+                field_combine(field, column[ids[i]], sum->values[field][numbers[i]] ^ field_identity(field));
+    }
+    FOR_EACH_FIELD (field, sum->fields & profile->fields & FIELDS_INUSE) {
+        typeof(weighted->of[0]) *column = &weighted->of[field];
+        if (!vec_reserve(column, profile->rows - column->len))
+            return err_nomem(err);
+        while (column->len < profile->rows)
+            column->at[column->len++] = 0;
+        for (size_t i = 0; i < count; i++)
+            column->at[ids[i]] += sum->weighted[field][numbers[i]];
+    }
+    return true;
+}
