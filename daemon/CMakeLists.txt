@@ -20,3 +20,6 @@ list(TRANSFORM daemon_parts REPLACE ".+" "ROW(\\0)\n")
 list(JOIN daemon_parts "" rows)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/parts.inc CONTENT "${rows}")
 
+add_executable(memprofd main.c)
+target_link_libraries(memprofd PRIVATE memprofd_daemon)
+install(TARGETS memprofd)

@@ -69,8 +69,9 @@ const struct setting setting_table[] = {
      .needs_restart = true},
     {FLAG("tls-key", "FILE", "its private key, in PEM"), TEXT(tls_key), .needs_restart = true},
     {FLAG("token-file", "FILE", "bearer tokens and their rights; required beyond loopback"), TEXT(token_file)},
-    {FLAG("request-timeout", "DURATION", "the longest that an HTTP request may take to arrive"),
-     VALUE(DURATION, request_timeout_ms, "10m")},
+    {FLAG("request-timeout", "DURATION",
+          "the longest that a request's headers, or each 64 KiB of its body, may take; 0 is no limit"),
+     VALUE(DURATION, request_timeout_ms, "30s")},
 
     {.heading = "Snapshots",
      FLAG("snapshot-interval", "DURATION", "how soon after a change snapshots are made; 0 makes none"),

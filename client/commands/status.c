@@ -1,0 +1,85 @@
+#include "client/command.h"
+#include "client/table.h"
+#include "lib/base/text.h"
+
+static struct short_text many(const json_t *object, const char *key, const char *noun) {
+    return text_of_many(json_u64_at(object, key), noun);
+}
+
+static struct short_text count(const json_t *object, const char *key) {
+    return text_of_count(json_u64_at(object, key));
+}
+
+static struct short_text bytes(const json_t *object, const char *key) {
+    return text_of_bytes(json_number_at(object, key));
+}
+
+static void add_contents(struct table *table, const json_t *answer) {
+    const json_t *store = json_object_get(answer, "store"), *symbols = json_object_get(answer, "symbols");
+    table_text(table, "Store");
+    table_printf(table, "%s of %s, %s, %s in %s", many(store, "profiles", "profile").s,
+                 many(store, "services", "service").s, many(store, "stacks", "stack").s, bytes(store, "disk_bytes").s,
+                 json_text_at(answer, "state_dir"));
+    table_text(table, "Symbols");
+    table_printf(table, "%s, %s", many(symbols, "build_ids", "build id").s, bytes(symbols, "disk_bytes").s);
+}
+
+static void add_activity(struct table *table, const json_t *answer) {
+    const json_t *counters = json_object_get(answer, "counters"), *snapshots = json_object_get(answer, "snapshots");
+    const char *next = json_text_at(snapshots, "next");
+    table_text(table, "Snapshots");
+    table_printf(table, "%s written to %s, %s failed%s%s", count(snapshots, "written").s,
+                 json_text_at(answer, "snapshot_dir"), count(snapshots, "failures").s, *next ? ", next at " : "", next);
+    table_text(table, "Received");
+    table_printf(table, "%s stored (%s), %s repeated, %s refused", many(counters, "dumps_stored", "dump").s,
+                 bytes(counters, "dump_bytes").s, count(counters, "dumps_repeated").s,
+                 count(counters, "dumps_refused").s);
+    table_text(table, "Now");
+    table_printf(table, "%s, %s in flight, %s resident", many(counters, "connections", "connection").s,
+                 bytes(counters, "in_flight_bytes").s, bytes(counters, "resident_bytes").s);
+}
+
+static bool show_status(const struct invocation *invocation, const json_t *answer, struct err *err) {
+    (void)invocation;
+    static const struct column columns[] = {{"", COLUMN_TEXT}, {"", COLUMN_TEXT}, {0}};
+    SCOPED(table_deinit) struct table table = {.columns = columns};
+    bool healthy = json_is_true(json_object_get(answer, "healthy"));
+    table_text(&table, "Daemon");
+    table_printf(&table, "memprofd %s, started at %s", json_text_at(answer, "version"),
+                 json_text_at(answer, "started"));
+    table_text(&table, "Health");
+    table_text(&table, healthy ? "good" : json_text_at(answer, "problem"));
+    table_style(&table, healthy ? STYLE_GOOD : STYLE_BAD);
+    if (*json_text_at(answer, "url")) {
+        table_text(&table, "Web page");
+        table_text(&table, json_text_at(answer, "url"));
+    }
+    add_contents(&table, answer);
+    add_activity(&table, answer);
+    return table_print(&table, err);
+}
+
+static bool run_status(const struct command *command, const struct invocation *invocation, struct err *err) {
+    json_auto_t *answer = NULL;
+    if (!command_ask(command, invocation, NULL, NULL, &answer, err) || !command_print(command, invocation, answer, err))
+        return false;
+    return !params_switch(&invocation->options, "check") || json_is_true(json_object_get(answer, "healthy")) ||
+           err_set(err, ERR_UNAVAILABLE, "the daemon is not healthy: %s", json_text_at(answer, "problem"));
+}
+
+static const struct param_spec status_options[] = {
+    {.name = "check", .help = "exit with 1 unless the daemon is healthy"},
+    {0},
+};
+
+const struct command command_status = {
+    .name = "status",
+    .group = GROUP_OPERATE,
+    .summary = "show the daemon's health, what it holds and what it is doing",
+    .details = "Snapshots and received dumps are counted since the daemon started.",
+    .example = "memprofctl status --check",
+    .query = "status",
+    .options = {status_options},
+    .run = run_status,
+    .show = show_status,
+};

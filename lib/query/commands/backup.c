@@ -1,0 +1,32 @@
+/* The store and the symbols as a tar file. The asker writes it, so nobody can make the daemon write where they choose.
+ */
+#include "lib/operate/folder.h"
+#include "lib/operate/layout.h"
+#include "lib/operate/tar.h"
+#include "lib/query/query.h"
+#include "lib/symbols/inventory.h"
+
+static bool copy_and_pack(const struct query *query, const char *copy, struct tar *tar, struct err *err) {
+    char symbols[PATH_MAX];
+    /* The symbols second, so that they cover the profiles. */
+    return store_backup(query->store, copy, err) && path_format(symbols, err, "%s/" STATE_SYMBOLS, copy) &&
+           symbols_backup(query->symbols, symbols, err) && tar_write(tar, copy, err);
+}
+
+static bool run_backup(const struct query *query, json_t *answer, struct err *err) {
+    char copy[PATH_MAX];
+    if (!path_format(copy, err, "%s/" STATE_SCRATCH "/backup-XXXXXX", query->state_dir))
+        return false;
+    if (!mkdtemp(copy))
+        return err_errno(err, "cannot create the folder %s", copy);
+    struct tar tar = {.out = query->body, .cancelled = query->cancelled};
+    bool packed = copy_and_pack(query, copy, &tar, err);
+    folder_remove(copy);
+    return packed && json_put(answer, "files", json_of_u64(tar.files), err) &&
+           json_put(answer, "bytes", json_of_u64(tar.content_bytes), err) &&
+           json_put(answer, "media_type", json_string("application/x-tar"), err) &&
+           json_put(answer, "file_name", json_string("memprofd-backup.tar"), err);
+}
+
+const struct query_command query_backup = {
+    .name = "backup", .right = RIGHT_ADMIN, .gives_file = true, .run = run_backup};
