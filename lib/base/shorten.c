@@ -131,7 +131,7 @@ static void collapse(char *text, size_t level, char bracket, size_t width) {
         /* Go's methods, as in "bytes.(*Buffer).grow", have their type in parentheses. */
         if (*at == bracket && depth == level && at > text && at[-1] != '.') {
             char *end = skip_group(at);
-            if (end - at - 2 <= ELLIPSIS_BYTES) {
+            if (end - at - 2 <= ELLIPSIS_BYTES || !strchr(">)", end[-1])) {
                 at = end;
                 continue;
             }
