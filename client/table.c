@@ -201,8 +201,7 @@ bool table_print(const struct table *table, struct err *err) {
     size_t owed = 0;
     for (size_t column = 0; layout.titled && column < layout.count; column++)
         put_cell(table, &layout, column, table->columns[column].title, STYLE_BOLD, &owed);
-    for (size_t i = 0; i < table->cells.len; i++) {
-        size_t column = i % layout.count;
+    for (size_t i = 0, column = 0; i < table->cells.len; i++, column = column + 1 < layout.count ? column + 1 : 0) {
         if (column == 0 && (i > 0 || layout.titled)) {
             putchar('\n');
             owed = 0;

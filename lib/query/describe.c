@@ -193,6 +193,12 @@ bool load_describe(const struct load *load, struct store_reader *reader, json_t 
         !query_warn(answer, err, "part of %s is older than keep-detail: it covers whole hours and knows no process",
                     text.data))
         return false;
+    bool all_gone = (load->profile.fields & FIELDS_INUSE) && coverage.standing == 0 && !coverage.coarse;
+    if (all_gone && !selection->profile_id &&
+        !query_warn(answer, err,
+                    "nothing is in use, as the selected processes have exited; --profile last shows what one left "
+                    "behind, and --metric alloc_bytes what they allocated"))
+        return false;
     text.len = 0;
     return !load_is_empty(load) ||
            (explain_empty(load, reader, &text, err) && query_warn(answer, err, "%s", text.data));

@@ -8,7 +8,7 @@
 
 /* The whole is cut into thirds, or into halves if there are only three values. */
 static bool rises_throughout(const uint64_t *values, size_t count) {
-    size_t last = count - 1, parts = last < 3 ? last : 3;
+    size_t last = count - 1, parts = count > 3 ? 3 : 2;
     for (size_t part = 0; part < parts; part++)
         if (values[last * (part + 1) / parts] <= values[last * part / parts])
             return false;

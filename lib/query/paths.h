@@ -17,7 +17,7 @@ static inline bool paths_add(struct string_set *paths, const uint32_t *ids, size
 
 static inline struct path paths_at(const struct string_set *paths, size_t id) {
     const struct string_entry *entry = &paths->items.at[id];
-    return (struct path){(const uint32_t *)(const void *)entry->text, entry->len / sizeof(uint32_t)};
+    return (struct path){(const uint32_t *)entry->text, entry->len / sizeof(uint32_t)};
 }
 
 /* Compares two ids, as qsort does. */

@@ -1,0 +1,38 @@
+#include "client/answer.h"
+#include "client/chart.h"
+#include "client/command.h"
+
+static bool show_services(const struct invocation *invocation, const json_t *answer, struct err *err) {
+    (void)invocation;
+    static const struct column columns[] = {
+        {"SERVICE", COLUMN_TEXT},  {"PROFILES", COLUMN_NUMBER}, {"PROCESSES", COLUMN_NUMBER}, {"NEWEST", COLUMN_TEXT},
+        {"IN USE", COLUMN_NUMBER}, {"TREND", COLUMN_PATH},      {"SOURCES", COLUMN_NOTE},     {0},
+    };
+    SCOPED(table_deinit) struct table table = {.columns = columns};
+    size_t i;
+    const json_t *row;
+    json_array_foreach (json_object_get(answer, "services"), i, row) {
+        const json_t *values = json_object_get(json_object_get(row, "trend"), "values");
+        const json_t *last = json_array_get(values, json_array_size(values) - 1);
+        bool in_use = last && strcmp(json_text_at(row, "metric"), "inuse_bytes") == 0;
+        table_text(&table, json_text_at(row, "service"));
+        table_count(&table, json_u64_at(row, "profiles"));
+        table_count(&table, json_u64_at(row, "processes"));
+        table_time(&table, json_text_at(row, "last_time"));
+        table_text(&table, in_use ? text_of_bytes(json_number_value(last)).s : "");
+        chart_put_trend(&table, json_array_size(values) > 1 ? values : NULL);
+        answer_put_words(&table, json_object_get(row, "sources"));
+    }
+    return table_print(&table, err);
+}
+
+const struct command command_services = {
+    .name = "services",
+    .group = GROUP_ASK,
+    .summary = "list the services that have profiles",
+    .details = "The trend covers up to a week before a service's newest profile. It is of the bytes in use if the "
+               "service reports them, else of the bytes allocated; IN USE is its last step.",
+    .example = "memprofctl services --since 1d",
+    .query = "services",
+    .show = show_services,
+};

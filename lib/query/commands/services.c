@@ -1,0 +1,75 @@
+/* The services, each with the trend of its default metric. */
+#include "lib/query/lists.h"
+#include "lib/query/totals.h"
+
+enum { TREND_STEPS = 24 };
+#define TREND_SPAN_MS (7 * DAY_MS)
+
+static bool note_service(void *context, const struct service_row *row, struct err *err) {
+    json_t *object = json_pack("{so}", "service", json_of_text(row->service));
+    return json_push(context, object, err) &&
+           (json_object_update_new(object, json_of_coverage(&row->coverage)) == 0 || err_nomem(err));
+}
+
+/* The steps from the first that holds data to the last, with null for those between that hold none. */
+static bool put_trend(const struct totals *totals, const struct metric *metric, int64_t step_ms, json_t *row,
+                      struct err *err) {
+    int64_t first_step = totals->items.len ? totals->items.at[0].start_ms / step_ms : 0;
+    json_t *values = json_array();
+    if (!json_put(row, "trend",
+                  json_pack("{sI sI so}", "start_ms", (json_int_t)first_step * step_ms, "step_ms", (json_int_t)step_ms,
+                            "values", values),
+                  err))
+        return false;
+    for (size_t i = 0; i < totals->items.len; i++) {
+        const struct total *total = &totals->items.at[i];
+        while ((int64_t)json_array_size(values) < (total->start_ms / step_ms) - first_step)
+            if (!json_push(values, json_null(), err))
+                return false;
+        if (!json_push(values, json_of_amount(metric, total->amount), err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_trend(struct list *list, const struct selection *whole, json_t *row, struct err *err) {
+    struct selection *selection = &list->load.selection;
+    *selection = *whole;
+    selection->service = json_text_at(row, "service");
+    struct coverage coverage;
+    const struct metric *metric;
+    if (!store_cover(list->reader, selection, &coverage, err) ||
+        !load_choose_metric(coverage.fields, list->query, row, &metric, err))
+        return false;
+    int64_t span_ms = coverage.last_ms - coverage.first_ms;
+    int64_t step_ms = totals_round_step(span_ms < TREND_SPAN_MS ? span_ms : TREND_SPAN_MS, TREND_STEPS);
+    int64_t end_ms = ((coverage.last_ms / step_ms) + 1) * step_ms, start_ms = end_ms - ((TREND_STEPS + 1) * step_ms);
+    if (start_ms > 0 && start_ms > selection->since_ms)
+        selection->since_ms = start_ms;
+    if (selection->until_ms == TIME_NONE)
+        selection->until_ms = end_ms;
+    SCOPED(totals_deinit) struct totals totals = {0};
+    return totals_collect(&list->load, list->query, list->reader, metric, NULL, step_ms, &totals, err) &&
+           put_trend(&totals, metric, step_ms, row, err);
+}
+
+static bool fill(struct list *list, struct err *err) {
+    const struct selection whole = list->load.selection;
+    if (!store_list_services(list->reader, &whole, note_service, list->rows, err))
+        return false;
+    for (size_t i = 0; i < json_array_size(list->rows); i++)
+        if (!add_trend(list, &whole, json_array_get(list->rows, i), err))
+            return false;
+    return true;
+}
+
+static bool run(const struct query *query, json_t *answer, struct err *err) {
+    return list_run(query, answer, "services", fill, err);
+}
+
+const struct query_command query_services = {
+    .name = "services",
+    .right = RIGHT_READ,
+    .params = {selection_params},
+    .run = run,
+};

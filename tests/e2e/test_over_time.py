@@ -1,0 +1,134 @@
+"""series, diff and leaks."""
+
+import pytest
+
+from harness import named, raw
+from harness.programs import build_memprof, run_memprof
+
+HOUR = 3600
+START = 480000 * HOUR
+
+
+def report(daemon, process, seconds, stacks, *labels):
+    flags = [word for label in labels for word in ("--label", label)]
+    named.push(daemon, stacks, "--process", process, "--time", START + seconds, *flags)
+
+
+def allocate(daemon, process, seconds, size, *flags):
+    dump = raw.dump(raw.Site((0x1001, 0x2001), size=size))
+    daemon.push("--process", process, "--time", START + seconds, *flags, "-", input=dump, text=False)
+
+
+def changes(daemon, *flags):
+    return [(row["name"], row["change"]) for row in daemon.json("diff", *flags)["rows"] if row["change"]]
+
+
+def points(answer):
+    return {
+        series["group"]: [(point["time_ms"] // 1000 - START, point["value"]) for point in series["points"]]
+        for series in answer["series"]
+    }
+
+
+def test_series_sums_allocations_by_step_and_label(daemon):
+    for process, seconds, size, zone in [(1, 10, 100, "a"), (2, 20, 20, "b"), (3, 2 * HOUR, 3, "a")]:
+        allocate(daemon, process, seconds, size, "--label", f"zone={zone}")
+    assert points(daemon.json("series", "--step", "1h")) == {"": [(0, 120), (2 * HOUR, 3)]}
+    by_zone = {"a": [(0, 100), (2 * HOUR, 3)], "b": [(0, 20)]}
+    assert points(daemon.json("series", "--step", "1h", "--by", "zone")) == by_zone
+    assert points(daemon.json("series", "--step", "1h", "--by", "zone", "--focus", "0x")) == by_zone
+    assert "█" in daemon.ctl("series").stdout
+    assert "█ ▁" in daemon.ctl("series", "--step", "1h", "--by", "zone").stdout
+    assert "120 B" in daemon.ctl("series", "--step", "1h", "--points").stdout
+    assert "no selected profile has the label zoen" in daemon.ctl("series", "--by", "zoen").stderr
+    assert "--step" in daemon.ctl("series", "--step", "10ms", status=2).stderr
+
+
+def test_series_adds_memory_in_use_over_processes_only(daemon):
+    for seconds in (0, 30, 60, 90):
+        report(daemon, "often", seconds, {"main;f": 100})
+    report(daemon, "seldom", 0, {"main;g": 20})
+    assert points(daemon.json("series", "--step", "1m")) == {"": [(0, 120), (60, 120)]}
+    assert points(daemon.json("series", "--step", "1m", "--ignore", "^f$")) == {"": [(0, 20), (60, 20)]}
+    (service,) = daemon.json("services")["services"]
+    assert set(service["trend"]["values"]) == {120}
+
+
+def test_diff_matches_two_builds_by_name(daemon, tmp_path):
+    for version, clang, args in [(1, 19, []), (2, 22, ["twice"])]:
+        program = build_memprof("ledger.cpp", clang=clang)
+        daemon.push("--label", f"version={version}", "--binary", program, run_memprof(program, tmp_path, *args))
+    flags = ["--where", "version=2", "--base-where", "version=1", "--focus", "ledger::"]
+    assert changes(daemon, *flags) == [("ledger::with_new()", 1000000)]
+    assert "+977 KiB" in daemon.ctl("diff", *flags).stdout
+    assert "ledger::with_new()" in daemon.ctl("diff", *flags, "--by", "stack").stdout
+
+
+@pytest.fixture
+def releases(daemon):
+    report(daemon, "old", 0, {"main;cache": 1000, "main;log": 500, "main;gone": 30}, "version=1", "zone=a")
+    report(daemon, "far", 0, {"main;cache": 99999}, "version=1", "zone=b")
+    report(daemon, "crashed", HOUR, {"main;cache": 5}, "version=2", "zone=a")
+    for process in ("new-1", "new-2"):
+        report(daemon, process, 9 * HOUR, {"main;cache": 1783, "main;log": 50, "main;new": 3}, "version=2", "zone=a")
+    return ["--where", "zone=a", "--where", "version=2", "--base-where", "version=1"]
+
+
+def test_diff_keeps_the_other_labels_and_sorts_by_size(daemon, releases):
+    assert changes(daemon, *releases) == [("cache", 2566), ("log", -400), ("gone", -30), ("new", 6)]
+    assert changes(daemon, *releases, "--per", "process") == [("cache", 783), ("log", -450), ("gone", -30), ("new", 3)]
+    assert changes(daemon, *releases, "--by", "label:zone") == [("a", 2142)]
+
+
+@pytest.mark.parametrize("allowed, status", [("19.9%", 1), ("20%", 0), ("305", 1), ("306 B", 0), ("1KiB", 0), ("x", 2)])
+def test_fail_above(daemon, releases, allowed, status):
+    result = daemon.ctl("diff", *releases, "--per", "process", "--fail-above", allowed, status=status)
+    assert ("--fail-above" in result.stderr) == (status != 0)
+
+
+def test_diff_refuses_what_it_cannot_compare(daemon, releases):
+    assert "--base-where" in daemon.ctl("diff", status=2).stderr
+    mistyped = daemon.ctl("diff", "--base-where", "version=3", "--fail-above", "5%", status=1).stderr
+    assert "the base" in mistyped and "version is one of: 1, 2" in mistyped
+    assert "--base-since" in daemon.ctl("diff", "--base-since", "soon", status=2).stderr
+    assert "--per hour" in daemon.ctl("diff", *releases, "--per", "hour", status=2).stderr
+
+
+def test_the_base_range_ends_where_the_main_one_starts(daemon):
+    for hour in range(5):
+        allocate(daemon, hour, hour * HOUR, 1000 if hour < 4 else 1500)
+    flags = ["--since", START + 4 * HOUR, "--until", START + 5 * HOUR, "--base-since", START]
+    assert daemon.json("diff", *flags)["change"] == -2500
+    assert daemon.json("diff", *flags, "--per", "hour")["change"] == 500
+
+
+def test_a_last_profile_is_compared_with_earlier_ones_of_its_process(daemon):
+    for minute, size in enumerate([10, 200, 3000, 40000]):
+        report(daemon, "other", minute * 60 - 1, {"main;g": 7})
+        report(daemon, "killed", minute * 60, {"main;f": size})
+    assert daemon.json("top", "--process", "other", "--profile", "last")["total"] == 7
+    assert changes(daemon, "--profile", "last") == [("f", 37000)]
+    assert changes(daemon, "--profile", "last", "--base-profile", "first") == [("f", 39990)]
+    assert changes(daemon, "--process", "killed", "--profile", "last~1", "--base-profile", "previous") == [("f", 2800)]
+    newest, other = daemon.json("profiles", "--limit", 2)["profiles"]
+    assert changes(daemon, "--profile", newest["id"], "--base-profile", other["id"]) == [("f", 40000), ("g", -7)]
+    assert "first of its process" in daemon.ctl("diff", "--profile", "first", status=1).stderr
+    assert "only 8 profiles" in daemon.ctl("top", "--profile", "last~8", status=1).stderr
+
+
+def test_leaks_are_told_from_caches_and_sawteeth(daemon):
+    for minute in range(16):
+        stacks = {"main;leak": 1000 * minute, "main;cache": 90000 * min(minute, 6), "main;saw": 70000 * (minute % 4)}
+        report(daemon, "web-1", minute * 60, stacks | {"main;flat": 10**9, "main;drip": 10 + minute})
+    for minute in range(3):
+        report(daemon, "web-2", minute * 60, {"main;leak": 100 + 50 * minute})
+        report(daemon, f"short-{minute}", minute * 60, {"main;restarts": 10**minute})
+    answer = daemon.json("leaks")
+    found = [(row["name"], row["growth_bytes"], row["bytes"], row["processes"]) for row in answer["rows"]]
+    assert found == [("leak", 15100, 15200, 2), ("drip", 15, 25, 1)]
+    assert (answer["rows"][0]["process"], answer["rows"][0]["bytes_per_hour"]) == ("web-1", 63000)
+    assert answer["processes_examined"] == 2
+    assert "2 stacks grow steadily" in daemon.ctl("leaks").stdout
+    assert "No stack grows" in daemon.ctl("leaks", "--focus", "cache").stdout
+    assert "newest 1 of 2" in daemon.ctl("leaks", "--max-processes", 1).stderr
+    assert "3 in-use reports" in daemon.ctl("leaks", "--process", "short-1").stderr
