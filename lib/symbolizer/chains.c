@@ -19,6 +19,7 @@ struct finder {
     VEC(struct scope) scopes;
     uint32_t current;   /* the innermost scope that the walk is in */
     VEC(size_t) misses; /* the depths of the entries without any address that the walk is in */
+    size_t placed; /* addresses whose function body is known */
     uint32_t *innermost;
     struct source_place *places;
     struct line_table lines;
@@ -33,14 +34,14 @@ static void finder_deinit(struct finder *finder) {
 }
 
 bool ranges_assign(Dwarf_Die *die, const struct addresses *addresses, uint32_t owner, bool overrule, uint32_t *owners,
-                   bool *any, struct err *err) {
+                   size_t *assigned, struct err *err) {
     Dwarf_Addr base, start, end;
     ptrdiff_t at = 0;
     while ((at = dwarf_ranges(die, at, &base, &start, &end)) > 0) {
         for (size_t i = addresses_from(addresses, start); i < addresses->count && addresses->at[i] < end; i++) {
             if (overrule || owners[i] == ID_NONE) {
                 owners[i] = owner;
-                *any = true;
+                ++*assigned;
             }
         }
     }
@@ -53,16 +54,21 @@ static bool enter(void *context, struct function_entry *entry, struct err *err) 
         finder->misses.len--;
     while (finder->current != ID_NONE && finder->scopes.at[finder->current].entry.depth >= entry->ended_from)
         finder->current = finder->scopes.at[finder->current].outer;
+    if (finder->current == ID_NONE && finder->placed == finder->addresses->count) {
+        entry->is_enough = true;
+        return true;
+    }
     /* A call is looked at only if what it lies in has an address. That saves time, and the calls in discarded code can
      * have any ranges. A body within a body, such as a lambda's with gcc, has code of its own. */
     size_t miss_depth = finder->misses.len ? finder->misses.at[finder->misses.len - 1] : 0;
     if (entry->inlined && (finder->current == ID_NONE || finder->scopes.at[finder->current].entry.depth < miss_depth))
         return true;
-    bool covers = false;
+    size_t covered = 0;
     uint32_t id = (uint32_t)finder->scopes.len;
-    if (!ranges_assign(&entry->die, finder->addresses, id, true, finder->innermost, &covers, err))
+    if (!ranges_assign(&entry->die, finder->addresses, id, entry->inlined, finder->innermost, &covered, err))
         return false;
-    if (!covers)
+    finder->placed += entry->inlined ? 0 : covered;
+    if (!covered)
         return vec_push(&finder->misses, entry->depth) || err_nomem(err);
     if (!vec_push(&finder->scopes, (struct scope){.entry = *entry, .outer = finder->current}))
         return err_nomem(err);

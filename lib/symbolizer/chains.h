@@ -9,6 +9,6 @@ bool chains_find(struct debug_info *info, Dwarf_Die *unit, const struct addresse
                  struct frame_chain *chains, struct err *err);
 
 /* Sets owners[i] to `owner` for each address in the entry's ranges: if `overrule`, always, else where it is ID_NONE.
- * Sets *any if that happened. */
+ * Adds their number to *assigned. */
 bool ranges_assign(Dwarf_Die *die, const struct addresses *addresses, uint32_t owner, bool overrule, uint32_t *owners,
-                   bool *any, struct err *err);
+                   size_t *assigned, struct err *err);

@@ -87,6 +87,18 @@ static bool find_shape(struct walk *walk, uint64_t code, Dwarf_Die *example, con
     return (*out)->abbreviation || learn_shape(walk, example, &walk->shapes.at[code], err);
 }
 
+/* Nearly all values of no fixed size are a variable's location or a number, so those take a short way. */
+static inline bool skip_value(struct walk *walk, uint32_t form, struct err *err) {
+    struct cursor *c = &walk->entries;
+    uint64_t number;
+    const uint8_t *skipped;
+    if (form == DW_FORM_exprloc)
+        return cursor_varint(c, "a block's size", &number, err) && cursor_take(c, "a block", number, &skipped, err);
+    if (form == DW_FORM_loclistx || form == DW_FORM_rnglistx || form == DW_FORM_addrx || form == DW_FORM_udata)
+        return cursor_varint(c, "an attribute", &number, err);
+    return form_skip(c, form, &walk->sizes, err);
+}
+
 static bool skip_attributes(struct walk *walk, const struct shape *shape, struct err *err) {
     const uint8_t *skipped;
     for (const struct step *step = &walk->steps.at[shape->first_step];; step++) {
@@ -94,7 +106,7 @@ static bool skip_attributes(struct walk *walk, const struct shape *shape, struct
             return false;
         if (!step->form)
             return true;
-        if (!form_skip(&walk->entries, step->form, &walk->sizes, err))
+        if (!skip_value(walk, step->form, err))
             return false;
     }
 }
@@ -126,6 +138,8 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
             entry.inlined = shape->inlined;
             if (!visit(context, &entry, err))
                 return false;
+            if (entry.is_enough)
+                break;
         }
         depth += shape->has_children;
     } while (depth > 0 && cursor_left(&walk.entries));

@@ -13,6 +13,7 @@ struct function_entry {
     size_t depth;      /* among all entries, so what is inside another is deeper */
     size_t ended_from; /* earlier entries at this depth or deeper have ended; the others contain this one */
     bool inlined;
+    bool is_enough; /* the visitor sets it to end the walk */
 };
 
 typedef bool function_entry_fn(void *context, struct function_entry *entry, struct err *err);

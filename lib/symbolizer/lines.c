@@ -149,7 +149,8 @@ struct machine {
     struct cursor program;
     uint64_t address;
     struct source_place place, previous; /* previous.found: the sequence has a row already */
-    size_t next;                         /* the first address that the sequence has not passed */
+    size_t unplaced;
+ size_t next;                         /* the first address that the sequence has not passed */
 };
 
 static void begin_sequence(struct machine *m) {
@@ -163,8 +164,10 @@ static inline void add_row(struct machine *m) {
     if (!m->previous.found)
         m->next = addresses_from(m->addresses, m->address);
     for (; m->next < m->addresses->count && m->addresses->at[m->next] < m->address; m->next++)
-        if (!m->places[m->next].found) /* of functions that the linker folded, it kept the first */
+        if (!m->places[m->next].found) { /* of functions that the linker folded, it kept the first */
             m->places[m->next] = m->previous;
+            m->unplaced--;
+        }
     m->previous = m->place;
 }
 
@@ -234,8 +237,9 @@ static bool run_standard(struct machine *m, uint8_t opcode, struct err *err) {
 bool line_table_find(const struct line_table *table, const struct addresses *addresses, struct source_place *places,
                      struct err *err) {
     struct machine m = {.table = table, .addresses = addresses, .places = places, .program = table->program};
+    m.unplaced = addresses->count;
     begin_sequence(&m);
-    for (const uint8_t *opcode; cursor_left(&m.program);) {
+    for (const uint8_t *opcode; m.unplaced && cursor_left(&m.program);) {
         if (!cursor_take(&m.program, "an opcode", 1, &opcode, err))
             return false;
         if (*opcode >= table->opcode_base) {

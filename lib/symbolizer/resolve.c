@@ -30,12 +30,12 @@ static bool share_out(struct lookup *lookup, struct err *err) {
         owners[i] = ID_NONE;
     for (size_t i = 0; i < lookup->info.units.len; i++) {
         Dwarf_Die unit;
-        bool any = false;
+        size_t assigned = 0;
         bool ok = debug_info_unit(&lookup->info, 0, i, &unit, err) &&
-                  ranges_assign(&unit, addresses, (uint32_t)lookup->shares.len, false, owners, &any, err);
+                  ranges_assign(&unit, addresses, (uint32_t)lookup->shares.len, false, owners, &assigned, err);
         if (!ok && !findings_tolerate(lookup->info.findings, err))
             return false;
-        if (any && !vec_push(&lookup->shares, (struct share){.unit = i}))
+        if (assigned && !vec_push(&lookup->shares, (struct share){.unit = i}))
             return err_nomem(err);
     }
     for (size_t i = 0; i < addresses->count; i++) {
