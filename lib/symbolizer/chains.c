@@ -19,7 +19,7 @@ struct finder {
     VEC(struct scope) scopes;
     uint32_t current;   /* the innermost scope that the walk is in */
     VEC(size_t) misses; /* the depths of the entries without any address that the walk is in */
-    size_t placed; /* addresses whose function body is known */
+    size_t placed;      /* addresses whose function body is known */
     uint32_t *innermost;
     struct source_place *places;
     struct line_table lines;

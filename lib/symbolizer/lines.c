@@ -150,7 +150,7 @@ struct machine {
     uint64_t address;
     struct source_place place, previous; /* previous.found: the sequence has a row already */
     size_t unplaced;
- size_t next;                         /* the first address that the sequence has not passed */
+    size_t next; /* the first address that the sequence has not passed */
 };
 
 static void begin_sequence(struct machine *m) {
