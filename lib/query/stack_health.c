@@ -104,13 +104,14 @@ static void note_stop(const struct examination *exam, struct stack stack, uint64
 
 static void examine(const struct examination *exam, struct stack stack, uint64_t weight) {
     struct stack_health *health = exam->health;
-    health->modules[module_at(exam, stack, 0)].is_program = true;
     uint8_t any = 0;
     for (size_t i = 0; i < stack.depth; i++) {
         uint8_t traits = exam->traits[stack.locations[i]];
         if (traits & ~any & TRAIT_BARE)
             add_to(&health->modules[module_at(exam, stack, i)].bare_bytes, weight);
         any |= traits;
+        if (i > 0 && module_at(exam, stack, i) == module_at(exam, stack, 0))
+            health->modules[module_at(exam, stack, 0)].is_program = true;
     }
     if (!(any & TRAIT_ROOT) && is_cut(exam, stack)) {
         add_to(&health->cut_bytes, weight);

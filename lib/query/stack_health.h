@@ -7,7 +7,7 @@ enum { MEMPROF_DEFAULT_DEPTH = 30, MEMPROF_GREATEST_DEPTH = 255 };
 
 /* Each sum is the weight of some stacks. */
 struct module_health {
-    bool is_program;        /* the runtime is linked into it */
+    bool is_program;        /* it has the allocator and its callers too, unlike a shared runtime */
     uint64_t stopped_bytes; /* they end in it, short of any thread's start and of the depth limit */
     uint64_t bare_bytes;    /* they have a frame in it from plain -gmlt */
     const char *bare_file;  /* the first by name of the source files that were compiled so, or NULL */
