@@ -15,7 +15,7 @@ static void adding_deinit(struct adding *adding) {
     connection_close(&adding->connection);
 }
 
-/* One bad file does not keep the others from being sent; a daemon that is away or refuses us does. */
+/* One bad file does not keep the others from being sent; a daemon that is away does. */
 static bool note_failure(struct adding *adding, struct err *err) {
     if (err_is_retryable(err->cause) || err->cause == ERR_USAGE)
         return false;
@@ -62,6 +62,23 @@ static bool add_operand(struct adding *adding, const char *path, struct err *err
     return note_failure(adding, err);
 }
 
+static bool is_dwo_file(const char *path) {
+    struct elf_file file;
+    struct err unreadable;
+    return elf_file_read_path(path, &file, &unreadable) && file.is_split && !file.is_linked && !file.is_package;
+}
+
+/* The .dwo files that a shell pattern brings with their binary have gone along with it. Alone they are refused. */
+static bool add_operands(struct adding *adding, const char *const *paths, size_t count, struct err *err) {
+    for (size_t i = 0; i < count; i++)
+        if (!is_dwo_file(paths[i]) && !add_operand(adding, paths[i], err))
+            return false;
+    for (size_t i = 0; i < count && !json_array_size(adding->files); i++)
+        if (is_dwo_file(paths[i]) && !add_file(adding, paths[i], err))
+            return false;
+    return true;
+}
+
 static bool run_add(const struct command *command, const struct invocation *invocation, struct err *err) {
     if (invocation->operands.len < 2)
         return err_set(err, ERR_USAGE, "symbols add needs a FILE or DIR");
@@ -69,11 +86,9 @@ static bool run_add(const struct command *command, const struct invocation *invo
     SCOPED(adding_deinit) struct adding adding = {.files = json_object_get(answer, "files")};
     if (!answer)
         return err_nomem(err);
-    if (!connection_open(&invocation->options, &adding.connection, err))
+    if (!connection_open(&invocation->options, &adding.connection, err) ||
+        !add_operands(&adding, invocation->operands.at + 1, invocation->operands.len - 1, err))
         return false;
-    for (size_t i = 1; i < invocation->operands.len; i++)
-        if (!add_operand(&adding, invocation->operands.at[i], err))
-            return false;
     return command_print(command, invocation, answer, err) &&
            (!adding.failures ||
             err_set(err, ERR_UNSUPPORTED, "%s could not be added", text_of_many(adding.failures, "file").s));

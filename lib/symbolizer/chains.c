@@ -4,6 +4,9 @@
 
 #include <dwarf.h>
 
+/* Real code stays far below this. Without a limit a small file could fill the daemon's memory with frames. */
+enum { CHAIN_MAX_FRAMES = 1024 };
+
 /* A function body or an inlined call that covers some address. */
 struct scope {
     struct function_entry entry;
@@ -105,6 +108,8 @@ static bool build_chain(struct finder *finder, size_t address, struct string_set
         const struct scope *scope = describe(finder, id);
         if (!scope->name)
             return true;
+        if (frames.len == CHAIN_MAX_FRAMES)
+            return err_set(err, ERR_MALFORMED, "calls are inlined more than %d deep", CHAIN_MAX_FRAMES);
         struct frame frame = {.function = scope->name, .file = "", .origin = FRAME_DWARF};
         frame.line = place.line;
         frame.line_offset = place.line - scope->declaration_line;

@@ -158,7 +158,8 @@ static bool find_frames(struct turn *turn, struct err *err) {
     struct bytes batch = {reply.body.base + reply.body.pos, cursor_left(&reply.body)};
     if (!answers_read(answers, batch, strings, err))
         return false;
-    if (cache[0] && lasting)
+    /* Damage that was found just now is not yet in the stamp, which a sound copy of the file would have again. */
+    if (cache[0] && lasting && (reply.verdict != VERDICT_DAMAGED || holding->damage[0]))
         batch_cache_append(cache, holding->stamp, cache_end, batch);
     return true;
 }

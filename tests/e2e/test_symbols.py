@@ -154,12 +154,13 @@ def test_what_is_no_binary_is_refused_by_name(daemon, tmp_path):
         tmp_path / "absent": "No such file",
         tmp_path / "empty": "holds no program",
         binary.parent / "first.o": "not a linked program",
-        binary.parent / "first.dwo": "goes with its binary",
     }
     lines = daemon.ctl("symbols", "add", *causes, shapes(), status=1).stderr.splitlines()
     for (path, cause), line in zip(causes.items(), lines[:-1], strict=True):
         assert str(path) in line and cause in line
     assert [row["build_id"] for row in listed(daemon)] == [build_id(shapes())]
+    assert "goes with its binary" in daemon.ctl("symbols", "add", binary.parent / "first.dwo", status=1).stderr
+    assert add(daemon, binary.parent / "first.dwo", binary) == [("dwarf", 3)]
     daemon.ctl("symbols", "add", status=2)
     daemon.ctl("symbols", "remove", status=2)
 
