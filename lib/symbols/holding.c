@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -115,15 +116,20 @@ bool holding_sweep(const struct holding *holding, struct err *err) {
     SCOPED(key_set_deinit) struct key_set contents = {0};
     if (!list_contents(holding, &contents, err))
         return false;
-    DIR *folder = opendir(holding->folder);
-    if (!folder)
+    int fd = open(holding->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
         return errno == ENOENT || err_errno(err, "cannot list %s", holding->folder);
+    DIR *folder = fdopendir(fd);
+    if (!folder) {
+        close(fd);
+        return err_nomem(err);
+    }
     bool empty = holding_quality(holding) == SYMBOLS_NONE;
     if (empty) /* first, so that it never names a file that is gone */
-        unlinkat(dirfd(folder), HOLDING_INDEX, 0);
+        unlinkat(fd, HOLDING_INDEX, 0);
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (entry->d_type != DT_DIR && (empty || !is_named(entry->d_name, &contents)))
-            unlinkat(dirfd(folder), entry->d_name, 0);
+            unlinkat(fd, entry->d_name, 0);
     closedir(folder);
     return !empty || rmdir(holding->folder) == 0 || err_errno(err, "cannot remove %s", holding->folder);
 }

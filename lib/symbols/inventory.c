@@ -13,8 +13,11 @@ static void measure_folder(const char *path, struct symbols_row *row) {
     if (!folder)
         return;
     struct stat status;
+    struct err too_long;
+    char file[PATH_MAX];
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (fstatat(dirfd(folder), entry->d_name, &status, 0) != 0 || !S_ISREG(status.st_mode))
+        if (!path_format(file, &too_long, "%s/%s", path, entry->d_name) || stat(file, &status) != 0 ||
+            !S_ISREG(status.st_mode))
             continue;
         row->disk_bytes += (uint64_t)status.st_size;
         if (strcmp(entry->d_name, HOLDING_INDEX) == 0)

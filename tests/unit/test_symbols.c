@@ -238,7 +238,8 @@ static void locations_without_symbols_get_plain_frames(void **state) {
     assert_ptr_equal(named->function, frames_at(&frames, 6).frames->function);
 
     SCOPED(frames_deinit) struct frames none = {0};
-    assert_refused(symbols_resolve(f->symbols, &table, &(atomic_bool){true}, &none, &err), ERR_CANCELLED, "cancelled");
+    atomic_bool cancelled = true;
+    assert_refused(symbols_resolve(f->symbols, &table, &cancelled, &none, &err), ERR_CANCELLED, "cancelled");
 }
 
 #define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
