@@ -107,10 +107,8 @@ static bool offer(struct transfer *transfer, const char *path, struct elf_file f
 bool symbol_upload(struct connection *connection, const char *path, struct symbol_upload *out, struct err *err) {
     struct elf_file file, debug;
     char debug_path[PATH_MAX];
-    if (!elf_file_read_path(path, &file, err))
+    if (!elf_file_read_binary(path, &file, err))
         return false;
-    if (!elf_file_check_binary(&file, err))
-        return err_prefix(err, "%s", path);
     SCOPED(transfer_deinit) struct transfer transfer = {.connection = connection, .result.build_id = file.build_id};
     if (!ask_what_is_held(&transfer, err) || !offer(&transfer, path, file, err))
         return false;

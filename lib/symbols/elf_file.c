@@ -214,6 +214,10 @@ bool elf_file_check_binary(const struct elf_file *file, struct err *err) {
     return true;
 }
 
+bool elf_file_read_binary(const char *path, struct elf_file *out, struct err *err) {
+    return elf_file_read_path(path, out, err) && (elf_file_check_binary(out, err) || err_prefix(err, "%s", path));
+}
+
 bool elf_file_find_debug(const char *path, const struct elf_file *file, char out_path[static PATH_MAX],
                          struct elf_file *out) {
     char real[PATH_MAX];

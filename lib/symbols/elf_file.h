@@ -24,6 +24,9 @@ bool elf_file_read_path(const char *path, struct elf_file *out, struct err *err)
 /* Refuses, with advice, a file that cannot give names to a profile by itself. */
 bool elf_file_check_binary(const struct elf_file *file, struct err *err);
 
+/* Reads the file and checks it so. */
+bool elf_file_read_binary(const char *path, struct elf_file *out, struct err *err);
+
 /* Looks for the separate debug file of the user's own binary where debuggers do: by its debug link beside it, in
  * .debug/ and under /usr/lib/debug, and by build id. False unless there is a better file with the same build id. */
 bool elf_file_find_debug(const char *path, const struct elf_file *file, char out_path[static PATH_MAX],

@@ -275,10 +275,8 @@ static bool add_own_file(struct symbols *symbols, const char *path, const struct
 bool symbols_use_file(struct symbols *symbols, const char *path, struct symbols_added *out, struct err *err) {
     struct elf_file file, debug;
     char debug_path[PATH_MAX];
-    if (!elf_file_read_path(path, &file, err))
+    if (!elf_file_read_binary(path, &file, err))
         return false;
-    if (!elf_file_check_binary(&file, err))
-        return err_prefix(err, "%s", path);
     enum symbol_quality before = symbols_quality_for_offsets(symbols, &file.build_id);
     enum symbol_quality before_any = symbols_quality(symbols, &file.build_id);
     if (!add_own_file(symbols, path, &file, err) ||

@@ -40,7 +40,7 @@ def test_missing_symbols(daemon, examine, clang):
     assert finding["bytes"] == finding["total_bytes"] == daemon.total()
     text = daemon.ctl("doctor").stdout
     assert f"error: The symbols of the program {build_id(program)} are missing" in text and "symbols add" in text
-    assert examine(program) == {}
+    assert examine(program, "thread") == {}
 
 
 def test_no_dwarf_and_no_build_id(examine):

@@ -1,7 +1,8 @@
-// Allocates in whichever ways its arguments name, each of which `doctor` has something to say about.
+// Allocates in whichever ways its arguments name, for `doctor` to judge.
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <thread>
 
 extern "C" int __memprof_profile_dump();
 
@@ -34,6 +35,8 @@ int main(int, char **argv) {
             KEEP(block);
             free(block);
         }
+        if (!strcmp(*argv, "thread"))
+            std::thread(allocate).join();
         if (!strcmp(*argv, "dump"))
             __memprof_profile_dump();
     }
