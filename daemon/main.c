@@ -51,14 +51,6 @@ static void pet_watchdog(uv_timer_t *timer) {
     sd_notify(0, "WATCHDOG=1");
 }
 
-static void mask_signals(int how) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
-        sigaddset(&signals, handled_signals[i]);
-    pthread_sigmask(how, &signals, NULL);
-}
-
 static bool attend(struct process *process, struct err *err) {
     uv_loop_t *loop = &process->daemon->loop;
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
@@ -97,15 +89,15 @@ static int serve(const struct params *flags, struct settings *settings) {
     log_configure(settings);
     prepare_process();
     /* A signal that comes before the loop runs, or after it, must not kill the process. */
-    mask_signals(SIG_BLOCK);
+    workers_mask_signals(SIG_BLOCK);
     bool started = daemon_create(settings, &process.daemon, &err) && attend(&process, &err);
     if (started) {
         log_event(LEVEL_INFO, "ready", "version", MEMPROFD_VERSION, "state", settings->state_dir, "snapshots",
                   settings->snapshot_dir);
         sd_notify(0, "READY=1");
-        mask_signals(SIG_UNBLOCK);
+        workers_mask_signals(SIG_UNBLOCK);
         uv_run(&process.daemon->loop, UV_RUN_DEFAULT);
-        mask_signals(SIG_BLOCK);
+        workers_mask_signals(SIG_BLOCK);
     } else {
         log_event(LEVEL_ERROR, "cannot start", "error", err.msg);
     }

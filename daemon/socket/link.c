@@ -98,7 +98,15 @@ static void on_idle(uv_timer_t *timer) {
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
+/* What has been sent already counts as under way. */
+static bool is_finished(const struct link *link) {
+    char next;
+    return link->links->stopping && session_is_at_rest(link->session) && recv(link->socket, &next, 1, MSG_PEEK) <= 0;
+}
+
 static void watch(struct link *link, bool progressed) {
+    if (is_finished(link))
+        session_input_ended(link->session);
     enum session_need need = session_need(link->session);
     if (need == NEED_CLOSE) {
         close_link(link);
@@ -151,7 +159,7 @@ static bool find_place(struct links *links, struct err *err) {
     if (links->daemon->counters.connections <= limit)
         return true;
     struct link *link;
-    TAILQ_FOREACH(link, &links->open, in_links) {
+    TAILQ_FOREACH (link, &links->open, in_links) {
         if (link->overdue) {
             close_link(link);
             return true;
@@ -190,15 +198,12 @@ void links_add(struct links *links, int socket) {
 }
 
 void links_stop(struct links *links, bool now) {
+    links->stopping = true;
     for (struct link *link = TAILQ_FIRST(&links->open), *next; link; link = next) {
         next = TAILQ_NEXT(link, in_links);
-        if (now) {
+        if (now)
             close_link(link);
-            continue;
-        }
-        /* What has been sent already counts as under way. */
-        bool progressed = move_bytes(link);
-        session_finish(link->session);
-        watch(link, progressed);
+        else
+            serve(link);
     }
 }

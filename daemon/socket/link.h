@@ -10,6 +10,7 @@
 struct links {
     struct daemon *daemon;
     struct access access;
+    bool stopping;
     TAILQ_HEAD(, link) open;
 };
 

@@ -21,7 +21,7 @@ enum phase {
 struct session {
     struct session_options options;
     enum phase phase;
-    bool greeted, paused, finishing;
+    bool greeted, bare, paused;
     uint8_t prefix[WIRE_LENGTH_BYTES];
     struct buf message;
     size_t left; /* of the prefix, the message or the chunk */
@@ -31,7 +31,7 @@ struct session {
 };
 
 static void expect_message(struct session *session) {
-    session->phase = session->finishing && !session->upload ? PHASE_CLOSED : PHASE_LENGTH;
+    session->phase = PHASE_LENGTH;
     session->left = WIRE_LENGTH_BYTES;
 }
 
@@ -70,12 +70,18 @@ static void on_resume(void *context) {
 
 static void on_uploaded(void *context, const struct err *err, const json_t *answer) {
     struct session *session = context;
-    char json[256];
-    size_t len = answer ? json_dumpb(answer, json, sizeof json, JSON_COMPACT) : 0;
-    outbox_done(&session->outbox, err, (struct bytes){(const uint8_t *)json, len <= sizeof json ? len : 0});
+    SCOPED(free_scoped) char *json = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
+    struct err no_memory;
+    if (answer && !json) {
+        (void)err_nomem(&no_memory);
+        err = &no_memory;
+    }
+    outbox_done(&session->outbox, err, (struct bytes){(const uint8_t *)json, json ? strlen(json) : 0});
     drop_request(session);
-    session->finishing |= err != NULL || (answer && len == 0);
-    expect_message(session);
+    if (err || session->bare)
+        close_session(session);
+    else
+        expect_message(session);
     session->options.wake(session->options.context);
 }
 
@@ -107,6 +113,7 @@ static bool start_bare(struct session *session, struct err *err) {
         !envelope_set_process(&envelope, peer->process, err) ||
         !upload_dumps(session->options.daemon, &envelope, 0, &upload_events, session, &session->upload, err))
         return false;
+    session->bare = true;
     session->phase = PHASE_BARE;
     upload_write(session->upload, (struct bytes){session->prefix, sizeof session->prefix});
     return true;
@@ -272,8 +279,6 @@ struct room session_room(struct session *session) {
 static bool take(struct session *session, size_t len, struct err *err) {
     if (session->phase == PHASE_BARE) {
         upload_wrote(session->upload, len);
-        if (session->finishing)
-            session_finish(session);
         return true;
     }
     session->left -= len;
@@ -300,7 +305,6 @@ void session_input_ended(struct session *session) {
         close_session(session);
         return;
     }
-    session->finishing = true;
     session->phase = PHASE_WAIT;
     upload_end(session->upload);
 }
@@ -309,14 +313,12 @@ struct outbox *session_outbox(struct session *session) {
     return &session->outbox;
 }
 
-bool session_is_dormant(const struct session *session) {
+bool session_is_at_rest(const struct session *session) {
     if (session->phase == PHASE_BARE)
         return upload_is_between_dumps(session->upload);
-    return !session->greeted && session->phase == PHASE_LENGTH && session->left == WIRE_LENGTH_BYTES;
+    return !session->upload && session->phase == PHASE_LENGTH && session->left == WIRE_LENGTH_BYTES;
 }
 
-void session_finish(struct session *session) {
-    session->finishing = true;
-    if (session_is_dormant(session) || (!session->upload && !session->ask))
-        session_input_ended(session);
+bool session_is_dormant(const struct session *session) {
+    return !session->greeted && session_is_at_rest(session);
 }

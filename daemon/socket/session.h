@@ -41,10 +41,10 @@ void session_input_ended(struct session *session);
 /* What to send. It may hold something whatever the need. */
 struct outbox *session_outbox(struct session *session);
 
+/* Whether no request or bare dump is under way. */
+bool session_is_at_rest(const struct session *session);
 /* Whether this may be a program that holds its connection open for a later bare dump: it has sent nothing, or whole
  * bare dumps. */
 bool session_is_dormant(const struct session *session);
-/* Ends the session after the request or bare dump that is under way. */
-void session_finish(struct session *session);
 /* Tells the client why, and ends the session. */
 void session_refuse(struct session *session, const struct err *err);

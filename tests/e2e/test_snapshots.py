@@ -1,0 +1,150 @@
+"""Scheduled snapshots."""
+
+import hashlib
+import shutil
+import time
+
+import pytest
+from harness.operate import reload, small_dump, status, store, wait_for_log
+from harness.product import wait_until
+from harness.programs import build_memprof, run_memprof
+
+pytestmark = pytest.mark.threads
+OFTEN = ("--snapshot-interval", "20ms", "--log-level", "debug")
+
+
+def settle(daemon):
+    wait_until(lambda: (now := status(daemon)["snapshots"]) and not now["running"] and not now["next"], "snapshots")
+
+
+def manifests(daemon, format="pprof"):
+    return [entry for entry in daemon.json("snapshots")["snapshots"] if entry["format"] == format]
+
+
+def identity(path):
+    return path.stat().st_ino, path.stat().st_mtime_ns
+
+
+@pytest.fixture
+def program():
+    return build_memprof("ledger.cpp")
+
+
+def test_it_equals_the_export_and_is_redone_when_symbols_arrive(start_daemon, program, tmp_path):
+    daemon = start_daemon(*OFTEN)
+    store(daemon, run_memprof(program, tmp_path).read_bytes())
+    settle(daemon)
+    added = daemon.json("symbols", "add", program)
+    settle(daemon)
+    content = (daemon.snapshots / "shop.memprof").read_bytes()
+    assert content == daemon.export()
+    assert (daemon.snapshots / "shop.pb.gz").read_bytes() == daemon.export("--format", "pprof")
+    named, nameless = manifests(daemon, "memprof")
+    assert (named["latest"], named["profiles"], named["size"]) == (True, 1, len(content))
+    assert named["sha256"] == hashlib.sha256(content).hexdigest() and named["first_time"] == named["last_time"]
+    assert any(build_id in str(added) for build_id in named["build_ids"])
+    assert named["share_left_out"] < nameless["share_left_out"] == 1
+
+
+def test_symbols_that_appear_in_the_search_path_are_noticed(start_daemon, program, tmp_path):
+    (tmp_path / "debug").mkdir()
+    daemon = start_daemon(*OFTEN, "--symbol-path", tmp_path / "debug")
+    store(daemon, run_memprof(program, tmp_path).read_bytes())
+    wait_until(lambda: manifests(daemon))
+    shutil.copy(program, tmp_path / "copy")
+    (tmp_path / "copy").rename(tmp_path / "debug" / program.name)
+    reload(daemon)
+    wait_until(lambda: manifests(daemon, "memprof")[0]["share_left_out"] < 1)
+
+
+def test_an_unchanged_one_is_left_untouched_and_a_removed_one_comes_back(start_daemon):
+    daemon = start_daemon(*OFTEN)
+    store(daemon, small_dump())
+    settle(daemon)
+    path = daemon.snapshots / "shop.pb.gz"
+    before = identity(path)
+    store(daemon, small_dump(), service="other")
+    settle(daemon)
+    assert "snapshot unchanged" not in daemon.log
+    daemon.restart()
+    settle(daemon)
+    assert identity(path) == before and status(daemon)["snapshots"]["written"] == 0
+    path.unlink()
+    reload(daemon)
+    settle(daemon)
+    assert identity(path) == before and len(manifests(daemon)) == 2
+
+
+def test_the_last_few_are_kept_and_can_be_downloaded(start_daemon, tmp_path):
+    daemon = start_daemon(*OFTEN, "--snapshot-keep", 2)
+    exports = []
+    for size in (1, 2, 4):
+        store(daemon, small_dump(size))
+        settle(daemon)
+        exports.append(daemon.export("--format", "pprof"))
+    names = ["000003.pb.gz", "000002.pb.gz"]
+    assert [(entry["name"], entry["profiles"]) for entry in manifests(daemon)] == list(zip(names, (3, 2)))
+    kept = {path.name for path in (daemon.snapshots / "history" / "shop").iterdir() if "memprof" not in path.name}
+    assert kept == {name + suffix for name in names for suffix in ("", ".json")}
+    assert "000003.pb.gz" in daemon.ctl("snapshots").stdout
+
+    def download(*flags, **options):
+        return daemon.ctl("snapshots", "--service", "shop", *flags, "-o", "-", text=False, **options)
+
+    assert download("--format", "pprof").stdout == exports[2]
+    assert download("--name", names[1]).stdout == exports[1]
+    assert b"has no" in download("--name", "../../shop.pb.gz", status=1).stderr
+    assert "service" in daemon.ctl("snapshots", "--service", "../history", status=2).stderr
+
+
+def test_where_keeps_canaries_out(start_daemon):
+    daemon = start_daemon(*OFTEN, "--snapshot-where", "track!=canary")
+    canary = [{"key": "track", "value": "canary"}]
+    store(daemon, small_dump(1))
+    store(daemon, small_dump(2), labels=canary)
+    store(daemon, small_dump(2), labels=canary, service="all-canary")
+    settle(daemon)
+    assert [(entry["service"], entry["bytes_total"]) for entry in manifests(daemon)] == [("shop", 1)]
+
+
+def test_it_is_redone_when_a_profile_leaves_the_window(start_daemon):
+    daemon = start_daemon(*OFTEN, "--snapshot-window", "1h")
+    store(daemon, small_dump(1))
+    store(daemon, small_dump(2), time_ms=int((time.time() - 3600 + 2) * 1000))
+    store(daemon, small_dump(4), time_ms=int((time.time() - 7200) * 1000))
+    wait_until(lambda: manifests(daemon))
+    wait_until(lambda: manifests(daemon)[0]["bytes_total"] == 1)
+    assert {entry["bytes_total"] for entry in manifests(daemon)} <= {1, 3}
+
+
+def test_there_is_no_memprof_snapshot_without_memprof_data(start_daemon):
+    daemon = start_daemon(*OFTEN)
+    store(daemon, b"heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x1010\n\nMAPPED_LIBRARIES:\n")
+    settle(daemon)
+    assert {path.name for path in daemon.snapshots.iterdir()} == {"history", "shop.pb.gz"}
+    assert status(daemon)["snapshots"]["failures"] == 0
+
+
+def test_the_hook_gets_each_new_snapshot_without_a_shell(start_daemon, tmp_path):
+    cache = tmp_path / "build cache"
+    cache.mkdir()
+    daemon = start_daemon(*OFTEN, "--snapshot-hook", f"cp --backup=numbered -t '{cache}'")
+    service = "a b;$(c)"
+    store(daemon, small_dump(), service=service)
+    settle(daemon)
+    reload(daemon)
+    settle(daemon)
+    assert {path.name for path in cache.iterdir()} == {f"{service}.memprof", f"{service}.pb.gz"}
+    assert (cache / f"{service}.pb.gz").read_bytes() == daemon.export("--format", "pprof")
+
+
+@pytest.mark.parametrize(
+    "hook, timeout, message",
+    [("false", "1m", "status 1"), ("/no/such", "1m", "cannot run"), ("tail -n0 -f", "50ms", "snapshot-hook-timeout")],
+)
+def test_a_failed_hook_is_logged_and_harms_nothing(start_daemon, hook, timeout, message):
+    daemon = start_daemon(*OFTEN, "--snapshot-hook", hook, "--snapshot-hook-timeout", timeout)
+    store(daemon, small_dump())
+    wait_for_log(daemon, message, 2)
+    settle(daemon)
+    assert status(daemon)["snapshots"]["hook_failures"] == 2 and len(manifests(daemon)) == 1
