@@ -128,6 +128,8 @@ Memprofd__Receipt dump_receipt(const struct dump *dump) {
     receipt.repeat = dump->receipt.repeat;
     receipt.format = (char *)source_name(dump->receipt.source);
     receipt.stacks = dump->receipt.stacks;
+    if (dump->receipt.note)
+        receipt.note = (char *)dump->receipt.note;
     receipt.n_wanted = dump->wanted_pointers.len;
     receipt.wanted = dump->wanted_pointers.at;
     return receipt;
