@@ -1,5 +1,6 @@
 #include "lib/decode/decode.h"
 
+#include "lib/decode/inherited.h"
 #include "lib/decode/raw_memprof.h"
 
 #define ROW(name) extern const struct decoder decoder_##name;
@@ -62,6 +63,8 @@ bool decode(const struct decode_input *input, struct decoded *out, struct err *e
     out->time_ms = TIME_NONE;
     if (input->bytes.len == 0)
         return err_at(err, ERR_TRUNCATED, 0, "the file is empty");
+    if (input->envelope && input->envelope->inherited_bytes)
+        return inherited_decode(input, out, err);
     if (raw_may_start(input->bytes))
         return decoder_memprof_raw.decode(input, out, err);
     if (input->envelope && input->envelope->paired)
