@@ -170,8 +170,6 @@ static bool start_reporting(const struct allocator *allocator, struct err *err) 
     if (pthread_key_create(&host.main_thread, main_thread_ends) != 0 ||
         pthread_atfork(before_fork, in_parent, in_child) != 0 || atexit(at_exit) != 0 || !begin_life(allocator, 0))
         return err_set(err, ERR_UNAVAILABLE, "cannot start its threads");
-    if (host.settings.verbose)
-        agent_say("reporting %s profiles as %s", allocator->name, host.agent.process);
     return true;
 }
 

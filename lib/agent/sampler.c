@@ -4,11 +4,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* Called and returns with agent->lock held, which it gives up meanwhile. */
 static bool take_dump(struct agent *agent, struct region *out) {
     const struct allocator *allocator = agent->allocator;
     struct err err;
-    pthread_mutex_unlock(&agent->lock);
     if (allocator->holds_locks)
         pthread_mutex_lock(&agent->dumping);
     bool ok = allocator->dump(out, &err);
@@ -18,10 +16,10 @@ static bool take_dump(struct agent *agent, struct region *out) {
         region_deinit(out);
     if (!ok && agent->settings->verbose)
         agent_say("no dump: %s", err.msg);
-    pthread_mutex_lock(&agent->lock);
     return ok;
 }
 
+/* Called and returns with agent->lock held, which it gives up meanwhile. */
 static void report(struct agent *agent, struct report *last) {
     struct report next = {.sequence = last->sequence + 1,
                           .time_ms = MAX(time_now_ms(), last->time_ms + 1),
@@ -30,7 +28,10 @@ static void report(struct agent *agent, struct report *last) {
     if (!last->sequence && getppid() != agent->parent)
         region_deinit(&agent->inherited);
     *last = next;
-    if (take_dump(agent, &next.dump))
+    pthread_mutex_unlock(&agent->lock);
+    bool taken = take_dump(agent, &next.dump);
+    pthread_mutex_lock(&agent->lock);
+    if (taken)
         backlog_put(&agent->backlog, &next);
     else
         agent->backlog.dropped++;
@@ -44,11 +45,14 @@ void *sampler_run(void *argument) {
     if (!agent->allocator->uses_descriptors)
         agent_isolate_descriptors(agent);
 
-    pthread_mutex_lock(&agent->lock);
-    if (agent->parent) {
+    /* In a forked child this runs first, while the host holds still. */
+    if (agent->parent)
         take_dump(agent, &agent->inherited);
-        agent_set_phase(agent, MAX(agent->phase, AGENT_RUNNING));
-    }
+    if (agent->settings->verbose)
+        agent_say("reporting %s profiles as %s", agent->allocator->name, agent->process);
+
+    pthread_mutex_lock(&agent->lock);
+    agent_set_phase(agent, MAX(agent->phase, AGENT_RUNNING));
     int64_t due_ms = time_monotonic_ms() + agent->settings->interval_ms;
     while (agent->phase <= AGENT_EXITING) {
         if (agent->phase == AGENT_RUNNING && agent_wait(agent, due_ms))

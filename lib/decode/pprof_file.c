@@ -246,39 +246,52 @@ static bool make_chain(struct pprof_file *file, uint32_t index, struct stack_tab
     }
     if (!push_line(file, line, false, &place, table, err))
         return false;
-    file->chains[index] = (struct pprof_chain){(uint32_t)start, (uint32_t)(file->location_ids.len - start)};
+    file->chains[index] =
+        (struct pprof_chain){(uint32_t)start, (uint32_t)(file->location_ids.len - start), file->location_ids.at[start]};
     return true;
 }
 
-/* Ids take one or two bytes in no order that a branch could predict. */
-static inline bool read_id(struct cursor *ids, uint64_t *out, struct err *err) {
+/* Nearly every id is short and stands for one location that was seen before. This takes a run of those, and gives the
+ * new depth. */
+static size_t read_known_ids(const struct pprof_file *file, struct cursor *ids, uint32_t stack[static STACK_MAX_DEPTH],
+                             size_t depth) {
     enum { MORE = 0x80, DIGIT_BITS = 7 };
-    const uint8_t *at = ids->base + ids->pos;
-    if (cursor_left(ids) < 2 || (at[0] & at[1] & MORE))
-        return cursor_varint(ids, "a location id", out, err);
-    uint64_t more = at[0] >> DIGIT_BITS;
-    *out = (at[0] & (MORE - 1U)) | (((uint64_t)at[1] << DIGIT_BITS) * more);
-    ids->pos += 1 + more;
-    return true;
+    const struct pprof_chain *chains = file->chains;
+    const uint8_t *at = ids->base + ids->pos, *end = ids->base + ids->len;
+    size_t known = file->locations.dense ? file->locations.messages.len : 0;
+    while (at < end && depth < STACK_MAX_DEPTH) {
+        size_t id = at[0], len = 1;
+        if (id >= MORE) {
+            if (end - at < 2 || at[1] >= MORE)
+                break;
+            id = id - MORE + ((size_t)at[len++] << DIGIT_BITS);
+        }
+        if (id - 1 >= known || chains[id - 1].count != 1)
+            break;
+        stack[depth++] = chains[id - 1].first;
+        at += len;
+    }
+    ids->pos = (size_t)(at - ids->base);
+    return depth;
 }
 
 bool pprof_file_read_stack(struct pprof_file *file, struct cursor ids, struct stack_table *table,
                            uint32_t stack[static STACK_MAX_DEPTH], size_t *depth, struct err *err) {
-    size_t at = *depth;
-    while (cursor_left(&ids)) {
+    for (;;) {
+        *depth = read_known_ids(file, &ids, stack, *depth);
+        if (!cursor_left(&ids))
+            return true;
         size_t offset = ids.pos;
         uint64_t id;
         uint32_t index;
-        if (!read_id(&ids, &id, err) || !table_find(&file->locations, "location", id, offset, &index, err) ||
+        if (!cursor_varint(&ids, "a location id", &id, err) ||
+            !table_find(&file->locations, "location", id, offset, &index, err) ||
             (!file->chains[index].count && !make_chain(file, index, table, err)))
             return false;
         struct pprof_chain chain = file->chains[index];
-        if (chain.count > STACK_MAX_DEPTH - at)
+        if (chain.count > STACK_MAX_DEPTH - *depth)
             return err_at(err, ERR_LIMIT, offset, "a stack is deeper than the limit of %d frames", STACK_MAX_DEPTH);
-        stack[at++] = file->location_ids.at[chain.start];
-        for (uint32_t i = 1; i < chain.count; i++)
-            stack[at++] = file->location_ids.at[chain.start + i];
+        for (uint32_t i = 0; i < chain.count; i++)
+            stack[(*depth)++] = file->location_ids.at[chain.start + i];
     }
-    *depth = at;
-    return true;
 }

@@ -14,6 +14,7 @@ struct pprof_table {
 /* A run of `location_ids`; a pprof location stands for several of ours if calls were inlined. */
 struct pprof_chain {
     uint32_t start, count; /* count is 0 until a sample uses it */
+    uint32_t first;        /* a copy of the run's first id, which is mostly its only one */
 };
 
 /* Borrows the profile's bytes. A zeroed one is empty. */
