@@ -76,8 +76,12 @@ static bool examine(struct mapped_files *files, const char *path, struct stat *s
                     struct err *err) {
     uint32_t id;
     *out = (struct answer){0};
-    if (stat(path, status) != 0 || !S_ISREG(status->st_mode)) {
+    if (stat(path, status) != 0) {
         out->problem = errno == EACCES ? "cannot be read" : "is gone, or is on another host";
+        return true;
+    }
+    if (!S_ISREG(status->st_mode)) {
+        out->problem = "is not a regular file";
         return true;
     }
     if (!vec_reserve(&files->known, 1))
