@@ -20,8 +20,10 @@ static bool show_doctor(const struct invocation *invocation, const json_t *answe
         return true;
     const json_t *findings = json_object_get(answer, "findings");
     size_t count = json_array_size(findings);
-    if (!answer_print_selection(count ? text_of_many(count, "finding").s : "Nothing wrong",
-                                json_object_get(answer, "selection"), err))
+    struct short_text lead = {"Nothing is wrong with "};
+    if (count)
+        snprintf(lead.s, sizeof lead.s, "%.40s in ", text_of_many(count, "finding").s);
+    if (!answer_print_selection(lead.s, json_object_get(answer, "selection"), err))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!show_finding(json_array_get(findings, i), err))

@@ -20,6 +20,8 @@ static uint8_t traits_of(const struct load *load, uint32_t id) {
     const struct location *location = &load->profile.stacks.locations.at[id];
     if ((location->kind != LOCATION_ADDRESS && location->kind != LOCATION_OFFSET) || location->module == ID_NONE)
         return 0;
+    if (module_is_unmapped(&load->profile.stacks.modules.at[location->module]))
+        return 0;
     const struct frame *frame = frames_at(&load->frames, id).frames;
     enum allocator_role role = allocator_role(frame, load->frames.modules.at[location->module].name);
     return TRAIT_ADDRESS | (role == ROLE_ENTRY || role == ROLE_RUNTIME ? TRAIT_ALLOCATOR : 0) |

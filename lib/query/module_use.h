@@ -13,6 +13,11 @@ static inline uint64_t stack_weight(const struct profile *profile, size_t stack)
     return in_use ? in_use[stack] : 0;
 }
 
+/* Whether it is what the MemProf decoder makes up for addresses that lie in no file. */
+static inline bool module_is_unmapped(const struct module *module) {
+    return strcmp(module->path, "[unmapped]") == 0;
+}
+
 /* A stack counts once for a module, however often it passes through. */
 struct module_use {
     bool needs_symbols;     /* some stack has an address in it, rather than names */

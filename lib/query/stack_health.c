@@ -91,7 +91,7 @@ static void note_stop(const struct examination *exam, struct stack stack, uint64
     uint32_t program = module_at(exam, stack, 0);
     size_t last = stack.depth - 1;
     /* Without a frame pointer the unwinder may take anything for a return address. */
-    while (last > 0 && strcmp(modules[module_at(exam, stack, last)].path, "[unmapped]") == 0)
+    while (last > 0 && module_is_unmapped(&modules[module_at(exam, stack, last)]))
         last--;
     /* Without the program's names, main() cannot be told from any other of its functions. */
     if (exam->load->frames.modules.at[program].quality < SYMBOLS_TABLE)

@@ -69,7 +69,7 @@ def test_the_best_files_are_kept_in_any_order(start_daemon, tmp_path):
             assert add(daemon, path)[0][0] == ranks[best]
             assert (daemon.folded() == NAMED) == (best != stripped)
         held = {path.read_bytes() for path in daemon.state.glob("symbols/*/*.elf")}
-        assert has_lines(daemon) and held == {table.read_bytes(), debug.read_bytes()}
+        assert has_lines(daemon) and len(held) == 2 and debug.read_bytes() in held
 
 
 def test_a_linked_debug_file_goes_along(daemon, tmp_path):

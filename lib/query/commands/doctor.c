@@ -1,4 +1,5 @@
 /* Why a profile would match nothing or mislead, and what to change. */
+#include "lib/query/allocator.h"
 #include "lib/query/module_use.h"
 #include "lib/query/stack_health.h"
 #include "lib/store/listing.h"
@@ -68,6 +69,10 @@ static enum severity by_weight(const struct doctor *doctor, uint64_t bytes) {
     return matters ? SEVERITY_WARNING : SEVERITY_NOTE;
 }
 
+static bool is_standard_library(const char *name) {
+    return allocator_role(&(struct frame){.file = "", .origin = FRAME_UNKNOWN}, name) == ROLE_STANDARD;
+}
+
 /* `health` is NULL for sampled profiles, which need names but no DWARF. */
 static struct finding weigh_symbols(const struct doctor *doctor, uint32_t id, const struct module_use *use,
                                     const struct module_health *health) {
@@ -75,7 +80,7 @@ static struct finding weigh_symbols(const struct doctor *doctor, uint32_t id, co
     struct finding finding = {"missing-symbols", by_weight(doctor, use->caller_bytes), use->lacking_bytes, id, "", ""};
     if (symbols->problem[0])
         finding.severity = SEVERITY_WARNING;
-    else if (!health && symbols->quality >= SYMBOLS_TABLE)
+    else if ((!health && symbols->quality >= SYMBOLS_TABLE) || is_standard_library(symbols->name))
         finding.severity = SEVERITY_NOTE;
     if (health && health->is_program) {
         finding.severity = SEVERITY_ERROR;
@@ -95,7 +100,7 @@ static bool check_symbols(struct doctor *doctor, uint32_t id, const struct modul
                           const struct module_health *health, struct err *err) {
     const struct module_symbols *symbols = &doctor->load.frames.modules.at[id];
     const struct module *module = &doctor->load.profile.stacks.modules.at[id];
-    if (symbols->quality == SYMBOLS_DWARF || !use->lacking_bytes || strcmp(module->path, "[unmapped]") == 0)
+    if (symbols->quality == SYMBOLS_DWARF || !use->lacking_bytes)
         return true;
     struct finding finding = weigh_symbols(doctor, id, use, health);
     if (!module->build_id.len) {
@@ -143,8 +148,11 @@ static bool check_build_flags(struct doctor *doctor, uint32_t id, const struct m
                            : "Build that library with " FRAME_POINTER_FLAGS
                              ". For libstdc++, -std=c++20 or later moves std::string's "
                              "allocations into your own code."};
-    return !stop.bytes || report(doctor, stop, err, "Stacks stop in %s, %s without frame pointers", name,
-                                 health->is_program ? "in code" : "a library");
+    /* A few stacks end in any program, where a library has misled the unwinder. */
+    bool is_stray = health->is_program && stop.bytes < doctor->total_bytes / 100;
+    return !stop.bytes || is_stray ||
+           report(doctor, stop, err, "Stacks stop in %s, %s without frame pointers", name,
+                  health->is_program ? "in code" : "a library");
 }
 
 static bool check_stacks(struct doctor *doctor, const struct stack_health *health, struct err *err) {
