@@ -59,6 +59,10 @@ bool answer_print_rest(size_t shown, uint64_t all, struct err *err) {
     return all <= shown || table_line(STYLE_DIM, err, "and %s more; --limit 0 shows all", text_of_count(all - shown).s);
 }
 
+struct column answer_label_column(const char *key) {
+    return (struct column){text_is_plain(key) ? key : "VALUE", COLUMN_NOTE};
+}
+
 struct column answer_name_column(const json_t *answer) {
     const char *by = json_text_at(answer, "by");
     if (strcmp(by, "file") == 0)
@@ -66,14 +70,14 @@ struct column answer_name_column(const json_t *answer) {
     if (strcmp(by, "module") == 0)
         return (struct column){"MODULE", COLUMN_PATH};
     if (strcmp(by, "label") == 0)
-        return (struct column){"VALUE", COLUMN_NOTE};
+        return answer_label_column(json_text_at(answer, "label"));
     return (struct column){"FUNCTION", COLUMN_FUNCTION};
 }
 
 /* A terminal gets the file's base name, as the room is better spent on the function. */
-static void put_source(struct table *table, const json_t *place) {
+static void put_source(struct table *table, const json_t *place, bool marks_inlining) {
     const char *file = json_text_at(place, "file");
-    const char *inlined = json_is_true(json_object_get(place, "inlined")) ? " (inlined)" : "";
+    const char *inlined = marks_inlining && json_is_true(json_object_get(place, "inlined")) ? " (inlined)" : "";
     uint64_t line = json_u64_at(place, "line");
     if (terminal_width())
         file = path_base(file);
@@ -88,7 +92,7 @@ void answer_put_place(struct table *table, const json_t *answer, const json_t *r
     const char *name = json_text_at(row, "name");
     table_text(table, *name ? name : "(none)");
     if (answer_name_column(answer).kind == COLUMN_FUNCTION)
-        put_source(table, row);
+        put_source(table, row, !terminal_width());
     else
         table_text(table, "");
 }
@@ -102,7 +106,7 @@ bool answer_print_frames(const json_t *row, bool whole, struct err *err) {
     for (size_t i = 0; i < shown; i++) {
         table_text(&table, " ");
         table_text(&table, json_text_at(json_array_get(frames, i), "function"));
-        put_source(&table, json_array_get(frames, i));
+        put_source(&table, json_array_get(frames, i), true);
     }
     return table_print(&table, err) &&
            (shown == count || table_line(STYLE_DIM, err, "   and %zu more; see --whole-stacks", count - shown));

@@ -13,6 +13,8 @@ struct short_text text_of_items(uint64_t count, const char *one, const char *man
 /* Says how many rows --limit has left out, if any. */
 bool answer_print_rest(size_t shown, uint64_t all, struct err *err);
 
+/* The column of a label's values. */
+struct column answer_label_column(const char *key);
 /* The column of a row's "name" in an answer that has "by". */
 struct column answer_name_column(const json_t *answer);
 /* Two cells: the row's name, and where it lies. */

@@ -71,8 +71,12 @@ static bool print_chart(const json_t *answer, const struct axis *axis, double *v
 }
 
 static bool print_groups(const json_t *answer, const struct axis *axis, double *values, struct err *err) {
-    static const struct column columns[] = {{"VALUE", COLUMN_NOTE},  {"LOWEST", COLUMN_NUMBER}, {"PEAK", COLUMN_NUMBER},
-                                            {"LAST", COLUMN_NUMBER}, {"TREND", COLUMN_TEXT},    {0}};
+    const struct column columns[] = {answer_label_column(json_text_at(answer, "by")),
+                                     {"LOWEST", COLUMN_NUMBER},
+                                     {"PEAK", COLUMN_NUMBER},
+                                     {"LAST", COLUMN_NUMBER},
+                                     {"TREND", COLUMN_TEXT},
+                                     {0}};
     SCOPED(table_deinit) struct table table = {.columns = columns};
     const char *unit = json_text_at(answer, "unit");
     size_t i;
@@ -90,7 +94,7 @@ static bool print_groups(const json_t *answer, const struct axis *axis, double *
 
 static bool print_points(const json_t *answer, struct err *err) {
     const struct column columns[] = {
-        {"TIME", COLUMN_TEXT}, {"VALUE", COLUMN_NOTE}, {json_text_at(answer, "metric"), COLUMN_NUMBER}, {0}};
+        {"TIME", COLUMN_TEXT}, answer_label_column(json_text_at(answer, "by")), {"VALUE", COLUMN_NUMBER}, {0}};
     SCOPED(table_deinit) struct table table = {.columns = columns};
     size_t i, j;
     const json_t *series, *point;

@@ -1,5 +1,6 @@
 #include "client/answer.h"
 #include "client/command.h"
+#include "client/terminal.h"
 
 /* A mean is no share of anything. */
 static double whole_of(const json_t *answer, const json_t *row) {
@@ -65,6 +66,14 @@ static bool print_rows(const json_t *answer, struct err *err) {
     return table_print(&table, err);
 }
 
+static bool print_hint(const struct invocation *invocation, const json_t *answer, struct err *err) {
+    static const char standard[] = "std::";
+    const char *first = json_text_at(json_array_get(json_object_get(answer, "rows"), 0), "name");
+    return !terminal_width() || strncmp(first, standard, strlen(standard)) != 0 ||
+           params_switch(&invocation->options, "skip-std") ||
+           table_line(STYLE_DIM, err, "--skip-std gives what the standard library allocates to its callers");
+}
+
 static bool show_top(const struct invocation *invocation, const json_t *answer, struct err *err) {
     size_t rows = json_array_size(json_object_get(answer, "rows"));
     if (!rows)
@@ -73,7 +82,7 @@ static bool show_top(const struct invocation *invocation, const json_t *answer, 
            (strcmp(json_text_at(answer, "by"), "stack") == 0
                 ? print_stacks(answer, params_switch(&invocation->options, "whole-stacks"), err)
                 : print_rows(answer, err)) &&
-           answer_print_rest(rows, json_u64_at(answer, "row_count"), err);
+           answer_print_rest(rows, json_u64_at(answer, "row_count"), err) && print_hint(invocation, answer, err);
 }
 
 const struct command command_top = {

@@ -14,6 +14,7 @@ enum {
     ELLIPSIS_BYTES = sizeof ELLIPSIS - 1,
     /* Brackets nested deeper than this go first, all at once. */
     DEEPEST_KEPT = 6,
+    SHORTEST_HINT = 4,
 };
 
 size_t text_width(const char *text) {
@@ -97,14 +98,17 @@ static size_t token_len(const char *at) {
     return 1;
 }
 
+static size_t depth_after(const char *at, size_t depth) {
+    if (strchr("<({", *at))
+        return depth + 1;
+    return depth && strchr(">)}", *at) ? depth - 1 : depth;
+}
+
 /* The byte after the token or the bracketed group at `at`. */
 static char *skip_group(char *at) {
     size_t depth = 0;
     do {
-        if (strchr("<({", *at))
-            depth++;
-        else if (depth && strchr(">)}", *at))
-            depth--;
+        depth = depth_after(at, depth);
         at += token_len(at);
     } while (*at && depth);
     return at;
@@ -124,27 +128,70 @@ static void drop_return_type(char *text) {
     }
 }
 
+/* The length of the plain name at `at`. */
+static size_t word_len(const char *at) {
+    size_t len = 0;
+    while (isalnum((unsigned char)at[len]) || at[len] == '_')
+        len++;
+    return len;
+}
+
+/* Empties the group from `at` to `end`. If that is more than it takes, the first word or what fits of it stays, which
+ * often tells one instance of a template from the next. Returns the byte after the group. */
+static char *empty_group(char *text, char *at, char *end, size_t width) {
+    char saved = end[-1];
+    end[-1] = '\0';
+    size_t inside = text_width(at + 1);
+    end[-1] = saved;
+    size_t least = text_width(text) - inside + 1, room = width > least ? width - least : 0;
+    size_t kept = word_len(at + 1) < room ? word_len(at + 1) : room;
+    if (kept < SHORTEST_HINT || at + 1 + kept + ELLIPSIS_BYTES > end - 1)
+        kept = 0;
+    return replace(at + 1 + kept, end - 1, ELLIPSIS) + 1;
+}
+
 /* Empties the groups that open with `bracket` and lie `level` brackets deep, from the first on, until the text fits. */
 static void collapse(char *text, size_t level, char bracket, size_t width) {
     size_t depth = 0;
     for (char *at = text; *at;) {
         /* Go's methods, as in "bytes.(*Buffer).grow", have their type in parentheses. */
-        if (*at == bracket && depth == level && at > text && at[-1] != '.') {
-            char *end = skip_group(at);
-            if (end - at - 2 <= ELLIPSIS_BYTES || !strchr(">)", end[-1])) {
-                at = end;
-                continue;
-            }
-            at = replace(at + 1, end - 1, ELLIPSIS) + 1;
-            if (text_width(text) <= width)
-                return;
+        if (*at != bracket || depth != level || at == text || at[-1] == '.') {
+            depth = depth_after(at, depth);
+            at += token_len(at);
             continue;
         }
-        if (strchr("<({", *at))
-            depth++;
-        else if (depth && strchr(">)}", *at))
-            depth--;
-        at += token_len(at);
+        char *end = skip_group(at);
+        if (end - at - 2 <= ELLIPSIS_BYTES || !strchr(">)", end[-1])) {
+            at = end;
+            continue;
+        }
+        at = level == 0 && bracket == '<' ? empty_group(text, at, end, width) : replace(at + 1, end - 1, ELLIPSIS) + 1;
+        if (text_width(text) <= width)
+            return;
+    }
+}
+
+/* Drops the namespaces of the types that stand inside brackets. */
+static void drop_inner_scopes(char *text) {
+    size_t depth = 0;
+    for (char *at = text; *at;) {
+        size_t len = depth ? word_len(at) : 0;
+        if (len && strncmp(at + len, "::", 2) == 0) {
+            replace(at, at + len + 2, "");
+            continue;
+        }
+        depth = depth_after(at, depth);
+        at += len && token_len(at) == 1 ? len : token_len(at);
+    }
+}
+
+/* Drops namespaces from the start until the text fits, but keeps what may be the function's class. */
+static void drop_outer_scopes(char *text, size_t width) {
+    while (text_width(text) > width) {
+        char *rest = text + word_len(text);
+        if (rest == text || strncmp(rest, "::", 2) != 0 || !strstr(rest + 2, "::"))
+            return;
+        replace(text, rest + 2, "");
     }
 }
 
@@ -153,8 +200,12 @@ void shorten_function(char *text, size_t width) {
         drop_noise(text);
     if (text_width(text) > width)
         drop_return_type(text);
-    for (size_t level = DEEPEST_KEPT + 1; level-- > 0;)
+    for (size_t level = DEEPEST_KEPT + 1; level-- > 0;) {
+        if (level == 0 && text_width(text) > width)
+            drop_inner_scopes(text);
         for (const char *bracket = "(<"; *bracket && text_width(text) > width; bracket++)
             collapse(text, level, *bracket, width);
+    }
+    drop_outer_scopes(text, width);
     shorten_start(text, width);
 }

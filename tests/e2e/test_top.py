@@ -84,7 +84,7 @@ def test_other_allocators_are_cut(daemon, tmp_path, library):
     settings = "prof:true,prof_accum:true,prof_final:true,lg_prof_sample:0,prof_prefix:je"
     run(program, cwd=tmp_path, env={"LD_PRELOAD": library, "MALLOC_CONF": settings, "HEAPPROFILE": "tc"})
     daemon.push(*tmp_path.glob("*.heap"))
-    assert next(iter(top(daemon))) == "ledger::with_new()"
+    assert next(iter(top(daemon, "--metric", "alloc_bytes"))) == "ledger::with_new()"
     assert not [name for name in top(daemon, "--by", "module") if "malloc" in name]
 
 
@@ -182,7 +182,7 @@ def test_only_a_terminal_gets_short_names_and_colour(daemon):
     for width, short in [
         (170, "shop::Cache<std::string, std::vector<std::string, std::allocator<std::string>>>::fill<int>(std::str"),
         (125, "shop::Cache<std::string, std::vector<…>>::fill<int>(std::string const&)"),
-        (80, "shop::Cache<…>::fill<int>(…)"),
+        (80, "shop::Cache<stri…>::fill<int>(…)"),
     ]:
         table = on_terminal(daemon, "top", width=width)[1].partition("\n\n")[2]
         assert short in table and "cache.h:12" in table

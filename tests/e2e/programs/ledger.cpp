@@ -9,10 +9,12 @@ namespace ledger {
 
 __attribute__((noinline)) void with_new() {
     kept = new char[1000000];
+    delete[] static_cast<char *>(kept);
 }
 
 __attribute__((noinline)) void with_malloc() {
     kept = malloc(200000);
+    free(kept);
     kept = calloc(1000, 100);
 }
 
@@ -37,6 +39,8 @@ __attribute__((noinline)) void recurse(int depth) {
 template <typename T> __attribute__((noinline)) void with_vector(size_t count) {
     std::vector<T> items(count);
     kept = items.data();
+    for (volatile T &item : items)
+        item = 1;
 }
 
 } // namespace ledger
