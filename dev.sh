@@ -145,7 +145,9 @@ format)
 bench)
     set_up_tests
     build build -DBUILD_TESTING=ON
+    install_packages python3-matplotlib
     "$python" bench/run.py "${@:2}"
+    [ $# != 1 ] || "$python" bench/plot.py build/bench-results build/bench-results/performance.png
     ;;
 help | -h | --help)
     usage

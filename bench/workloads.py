@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Callable
 
+from harness import raw
 from harness.product import ROOT, run
 from harness.programs import FRAME_FLAGS, build, cached, run_memprof
 
@@ -18,8 +20,8 @@ COMPILER = "clang++-19"
 PLAIN = ("-O2", "-g", *FRAME_FLAGS)
 MEMPROF = (*PLAIN, "-fmemory-profile")
 
-# Requests that give a dump of about 0.1, 2, 8 and 50 MB.
-TINY, SMALL, MEDIUM, LARGE = 10, 160, 700, 6900
+# Requests that give a dump of about 0.1, 0.8, 2, 8 and 50 MB.
+TINY, TENTH, SMALL, MEDIUM, LARGE = 10, 60, 160, 700, 6900
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,19 @@ class Workload:
     @property
     def size(self) -> int:
         return sum(dump.stat().st_size for dump in self.dumps)
+
+    @cached_property
+    def allocated_bytes(self) -> int:
+        """Of raw MemProf dumps, read without memprofd."""
+        return sum(raw.total(dump.read_bytes()) for dump in self.dumps)
+
+    def from_more_processes(self, folder: Path, copies: int) -> Workload:
+        """The same dumps under more pids, so that each copy counts."""
+        folder.mkdir()
+        links = [folder / f"memprof.profraw.{pid}" for pid in range(1, copies * len(self.dumps) + 1)]
+        for link, dump in zip(links, self.dumps * copies):
+            link.symlink_to(dump)
+        return Workload(self.binary, links)
 
 
 def _link(flags: tuple[str, ...]) -> Path:
@@ -44,8 +59,10 @@ def _link_copies(copies: int) -> Path:
 
     def make(at: Path) -> None:
         run("ld", "-r", "--force-group-allocation", library, "-o", "whole.o", cwd=at)
-        for name in names:
-            run("objcopy", f"--redefine-sym=serve={name}", f"--keep-global-symbol={name}", "whole.o", name, cwd=at)
+        for i, name in enumerate(names):
+            # A namespace of its own, in symbols and DWARF alike, keeps a copy's functions apart from the others'.
+            (at / name).write_bytes((at / "whole.o").read_bytes().replace(b"nlohmann", b"json%04d" % i))
+            run("objcopy", f"--redefine-sym=serve={name}", f"--keep-global-symbol={name}", name, cwd=at)
         servers = f"-DSERVERS={','.join(names)}"
         run(COMPILER, *MEMPROF, "-fuse-ld=lld", "-Wl,--build-id", servers, MAIN, *names, "-o", "documents", cwd=at)
         for name in names:

@@ -14,7 +14,7 @@ from harness import raw
 from harness.product import MEMPROFCTL, ctl, environment, wait_until
 from harness.raw import Site
 
-SITES = (Site((0x1010, 0x1020), count=2, size=300), Site((0x1030, 0x1020), size=40))
+SITES = (Site((0x1010, 0x1020), count=2, size=300), Site((0x1010, 0x1030), size=40))
 DUMP = raw.dump(*SITES)
 MIBS_AT, STACKS_AT = struct.unpack_from("<QQ", DUMP, 32)
 
@@ -122,7 +122,7 @@ def test_a_bad_dump_is_named_and_those_before_it_are_kept(daemon, tmp_path, case
     "data, cause",
     [
         (b"", "empty"),
-        (b"hello\n", "not a heap profile"),
+        (b"please read me\n", "not a heap profile"),
         (b"\x7fELF" + bytes(60), "--binary"),
         (b"program output\n" + DUMP, "15 bytes of something else"),
     ],

@@ -1,0 +1,29 @@
+"""One dump to an indexed file, symbolizing included, beside llvm-profdata-22."""
+
+from __future__ import annotations
+
+import workloads
+from harness import indexed
+from harness.product import MEMPROFCTL
+from harness.product import run as run_program
+from measure import MB, Bench, cost_of, median_of
+
+
+def compare(bench: Bench, workload: workloads.Workload) -> None:
+    ours, theirs = bench.folder / "ours.memprof", bench.folder / "theirs.memprof"
+    arguments = ("merge", "--profiled-binary", workload.binary, *workload.dumps, "-o")
+    peer = median_of(lambda: cost_of("llvm-profdata-22", *arguments, theirs), runs=3)
+    cost = median_of(lambda: cost_of(MEMPROFCTL, *arguments, ours))
+    indexed.assert_same(ours.read_bytes(), [theirs.read_bytes()])
+    sections = [line.split() for line in run_program("size", "-A", workload.binary).stdout.splitlines()]
+    dwarf = sum(int(words[1]) for words in sections if words and words[0].startswith(".debug_"))
+    work = f"`merge` a dump of {workload.size / MB:.0f} MB, with {dwarf / MB:.0f} MB of DWARF"
+    bench.compare(work, cost, "llvm-profdata-22", peer)
+    size, peer_size = ours.stat().st_size, theirs.stat().st_size
+    bench.report("the file from that", f"{size / MB:.2f} MB", f"{peer_size / MB:.2f} MB", f"{size / peer_size:.1%}")
+
+
+def run(bench: Bench) -> None:
+    compare(bench, workloads.memprof(workloads.SMALL))
+    compare(bench, workloads.memprof(workloads.LARGE))
+    compare(bench, workloads.memprof(2400, copies=60))
