@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* A pipe takes a write of up to PIPE_BUF bytes whole, so lines from different threads never mix. */
@@ -31,12 +32,22 @@ static void put_text(struct line *line, const char *text) {
     put(line, text, strlen(text));
 }
 
-/* The length of the character at the start of the text, or 0 if it must be escaped. */
-static size_t printable_len(const char *text, size_t left) {
+/* Returns how many bytes of the text it took. */
+static size_t put_character(struct line *line, const char *text, size_t left) {
     char character[8] = "";
-    size_t len = text_char_len(text, left);
+    size_t len = MAX(text_char_len(text, left), 1);
     memcpy(character, text, len);
-    return text_is_plain(character) ? len : 0;
+    if (text_is_plain(character)) {
+        put_text(line, *text == '"' || *text == '\\' ? "\\" : "");
+        put(line, text, len);
+        return len;
+    }
+    /* A stray byte stands for itself. */
+    unsigned code = (uint8_t)*text & (len > 1 ? 0xffU >> (len + 1) : 0xffU);
+    for (size_t i = 1; i < len; i++)
+        code = code << 6 | ((uint8_t)text[i] & 0x3fU);
+    line->len += (size_t)sprintf(line->text + line->len, "\\u%04x", code);
+    return len;
 }
 
 static void put_value(struct line *line, const char *value) {
@@ -46,14 +57,7 @@ static void put_value(struct line *line, const char *value) {
         end = LINE_BYTES - RESERVED_BYTES;
     put_text(line, quoted ? "\"" : "");
     for (size_t left = strlen(value); left > 0 && line->len < end;) {
-        size_t len = printable_len(value, left);
-        if (len == 0) {
-            line->len += (size_t)sprintf(line->text + line->len, "\\u%04x", (unsigned char)*value);
-            len = 1;
-        } else {
-            put_text(line, *value == '"' || *value == '\\' ? "\\" : "");
-            put(line, value, len);
-        }
+        size_t len = put_character(line, value, left);
         value += len;
         left -= len;
     }

@@ -52,13 +52,13 @@ def test_chunks_may_be_cut_anywhere_and_receipts_keep_the_files_order(daemon, an
 def test_nothing_after_a_bad_dump_is_stored(daemon):
     # The bad one takes longest to decode, so those after it are ready first.
     bad = wide_dump(5000)
-    bad = bad[:-24] + struct.pack("<Q", 2**40) + bad[-16:]
+    bad = bad[:-32] + struct.pack("<Q", 2**40) + bad[-24:]
     before = small_dump(1) + small_dump(2)
     with client(daemon) as connection:
         reply = connection.ask(wire.upload(before + bad + small_dump(4) * 20))
         assert connection.is_closed()
     assert len(reply.receipts) == 2
-    assert reply.error.offset == len(before) + len(bad) - 24 and not reply.error.retry
+    assert reply.error.offset == len(before) + len(bad) - 32 and not reply.error.retry
     assert daemon.total() == 3
 
 

@@ -119,7 +119,8 @@ def test_it_is_redone_when_a_profile_leaves_the_window(start_daemon):
 
 def test_there_is_no_memprof_snapshot_without_memprof_data(start_daemon):
     daemon = start_daemon(*OFTEN)
-    store(daemon, b"heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x1010\n\nMAPPED_LIBRARIES:\n")
+    header = b"heap profile: 1: 8 [1: 8] @ heapprofile\n"
+    store(daemon, header + b"1: 8 [1: 8] @ 0x1010\n\nMAPPED_LIBRARIES:\n1000-2000 r-xp 00000000 00:00 1 /shop\n")
     settle(daemon)
     assert {path.name for path in daemon.snapshots.iterdir()} == {"history", "shop.pb.gz"}
     assert status(daemon)["snapshots"]["failures"] == 0

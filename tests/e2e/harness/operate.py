@@ -18,7 +18,7 @@ def small_dump(size: int = 100) -> bytes:
 
 def wide_dump(stacks: int, size: int = 1) -> bytes:
     """About 180 bytes for each stack."""
-    return raw.dump(*(raw.Site((0x1000 + i % 100, 0x2000 + i // 100), size=size) for i in range(stacks)))
+    return raw.dump(*(raw.Site((0x1010, 0x1100 + i % 100, 0x2000 + i // 100), size=size) for i in range(stacks)))
 
 
 def client(daemon: Daemon, *first: bytes) -> wire.Client:
