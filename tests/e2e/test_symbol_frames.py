@@ -129,7 +129,7 @@ def test_a_debug_file_of_another_build_is_not_used(tmp_path):
 
 def test_offsets_are_placed_by_the_program_not_by_its_debug_file(tmp_path):
     binary = shapes(link=LLD)
-    addresses = functions(binary)["plain_name"]
+    addresses = functions(binary)["main"]
     text = run("llvm-objdump-22", "-h", binary).stdout.split(" .text ")[1].split()[1]
     offsets = [at - int(text, 16) + section(binary, ".text").start for at in addresses]
     assert offsets[0] != addresses[0]
@@ -243,3 +243,20 @@ def test_a_template_heavy_program(tmp_path):
     binary = cached("json", [source], make) / "json"
     addresses = code(binary)[:: 1 if LONG else 11]
     assert_same(addresses, frames(addresses, binary), llvm_frames(binary, addresses, tmp_path))
+
+
+def test_offsets_in_a_second_code_segment():
+    binary = shapes(link="-Wl,--section-start=far_code=0x400000")
+    addresses = functions(binary)["plain_name"]
+    assert addresses.start == 0x400000 and run("readelf", "-lW", binary).stdout.count(" R E ") == 2
+    found = frames(section(binary, "far_code"), binary, kind="offset")
+    assert found == frames(addresses, binary) and {chain[-1][0] for chain in found} == {"plain_name"}
+
+
+def test_a_crash_of_the_symbolizer_leaves_the_symbol_table(tmp_path):
+    tool = shutil.copy(BUILD / "bin" / "test-symbolize", tmp_path)
+    stand_in = tmp_path / "memprofd-symbolizer"
+    stand_in.write_text(f'#!/bin/sh\nmkdir "$0.ran" && kill -SEGV $$\nexec "{BUILD}/bin/memprofd-symbolizer"\n')
+    stand_in.chmod(0o755)
+    answer = json.loads(run(tool, "address", shapes(), input=str(functions(shapes())["main"].start)).stdout)
+    assert names(answer) == [("symbol", "main")] and "crashed with signal 11" in answer["problem"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import subprocess
 import pytest
 from harness import raw
 from harness.binaries import build_id, copy, functions, section, shapes, split_debug
-from harness.product import BUILD, MEMPROFD, environment, free_port, run, wait_until
+from harness.product import BUILD, MEMPROFD, ctl, environment, free_port, run, wait_until
 
 NAMED = {"main;plain_name": 100}
 MOVABLE_SPLIT = ("clang++-22", "-gsplit-dwarf -gz=zlib -fdebug-compilation-dir=gone")
@@ -289,3 +290,16 @@ def test_lookup_takes_each_spelling(daemon, tmp_path):
     assert "0x0000000000000012" in daemon.ctl("lookup", "0x12", status=1).stderr
     for wrong in ("0xfish", "", 2**64):
         assert "is no GUID" in daemon.ctl("lookup", wrong, status=2).stderr
+
+
+def test_the_right_to_send_is_enough(start_daemon, tmp_path):
+    token = "only-for-sending-0123456789abcdef"
+    (tmp_path / "tokens").write_text(f"{token} send\n")
+    address = f"127.0.0.1:{free_port()}"
+    daemon = start_daemon("--listen", address, "--token-file", tmp_path / "tokens")
+    sender = {"env": {"MEMPROFD_SERVER": f"http://{address}", "MEMPROFD_TOKEN": token}}
+    for files in (3, 0):
+        answer = json.loads(ctl("--json", "symbols", "add", shapes(*MOVABLE_SPLIT), **sender).stdout)
+        assert answer["files"][0]["files_sent"] == files
+    ctl("symbols", "list", status=1, **sender)
+    assert listed(daemon)[0]["symbols"] == "dwarf"

@@ -5,7 +5,8 @@ OUTLINED int observe(int value) {
     return sink;
 }
 
-extern "C" OUTLINED int plain_name(int x) {
+// In a section of its own, which a link can put in a second code segment.
+extern "C" OUTLINED __attribute__((section("far_code"))) int plain_name(int x) {
     return x % 2 ? shapes::nest<4>(x) : observe(-x) * 3;
 }
 
