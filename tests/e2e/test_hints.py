@@ -12,6 +12,12 @@ def cold_in(given):
     return {size for size, hint in given.items() if hint == "cold"}
 
 
+def current_snapshot(daemon):
+    snapshot, expected = daemon.snapshots / "shop.memprof", daemon.export()
+    wait_until(lambda: snapshot.exists() and snapshot.read_bytes() == expected, "a snapshot with symbols")
+    return snapshot
+
+
 def rows_by_size(answer):
     return {row["bytes"] // row["objects"]: row for row in answer["rows"]}
 
@@ -21,16 +27,18 @@ def test_clang_takes_the_hints_from_a_scheduled_snapshot_that_cold_foretells(cla
     daemon = start_daemon("--snapshot-interval", "1s")
     real = hints.profiled(clang)
     daemon.push(*real.binaries, real.dump)
-    snapshot, expected = daemon.snapshots / "shop.memprof", daemon.export()
-    wait_until(lambda: snapshot.exists() and snapshot.read_bytes() == expected, "a snapshot with symbols")
+    snapshot = current_snapshot(daemon)
 
     plain, thin = (hints.hints_given(clang, snapshot, tmp_path, thin) for thin in (False, True))
     assert cold_in(plain) == {IDLE, IDLE_INLINED, IDLE_LIBRARY}
     assert cold_in(thin) == cold_in(plain) | {IDLE_WRAPPED}
-    assert plain[BUSY] == plain[BUSY_INLINED] == thin[BUSY_WRAPPED] == "notcold"
+    if clang == 22:
+        assert plain[BUSY] == plain[BUSY_INLINED] == thin[BUSY_WRAPPED] == "notcold"
 
     rows = rows_by_size(daemon.json("cold", *OUR_THRESHOLD, *(["--hot-hints"] if clang == 19 else [])))
-    assert {size: row["class"] for size, row in rows.items() if row["delivery"] in ("direct", "inlining")} == plain
+    foretold = {size: row["class"] for size, row in rows.items() if row["delivery"] in ("direct", "inlining")}
+    # clang 19 leaves a call that is not cold as it is.
+    assert {size: hint for size, hint in foretold.items() if clang == 22 or hint != "notcold"} == plain
     assert {size for size, row in rows.items() if row["class"] == "cold" and row["delivery"] != "none"} == cold_in(thin)
     assert plain[BRIEF] == ("hot" if clang == 19 else "notcold")
     deliveries = [rows[size]["delivery"] for size in (IDLE, IDLE_INLINED, IDLE_WRAPPED, IDLE_MALLOC)]
@@ -66,12 +74,11 @@ def test_cold_rounds_as_clang_does(daemon, tmp_path):
 
 
 def test_cold_tells_what_flipped_since_the_last_snapshot(start_daemon):
-    daemon = start_daemon("--snapshot-interval", "1d", "--snapshot-where", "track!=canary")
+    daemon = start_daemon("--snapshot-interval", "1s", "--snapshot-where", "track!=canary")
     held, hurried = hints.profiled(22), hints.profiled(22, hold_ms=0)
     daemon.push(*held.binaries, held.dump)
-    daemon.ctl("snapshots", "make")
-    for process in range(100):
-        daemon.push("--process", process, "--label", "track=canary", hurried.dump)
+    current_snapshot(daemon)
+    daemon.push("--label", "track=canary", "-", input=hurried.dump.read_bytes() * 100, text=False)
     before = daemon.json("cold", *OUR_THRESHOLD)
     assert before["has_snapshot"] and before["flipped"]["contexts"] == before["new"]["contexts"] == 0
     row = rows_by_size(before)[IDLE]

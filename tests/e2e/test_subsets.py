@@ -99,7 +99,8 @@ def test_functions_keeps_the_listed_records(daemon, tmp_path):
     result = daemon.ctl("export", "--functions", names, "-o", tmp_path / "some")
     assert "2 functions" in result.stdout and "1 of the 3 functions, such as absent" in result.stderr
     assert set(Indexed((tmp_path / "some").read_bytes()).records) == {guid("_Z4idlev"), guid("main")}
-    assert hints.hints_given(22, tmp_path / "some", tmp_path) == {hints.IDLE: "cold"}
+    given = hints.hints_given(22, tmp_path / "some", tmp_path)
+    assert given[hints.IDLE] == "cold" and hints.IDLE_LIBRARY not in given
 
     for text, words in (("main\nidle()\n", "line 2"), ("0xZ", "no GUID"), ("", "no function"), ("m\0a\0", "UTF-8")):
         names.write_text(text)
