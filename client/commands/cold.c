@@ -30,7 +30,7 @@ static void print_summary(const json_t *answer) {
     print_total("cold      ", member(classes, "cold"), "");
     print_total("            ", member(delivery, "direct"), ": hinted by any build");
     print_total("            ", member(delivery, "inlining"), ": hinted where clang inlines as in the profiled build");
-    print_total("            ", member(delivery, "cloning"), ": share a wrapper with others, so ThinLTO must clone it");
+    print_total("            ", member(delivery, "cloning"), ": hinted only if ThinLTO clones a shared wrapper");
     print_total("            ", member(delivery, "none"), ": no hint, as only calls of operator new get one");
     print_total("notcold   ", member(classes, "notcold"), "");
     print_total("hot       ", member(classes, "hot"), "");

@@ -7,6 +7,8 @@ from harness.hints import IDLE_WRAPPED, OUR_THRESHOLD
 from harness.product import ctl, wait_until
 from harness.programs import CLANGS
 
+SAMPLED = "heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x10\n\nMAPPED_LIBRARIES:\n0-20 r-xp 0 00:00 0\n"
+
 
 def cold_in(given):
     return {size for size, hint in given.items() if hint == "cold"}
@@ -79,6 +81,7 @@ def test_cold_tells_what_flipped_since_the_last_snapshot(start_daemon):
     daemon.push(*held.binaries, held.dump)
     current_snapshot(daemon)
     daemon.push("--label", "track=canary", "-", input=hurried.dump.read_bytes() * 100, text=False)
+    daemon.push("-", service="sampled", input=SAMPLED)
     before = daemon.json("cold", *OUR_THRESHOLD)
     assert before["has_snapshot"] and before["flipped"]["contexts"] == before["new"]["contexts"] == 0
     row = rows_by_size(before)[IDLE]
@@ -92,7 +95,7 @@ def test_cold_tells_what_flipped_since_the_last_snapshot(start_daemon):
 
 
 def test_cold_lists_filters_and_explains(daemon):
-    assert "no profile" in daemon.ctl("cold").stderr.lower()
+    assert "the store is empty" in daemon.ctl("cold").stderr
     real = hints.profiled(22)
     daemon.push(*real.binaries, real.dump)
     text = daemon.ctl("cold", *OUR_THRESHOLD, "--stacks").stdout

@@ -57,7 +57,7 @@ def test_many_dumps_sum_in_any_order_and_as_the_daemon_sums_them(clang, daemon, 
     daemon.push(dumps[1], dumps[0])
     daemon.ctl("symbols", "add", program)
     assert daemon.export() == ours
-    for flags in (["--full-schema", "--memprof-version=4"], ["--format=compact"], ["--format=folded"]):
+    for flags in (["--full-schema", "--memprof-version=4"], ["--format=compact"], ["--format=pprof"]):
         assert daemon.export(*flags) == merge("--binary", program, *flags, *dumps)
 
 

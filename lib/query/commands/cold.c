@@ -4,6 +4,7 @@
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/preview.h"
 #include "lib/query/load.h"
+#include "lib/store/listing.h"
 
 #include <math.h>
 
@@ -41,6 +42,7 @@ struct cold {
     size_t class, order;
     uint64_t limit, depth;
     struct load load;
+    const char *service; /* the one with MemProf data, or NULL */
     struct preview preview;
     bool compared;
     struct total classes[HINT_COUNT], cold_deliveries[COUNT_OF(deliveries)], flipped, added;
@@ -81,6 +83,12 @@ static bool read_options(struct cold *cold, struct err *err) {
             err_set(err, ERR_USAGE, "--class hot needs --hot-hints, without which clang 22 calls nothing hot"));
 }
 
+static bool keep_service(void *context, const struct service_row *row, struct err *err) {
+    struct cold *cold = context;
+    cold->service = row->service;
+    return string_set_keep(&cold->params.strings, &cold->service, err);
+}
+
 static bool load_contexts(struct cold *cold, const struct query *query, json_t *answer, struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     struct load *load = &cold->load;
@@ -90,7 +98,9 @@ static bool load_contexts(struct cold *cold, const struct query *query, json_t *
         return err_set(err, ERR_UNSUPPORTED,
                        "clang's hints need lifetimes and access densities, which only MemProf records: profile a "
                        "build made with -fmemory-profile");
+    load->selection.sources = SOURCES_MEMPROF;
     return load_stacks(load, query, reader, SELECT_FOR_COMPILER, FIELDS_CLANG, err) &&
+           store_list_services(reader, &load->selection, keep_service, cold, err) &&
            load_describe(load, reader, answer, "selection", err) &&
            view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
                      query->cancelled, err) &&
@@ -102,9 +112,9 @@ static bool compare_with_snapshot(struct cold *cold, const struct query *query, 
     SCOPED(memprof_deinit) struct memprof snapshot = {0};
     struct indexed_facts facts;
     char path[PATH_MAX];
-    if (!query->snapshot_dir || cold->load.services.items.len != 1)
+    if (!query->snapshot_dir || !cold->service)
         return true;
-    if (!path_format(path, err, "%s/%s.memprof", query->snapshot_dir, cold->load.services.items.at[0].text))
+    if (!path_format(path, err, "%s/%s.memprof", query->snapshot_dir, cold->service))
         return false;
     if (file_load(path, &content, err) && indexed_read(content.bytes, &snapshot, &facts, err))
         return cold->compared = preview_compare(&cold->preview, &snapshot, &cold->thresholds, err);
