@@ -86,8 +86,12 @@ static bool pick_profile(struct load *load, const char *word, const char *prefix
     if (pick.seen)
         return err_set(err, ERR_NOT_FOUND, "--%sprofile %s: the selection has only %" PRIu64 " profile%s", prefix, word,
                        pick.seen, pick.seen == 1 ? "" : "s");
-    /* A word picked nothing as the selection is empty, which is explained later like any other. */
-    return true;
+    /* An empty selection is explained later, like any other. One that is not must never stand in for its profile. */
+    struct coverage coverage;
+    return store_cover(reader, &load->selection, &coverage, err) &&
+           (!coverage.fields ||
+            err_set(err, ERR_NOT_FOUND, "--%sprofile %s: no single profile is kept in the selected time", prefix,
+                    word));
 }
 
 /* Reads all flags with this prefix but the profile's, which may be a word. */

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import named, raw
+from harness import named, raw, wire
 from harness.product import ctl
 from harness.terminal import on_terminal
 
@@ -74,6 +74,21 @@ def test_a_metric_that_the_data_lacks(fleet):
     assert "no inuse_bytes" in message and "agent" in message and "they have alloc_bytes" in message
     assert "only MemProf" in fleet.ctl("top", "--service", "shop", "--metric", "cold_bytes", status=1).stderr
     assert "no in-use values" in fleet.ctl("leaks", "--service", "batch").stderr
+
+
+def test_a_process_that_has_exited_uses_nothing(daemon):
+    with wire.Client(daemon.connect(), wire.hello()) as client:
+        assert client.ask(wire.upload(named.profile({"main;f": 100}), process="p", exiting=True)).cause is None
+    answer = daemon.json("top")
+    assert answer["total"] == 0 and "have exited" in answer["warnings"][0]
+    assert daemon.json("top", "--profile", "last")["total"] == 100
+    assert "exited" in daemon.ctl("processes").stdout
+
+
+def test_a_report_that_still_stands_is_not_picked_as_a_profile(fleet):
+    flags = ["--service", "shop", "--since", "2024-05-03T00:01:00Z", "--until", "2024-05-03T00:02:00Z"]
+    assert fleet.json("top", *flags)["total"] == 300
+    assert "no single profile" in fleet.ctl("delete", "--yes", *flags, "--profile", "last", status=1).stderr
 
 
 def test_a_bad_value_names_its_flag(fleet):

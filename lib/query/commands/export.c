@@ -64,7 +64,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     if (!export_profile(exporter, &input, query->body, &report, err))
         return false;
     if (json_array_extend(json_object_get(answer, "warnings"), json_object_get(report, "warnings")) ||
-        json_object_update_missing(answer, report))
+        json_object_del(report, "warnings") || json_object_update(answer, report))
         return err_nomem(err);
     return json_put(answer, "media_type", json_string(exporter->media_type), err) &&
            json_put(answer, "file_name", json_of_file_name(&load, exporter), err);
