@@ -10,7 +10,7 @@
 
 struct link {
     int64_t id; /* 0: there is none */
-    int64_t service, process, time_ms, from_ms, end_ms, next_ms, interval_ms, base;
+    int64_t service, series, process, time_ms, from_ms, end_ms, next_ms, interval_ms, base;
     unsigned traits;
     enum detail detail;
     enum source source;
@@ -20,7 +20,8 @@ struct link {
 };
 
 #define LINK_QUERY                                                                                                     \
-    "SELECT id, service, process, time_ms, from_ms, end_ms, next_ms, interval_ms, ifnull(base, 0), traits, detail,"    \
+    "SELECT id, service, series, process, time_ms, from_ms, end_ms, next_ms, interval_ms, ifnull(base, 0), traits, "   \
+    "detail,"                                                                                                          \
     " source, fields, totals, rank, place FROM profile WHERE "
 
 static bool read_link(struct rows rows, struct link *out, struct err *err) {
@@ -28,8 +29,8 @@ static bool read_link(struct rows rows, struct link *out, struct err *err) {
     int at = 0;
     *out = (struct link){0};
     if (rows_next(&rows)) {
-        int64_t *integers[] = {&out->id,     &out->service, &out->process,     &out->time_ms, &out->from_ms,
-                               &out->end_ms, &out->next_ms, &out->interval_ms, &out->base};
+        int64_t *integers[] = {&out->id,      &out->service, &out->series,  &out->process,     &out->time_ms,
+                               &out->from_ms, &out->end_ms,  &out->next_ms, &out->interval_ms, &out->base};
         for (; at < (int)COUNT_OF(integers); at++)
             *integers[at] = rows_int(&rows, at);
         out->traits = (unsigned)rows_int(&rows, at++);
@@ -166,7 +167,9 @@ static bool prune(struct db *db, const struct link *link, int64_t drop_ms, struc
         return false;
     bool waits = drop_ms != TIME_NONE && link->traits & TRAIT_CHAINED && !(counts ? next_counter.id : after.id) &&
                  !(link->traits & (TRAIT_EXITING | TRAIT_ANONYMOUS));
-    bool for_compiler = link->detail == DETAIL_FOLDED && link->source == SOURCE_MEMPROF_AGENT && !next_counter.id;
+    /* The compiler gets the last totals that a selection by labels can have. */
+    bool for_compiler =
+        link->detail == DETAIL_FOLDED && link->source == SOURCE_MEMPROF_AGENT && next_counter.series != link->series;
     bool keeps_block = counts && (waits || for_compiler || (next_counter.id && detail_is_live(next_counter.detail)));
     if (link->detail == DETAIL_FOLDED || keeps_block || waits || (after.id && detail_is_live(after.detail)))
         return set_retired(db, link, keeps_block, waits ? drop_ms : TIME_NONE, err);

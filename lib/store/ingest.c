@@ -145,8 +145,8 @@ static bool encode(struct pending_dump *dump, struct err *err) {
 
 static bool prepare(struct pending_dump *dump, const struct decode_input *input, struct err *err) {
     if (!service_check(input->envelope->service, err) || !envelope_copy(&dump->envelope, input->envelope, err) ||
-        !decode(input, &dump->decoded, err) || !profile_extend(&dump->decoded.profile, 0, err) ||
-        !settle_time(dump, err) || !identify(dump, input->bytes, err))
+        !profile_extend(&dump->decoded.profile, 0, err) || !settle_time(dump, err) ||
+        !identify(dump, input->bytes, err))
         return false;
     FOR_EACH_FIELD (field, dump->decoded.profile.fields & FIELDS_SUMMED)
         dump->totals.of[field] = profile_total(&dump->decoded.profile, field);
@@ -156,9 +156,19 @@ static bool prepare(struct pending_dump *dump, const struct decode_input *input,
 
 bool ingest_prepare(struct store *store, const struct decode_input *input, int64_t now_ms, struct pending_dump **out,
                     struct err *err) {
+    SCOPED(decoded_deinit) struct decoded decoded = {0};
+    return decode(input, &decoded, err) && ingest_prepare_decoded(store, input, &decoded, now_ms, out, err);
+}
+
+bool ingest_prepare_decoded(struct store *store, const struct decode_input *input, struct decoded *decoded,
+                            int64_t now_ms, struct pending_dump **out, struct err *err) {
+    SCOPED(decoded_deinit) struct decoded taken = *decoded;
+    *decoded = (struct decoded){0};
     struct pending_dump *dump = calloc(1, sizeof *dump);
     if (!dump)
         return err_nomem(err);
+    dump->decoded = taken;
+    taken = *decoded;
     dump->store = store;
     dump->arrived_ms = now_ms;
     dump->trusted_ms = store_trusted_time(store, now_ms);

@@ -22,6 +22,10 @@ struct pending_dump;
  * own. Nothing of `input` is needed afterwards. An error's offset counts from input->bytes. */
 bool ingest_prepare(struct store *store, const struct decode_input *input, int64_t now_ms, struct pending_dump **out,
                     struct err *err);
+/* The same for a dump that is decoded already, and of which input->bytes are the content. It takes over *decoded,
+ * which it leaves zeroed, even if it fails. */
+bool ingest_prepare_decoded(struct store *store, const struct decode_input *input, struct decoded *decoded,
+                            int64_t now_ms, struct pending_dump **out, struct err *err);
 /* Stores the dumps with one sync. Each is then durable or absent, as ingest_outcome() tells. */
 void ingest_commit(struct store *store, struct pending_dump *const *dumps, size_t count);
 bool ingest_outcome(const struct pending_dump *dump, struct receipt *out, struct err *err);

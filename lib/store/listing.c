@@ -33,13 +33,12 @@ static void label_tally_deinit(struct label_tally *tally) {
 static bool tally_labels(void *context, const struct report *report, struct err *err) {
     struct label_tally *tally = context;
     for (size_t i = 0; report->selected && report_is_dump(report) && i < report->series->label_count; i++) {
-        const struct label *label = &report->series->labels[i]; /* whose value follows its key in memory */
-        size_t value_at = (size_t)(label->value - label->key);
+        struct bytes label = scanned_label_bytes(&report->series->labels[i]);
         uint32_t id;
-        if (!string_set_add(&tally->pairs, label->key, value_at + strlen(label->value), &id, err))
+        if (!string_set_add(&tally->pairs, label.data, label.len, &id, err))
             return false;
         const char *pair = tally->pairs.items.at[id].text;
-        if (id == tally->rows.len && !vec_push(&tally->rows, (struct label_row){pair, pair + value_at, 0}))
+        if (id == tally->rows.len && !vec_push(&tally->rows, (struct label_row){pair, pair + strlen(pair) + 1, 0}))
             return err_nomem(err);
         tally->rows.at[id].profiles++;
     }

@@ -38,7 +38,8 @@ bool upkeep_shrink(struct upkeep *upkeep, struct err *err) {
 
 bool store_maintain(struct store *store, int64_t now_ms, int64_t *next_ms, struct err *err) {
     /* The size cap comes after the sweep, so that it takes no profile for the sake of stacks that nothing uses. */
-    static upkeep_fn *const kinds[] = {upkeep_retention, upkeep_baselines, upkeep_size, upkeep_shrink};
+    static upkeep_fn *const kinds[] = {upkeep_retention, upkeep_baselines, upkeep_fold,  upkeep_sweep,
+                                       upkeep_size,      upkeep_rollups,   upkeep_shrink};
     pthread_mutex_lock(&store->upkeep_lock);
     struct upkeep upkeep = {.store = store,
                             .limits = store_limits_now(store),

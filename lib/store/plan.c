@@ -39,16 +39,12 @@ bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, int64_t f
                   unsigned top_level, rollup_list *out, struct err *err) {
     SCOPED(rows_end) struct rows rows =
         db_rows(db, err,
-                "SELECT id, first, start_ms, count, level FROM rollup"
+                "SELECT id, first, count FROM rollup"
                 " WHERE catalog = ? AND start_ms >= ? AND start_ms < ? AND level <= ? AND kind = ?",
                 DB_INT(catalog), DB_INT(from_ms), DB_INT(until_ms), DB_INT(top_level), DB_INT(kind));
     out->len = 0;
     while (rows_next(&rows)) {
-        struct rollup rollup = {.id = rows_int(&rows, 0),
-                                .first = rows_int(&rows, 1),
-                                .start_ms = rows_int(&rows, 2),
-                                .count = (size_t)rows_int(&rows, 3),
-                                .level = (unsigned)rows_int(&rows, 4)};
+        struct rollup rollup = {rows_int(&rows, 0), rows_int(&rows, 1), (size_t)rows_int(&rows, 2)};
         if (!vec_push(out, rollup))
             return err_nomem(err);
     }
@@ -149,7 +145,7 @@ bool plan_init(struct plan *plan, struct db *db, enum term_kind kind, const stru
         if (!pair_terms(plan, db, rollup, &pairs, err))
             return false;
         int64_t scale = pairs.len && kind == TERM_WEIGHTED ? choose_scale(plan, &pairs) : pairs.len > 0;
-        if (scale && !add_part(plan, (struct plan_part){i, rollup->id, scale}, &pairs, err))
+        if (scale && !add_part(plan, (struct plan_part){rollup->id, scale, pairs.len}, &pairs, err))
             return false;
         open -= scale ? pairs.len : 0;
     }
@@ -180,4 +176,15 @@ bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct s
             return false;
     }
     return true;
+}
+
+bool plan_merge(struct db *db, enum term_kind kind, const struct term *terms, size_t count, const rollup_list *rollups,
+                struct buf *out, uint64_t *rows_read, struct err *err) {
+    SCOPED(plan_deinit) struct plan plan = {0};
+    SCOPED(sum_deinit) struct sum sum = {0};
+    if (!plan_init(&plan, db, kind, terms, count, rollups, err) || !sum_init(&sum, db, terms[0].catalog, err) ||
+        !plan_run(&plan, db, FIELDS_ALL, &sum, err))
+        return false;
+    *rows_read += sum.rows_added;
+    return sum_encode(&sum, out, err);
 }

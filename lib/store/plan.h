@@ -22,10 +22,8 @@ typedef VEC(struct term) term_list;
 void terms_sort(struct term *terms, size_t count);
 
 struct rollup {
-    int64_t id, first, start_ms;
+    int64_t id, first;
     size_t count;
-    unsigned level;
-    bool used; /* for the owner of the list */
 };
 
 /* The largest first. */
@@ -36,8 +34,8 @@ bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, int64_t f
                   unsigned top_level, rollup_list *out, struct err *err);
 
 struct plan_part {
-    size_t rollup; /* its place in the list */
     int64_t id, scale;
+    size_t count;
 };
 
 /* A zeroed one can be ended. */
@@ -56,6 +54,9 @@ bool plan_init(struct plan *plan, struct db *db, enum term_kind kind, const stru
                const rollup_list *rollups, struct err *err);
 void plan_deinit(struct plan *plan);
 bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct sum *sum, struct err *err);
+/* Appends the block that is the sum of all fields of these terms, and adds the rows that it read to *rows_read. */
+bool plan_merge(struct db *db, enum term_kind kind, const struct term *terms, size_t count, const rollup_list *rollups,
+                struct buf *out, uint64_t *rows_read, struct err *err);
 
 /* The stored list of a roll-up: for each term, varints for the step to its profile and for its argument. */
 void terms_encode(const struct term *terms, size_t count, struct buf *out);

@@ -35,6 +35,7 @@ struct scan {
 
     /* Of the current service. */
     int64_t service, since_ms, until_ms, process;
+    int64_t cut_ms; /* where standing is cut off */
 };
 
 static void scan_deinit(struct scan *scan) {
@@ -97,7 +98,7 @@ static bool visit_row(struct scan *scan, const struct rows *rows, struct report 
     report->from_ms = selection->profile_id ? report->time_ms : rows_int(rows, AT_FROM);
     report->end_ms = selection->profile_id ? report->time_ms + 1 : rows_int(rows, AT_END);
     report->from_ms = MAX(report->from_ms, scan->since_ms);
-    report->end_ms = MIN(report->end_ms, scan->until_ms);
+    report->end_ms = MIN(report->end_ms, scan->cut_ms);
     if (!report->selected && report->from_ms >= report->end_ms)
         return true;
     int64_t source = rows_int(rows, AT_SOURCE);
@@ -141,6 +142,15 @@ static struct rows rows_from(const struct scan *scan, int64_t from_ms, struct er
                    DB_INT(selection->profile_id ? selection->profile_id : scan->process));
 }
 
+static bool visit_rows(struct scan *scan, int64_t from_ms, struct err *err) {
+    struct report report = {.service = scan->service};
+    SCOPED(rows_end) struct rows rows = rows_from(scan, from_ms, err);
+    while (rows_next(&rows))
+        if (!visit_row(scan, &rows, &report, err))
+            return false;
+    return rows_ok(&rows);
+}
+
 static bool scan_service(struct scan *scan, int64_t reach_ms, int64_t coarse_until_ms, struct err *err) {
     const struct selection *selection = scan->selection;
     scan->since_ms = MAX(selection->since_ms, 0);
@@ -158,12 +168,8 @@ static bool scan_service(struct scan *scan, int64_t reach_ms, int64_t coarse_unt
         scan->coarse |= scan->since_ms != MAX(selection->since_ms, 0) ||
                         (selection->until_ms != TIME_NONE && scan->until_ms != selection->until_ms);
     }
-    struct report report = {.service = scan->service};
-    SCOPED(rows_end) struct rows rows = rows_from(scan, scan->since_ms - reach_ms, err);
-    while (rows_next(&rows))
-        if (!visit_row(scan, &rows, &report, err))
-            return false;
-    return rows_ok(&rows);
+    scan->cut_ms = scan->until_ms;
+    return visit_rows(scan, scan->since_ms - reach_ms, err);
 }
 
 bool scan_reports(struct db *db, const struct selection *selection, enum scan_depth depth, report_fn *visit,
@@ -182,4 +188,15 @@ bool scan_reports(struct db *db, const struct selection *selection, enum scan_de
     if (coarse)
         *coarse = scan.coarse;
     return rows_ok(&services);
+}
+
+bool scan_period(struct db *db, int64_t service, int64_t since_ms, int64_t until_ms, report_fn *visit, void *context,
+                 struct err *err) {
+    static const struct selection everything = SELECTION_INIT;
+    SCOPED(scan_deinit) struct scan scan = {.db = db, .selection = &everything, .visit = visit, .context = context};
+    scan.service = service;
+    scan.since_ms = since_ms;
+    scan.until_ms = until_ms;
+    scan.cut_ms = INT64_MAX;
+    return visit_rows(&scan, since_ms, err);
 }

@@ -11,6 +11,11 @@ struct scanned_series {
     struct label labels[];
 };
 
+/* The key, a NUL and the value, which lie in that order in a scanned series. */
+static inline struct bytes scanned_label_bytes(const struct label *label) {
+    return (struct bytes){(const uint8_t *)label->key, (size_t)(label->value - label->key) + strlen(label->value)};
+}
+
 /* A dump or a digest. Its pointers last until the scan ends. */
 struct report {
     int64_t id, service, catalog, process, time_ms;
@@ -35,6 +40,9 @@ typedef bool report_fn(void *context, const struct report *report, struct err *e
  * nothing is found by process or id, and *coarse is set; `coarse` may be NULL. */
 bool scan_reports(struct db *db, const struct selection *selection, enum scan_depth depth, report_fn *visit,
                   void *context, bool *coarse, struct err *err);
+/* Visits all of a service's reports from since_ms up to until_ms, each with the whole of its standing. */
+bool scan_period(struct db *db, int64_t service, int64_t since_ms, int64_t until_ms, report_fn *visit, void *context,
+                 struct err *err);
 
 static inline bool report_is_dump(const struct report *report) {
     return report->detail != DETAIL_DIGEST;
