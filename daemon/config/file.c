@@ -6,6 +6,7 @@
 #include <ini.h>
 
 enum { LINE_MAX_BYTES = 8192 };
+#define NO_BREAK_SPACE "\u00a0"
 
 struct reader {
     struct lines lines;
@@ -50,6 +51,8 @@ static char *unquote(const struct setting *setting, char *value) {
 static bool add_key(struct reader *reader, const char *section, const char *key, const char *text, struct err *err) {
     if (*section && strcmp(section, "memprofd") != 0)
         return err_set(err, ERR_USAGE, "%s is in [%s], but the only section is [memprofd]", key, section);
+    if (strstr(key, NO_BREAK_SPACE) || strstr(text, NO_BREAK_SPACE))
+        return err_set(err, ERR_USAGE, "there is a no-break space, as in text copied from a page; type a plain one");
     const struct setting *setting = setting_find(key);
     if (!setting)
         return err_set(err, ERR_USAGE, "unknown key \"%s\"; memprofd --help lists them", key);

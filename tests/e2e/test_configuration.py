@@ -63,6 +63,7 @@ def test_a_file_reads_the_same_however_it_was_saved(start_daemon, tmp_path, cont
         (b"socket = " + b"x" * 10000, "line 1: it is longer"),
         (b"workers = 1\rretention = 1d\r", "carriage return"),
         ("retention = 1d\n".encode("utf-16"), "UTF-16"),
+        ("retention =\u00a01d\n".encode(), "no-break space"),
         (b"\x1b[2J = 1", r'unknown key "\x1b[2J"'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

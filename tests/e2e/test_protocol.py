@@ -10,6 +10,7 @@ import pytest
 from harness import raw, wire
 from harness.operate import client, counter, frozen, profiles, request, small_dump, store, wait_for_log, wide_dump
 from harness.product import run, wait_until
+from harness.programs import build_memprof
 
 pytestmark = pytest.mark.threads
 
@@ -138,3 +139,13 @@ def test_a_cut_bare_dump_is_logged_and_gets_no_answer(daemon):
         assert connection.recv(1) == b""
     wait_for_log(daemon, "cause=truncated")
     assert daemon.total() == 1
+
+
+def test_the_memprof_runtime_can_write_straight_to_the_socket(start_daemon):
+    daemon = start_daemon("--bare-service", "shop")
+    program = build_memprof("reports_to_socket.c")
+    daemon.ctl("symbols", "add", program)
+    run(program, daemon.socket)
+    wait_until(lambda: profiles(daemon) == 2)
+    by_function = {stack.rpartition(";")[2]: size for stack, size in daemon.folded().items()}
+    assert (by_function["early"], by_function["late"]) == (1000, 234)

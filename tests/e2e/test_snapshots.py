@@ -53,7 +53,6 @@ def test_symbols_that_appear_in_the_search_path_are_noticed(start_daemon, progra
     wait_until(lambda: manifests(daemon))
     shutil.copy(program, tmp_path / "copy")
     (tmp_path / "copy").rename(tmp_path / "debug" / program.name)
-    reload(daemon)
     wait_until(lambda: manifests(daemon, "memprof")[0]["share_left_out"] < 1)
 
 
