@@ -115,8 +115,8 @@ void daemon_destroy(struct daemon *daemon) {
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     uv_walk(&daemon->loop, close_handle, NULL);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
-    FOR_EACH_PART(daemon, running, destroy)
-    running->part->destroy(running->self);
+    FOR_EACH_PART (daemon, running, destroy)
+        running->part->destroy(running->self);
     vec_deinit(&daemon->parts);
     pipeline_destroy(daemon->pipeline);
     budget_destroy(daemon->budget);
@@ -139,8 +139,8 @@ void daemon_reload(struct daemon *daemon, struct settings *settings) {
     budget_set_limit(daemon->budget, settings_in_flight_bytes(settings));
     if (!open_or_configure_symbols(daemon, &err))
         log_event(LEVEL_ERROR, "symbol settings not reloaded", "error", err.msg);
-    FOR_EACH_PART(daemon, running, reload)
-    running->part->reload(running->self);
+    FOR_EACH_PART (daemon, running, reload)
+        running->part->reload(running->self);
     settings_release(old);
 }
 
@@ -156,15 +156,15 @@ void daemon_stop(struct daemon *daemon, bool now) {
         uv_timer_stop(&daemon->stop_deadline);
     else
         uv_timer_start(&daemon->stop_deadline, on_stop_deadline, (uint64_t)daemon->settings->stop_timeout_ms, 0);
-    FOR_EACH_PART(daemon, running, stop)
-    running->part->stop(running->self, now);
+    FOR_EACH_PART (daemon, running, stop)
+        running->part->stop(running->self, now);
     /* Only now, so that a transport could still start on the requests that it had received. */
     daemon->stopping = true;
 }
 
 void daemon_changed(struct daemon *daemon) {
-    FOR_EACH_PART(daemon, running, changed)
-    running->part->changed(running->self);
+    FOR_EACH_PART (daemon, running, changed)
+        running->part->changed(running->self);
 }
 
 void daemon_note_write(struct daemon *daemon, const struct err *err) {
@@ -175,5 +175,6 @@ void daemon_note_write(struct daemon *daemon, const struct err *err) {
         if (!daemon->store_trouble.cause)
             log_event(LEVEL_ERROR, "cannot write the store", "error", err->msg);
         daemon->store_trouble = *err;
+        daemon->store_trouble_ms = time_monotonic_ms();
     }
 }

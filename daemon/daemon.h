@@ -29,6 +29,7 @@ struct daemon {
     bool stopping;
     uv_timer_t stop_deadline;
     struct err store_trouble; /* why the last write failed; cause 0 once one has succeeded */
+    int64_t store_trouble_ms; /* when, by the steady clock */
     VEC(struct running_part) parts;
 };
 

@@ -39,9 +39,13 @@ static struct figures figures_of(const struct daemon *daemon) {
 bool monitor_health(const struct daemon *daemon, struct err *err) {
     if (daemon->stopping)
         return err_set(err, ERR_UNAVAILABLE, "the daemon is stopping");
-    if (daemon->store_trouble.cause)
-        *err = daemon->store_trouble;
-    return !daemon->store_trouble.cause;
+    /* Trouble that can pass is forgotten, or a load balancer would never send the dump that shows it is over. */
+    const struct err *trouble = &daemon->store_trouble;
+    if (!trouble->cause ||
+        (trouble->cause != ERR_DAMAGED && time_monotonic_ms() - daemon->store_trouble_ms > MINUTE_MS))
+        return true;
+    *err = *trouble;
+    return false;
 }
 
 void monitor_metric(struct buf *out, const char *name, const char *help, double value) {
@@ -61,8 +65,8 @@ void monitor_metrics(const struct daemon *daemon, struct buf *out) {
         snprintf(name.s, sizeof name.s, "%s%s", figure->name, figure->counts ? "_total" : "");
         monitor_metric(out, name.s, figure->help, (double)figure->value);
     }
-    FOR_EACH_PART(daemon, running, metrics)
-    running->part->metrics(running->self, out);
+    FOR_EACH_PART (daemon, running, metrics)
+        running->part->metrics(running->self, out);
 }
 
 bool monitor_status(const struct daemon *daemon, json_t **out, struct err *err) {
@@ -79,9 +83,9 @@ bool monitor_status(const struct daemon *daemon, json_t **out, struct err *err) 
     for (const struct figure *figure = figures.at; figure < figures.at + COUNT_OF(figures.at); figure++)
         if (!json_put(json_object_get(status, "counters"), figure->name, json_of_u64(figure->value), err))
             return false;
-    FOR_EACH_PART(daemon, running, status)
-    if (!running->part->status(running->self, status, err))
-        return false;
+    FOR_EACH_PART (daemon, running, status)
+        if (!running->part->status(running->self, status, err))
+            return false;
     *out = json_incref(status);
     return true;
 }

@@ -3,14 +3,17 @@
 #include "lib/symbols/symbols.h"
 #include "lib/wire/wire.h"
 
-enum { BATCH_MAX_DUMPS = 1024 };
+/* A compressed dump can be far larger once decoded, so the budget alone does not bound those that wait for the writer.
+ */
+enum { MAX_DECODED_DUMPS = 128 };
 
 struct pipeline {
     struct daemon *daemon;
-    STAILQ_HEAD(, dump) queue;
+    STAILQ_HEAD(, dump) to_prepare, to_commit;
+    size_t decoded; /* from the start of a dump's preparation until it is destroyed */
     struct job start, commit;
     bool busy; /* with either job */
-    struct dump *batch[BATCH_MAX_DUMPS];
+    struct dump *batch[MAX_DECODED_DUMPS];
     size_t batch_len;
 };
 
@@ -28,13 +31,23 @@ static void prepared(void *context) {
     dump->moved(dump->context);
 }
 
+/* In order, so that a dump never holds a place that one before it in its file needs. */
+static void start_preparing(struct pipeline *pipeline) {
+    for (struct dump *dump; pipeline->decoded < MAX_DECODED_DUMPS && (dump = STAILQ_FIRST(&pipeline->to_prepare));) {
+        STAILQ_REMOVE_HEAD(&pipeline->to_prepare, in_queue);
+        pipeline->decoded++;
+        dump->job = (struct job){.run = prepare, .done = prepared, .context = dump};
+        workers_submit(pipeline->daemon->workers, POOL_DECODE, &dump->job);
+    }
+}
+
 void dump_prepare(struct dump *dump) {
     budget_seal(dump->daemon->budget, &dump->claim);
     if (dump->envelope.file_time_ms == TIME_NONE)
         dump->envelope.file_time_ms = time_now_ms();
     dump->state = DUMP_PREPARING;
-    dump->job = (struct job){.run = prepare, .done = prepared, .context = dump};
-    workers_submit(dump->daemon->workers, POOL_DECODE, &dump->job);
+    STAILQ_INSERT_TAIL(&dump->daemon->pipeline->to_prepare, dump, in_queue);
+    start_preparing(dump->daemon->pipeline);
 }
 
 static bool list_wanted_symbols(struct dump *dump, struct err *err) {
@@ -61,7 +74,7 @@ static bool list_wanted_symbols(struct dump *dump, struct err *err) {
 /* Every dump passes here, with its bytes and its envelope, before it is acknowledged. */
 static void commit_batch(void *context) {
     struct pipeline *pipeline = context;
-    struct pending_dump *pending[BATCH_MAX_DUMPS];
+    struct pending_dump *pending[MAX_DECODED_DUMPS];
     for (size_t i = 0; i < pipeline->batch_len; i++)
         pending[i] = pipeline->batch[i]->pending;
     ingest_commit(pipeline->daemon->store, pending, pipeline->batch_len);
@@ -75,9 +88,9 @@ static void commit_batch(void *context) {
 static void start_batch(void *context) {
     struct pipeline *pipeline = context;
     pipeline->batch_len = 0;
-    while (pipeline->batch_len < BATCH_MAX_DUMPS && !STAILQ_EMPTY(&pipeline->queue)) {
-        pipeline->batch[pipeline->batch_len++] = STAILQ_FIRST(&pipeline->queue);
-        STAILQ_REMOVE_HEAD(&pipeline->queue, in_queue);
+    while (!STAILQ_EMPTY(&pipeline->to_commit)) {
+        pipeline->batch[pipeline->batch_len++] = STAILQ_FIRST(&pipeline->to_commit);
+        STAILQ_REMOVE_HEAD(&pipeline->to_commit, in_queue);
     }
     pipeline->busy = pipeline->batch_len > 0;
     if (pipeline->busy)
@@ -112,7 +125,7 @@ static void batch_committed(void *context) {
 void dump_commit(struct dump *dump) {
     struct pipeline *pipeline = dump->daemon->pipeline;
     dump->state = DUMP_COMMITTING;
-    STAILQ_INSERT_TAIL(&pipeline->queue, dump, in_queue);
+    STAILQ_INSERT_TAIL(&pipeline->to_commit, dump, in_queue);
     if (pipeline->busy)
         return;
     /* Not at once, so that the others that became ready in this turn of the loop share the sync. */
@@ -140,6 +153,10 @@ void dump_destroy(struct dump *dump) {
         return;
     budget_return(dump->daemon->budget, &dump->claim);
     pending_dump_destroy(dump->pending);
+    if (dump->state != DUMP_ARRIVING) {
+        dump->daemon->pipeline->decoded--;
+        start_preparing(dump->daemon->pipeline);
+    }
     vec_deinit(&dump->wanted);
     vec_deinit(&dump->wanted_pointers);
     free(dump);
@@ -150,7 +167,8 @@ bool pipeline_create(struct daemon *daemon, struct pipeline **out, struct err *e
     if (!pipeline)
         return err_nomem(err);
     pipeline->daemon = daemon;
-    STAILQ_INIT(&pipeline->queue);
+    STAILQ_INIT(&pipeline->to_prepare);
+    STAILQ_INIT(&pipeline->to_commit);
     pipeline->start = (struct job){.done = start_batch, .context = pipeline};
     pipeline->commit = (struct job){.run = commit_batch, .done = batch_committed, .context = pipeline};
     *out = pipeline;

@@ -21,7 +21,7 @@ bool peer_init(struct peer *out, int socket, struct err *err) {
     out->uid = credentials.uid;
 
     len = 0;
-    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &len); /* only to learn the length */
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, &(gid_t){0}, &len); /* only to learn the length */
     if (!vec_reserve(&out->groups, (len / sizeof(gid_t)) + 1))
         return err_nomem(err);
     if (len > 0 && getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, out->groups.at, &len) != 0)
