@@ -21,6 +21,7 @@ export class FlamePanel extends Panel {
 
   /** @param {import("./state.js").Values} selection */
   update(selection) {
+    /** @type {import("./state.js").Values} */
     const params = { ...selection, ...pick(["inverted"]) };
     const [question, zoom] = [encode(params), get("zoom")];
     // The boxes at hand zoom at once; the finer ones follow.
@@ -29,6 +30,8 @@ export class FlamePanel extends Panel {
     this.load("flame", { ...params, zoom }, (/** @type {FlameAnswer} */ answer) => {
       this.#last = { question, answer };
       if (answer.stacks === 0) return emptyState("Nothing to draw", "No selected stack has any of this metric.");
+      if (answer.metric.startsWith("inuse"))
+        this.subtitle.textContent = params.since || params.until ? "mean over the range" : "at the newest report";
       this.#graph.mark(get("search"), get("function"));
       this.#graph.show(answer, zoom);
       return this.#graph.element;

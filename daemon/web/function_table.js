@@ -1,16 +1,18 @@
 // A sortable table of functions that is linked with the flame graph: both heed the search and the picked function.
 import { html } from "./dom.js";
 import { searchFor } from "./flame_model.js";
-import { shortName } from "./format.js";
+import { fitName, formatPlace, shortName } from "./format.js";
 import { emptyState } from "./panel.js";
 import { change, get } from "./state.js";
-import { placeOf, table } from "./table.js";
+import { table } from "./table.js";
 
 /** @typedef {{name: string, file?: string, line?: number, inlined?: boolean}} FunctionRow */
 /**
  * @template Row
  * @typedef {import("./table.js").Column<Row> & {key?: string, size?: (row: Row) => number}} SortableColumn
  */
+
+const NAME_LETTERS = 34;
 
 /** The key of the column that the address bar sorts by, and whether against that column's usual direction. */
 export function sorting() {
@@ -20,9 +22,14 @@ export function sorting() {
 /** @param {FunctionRow} row */
 function nameCell(row) {
   const picked = row.name === get("function");
-  const attributes = { class: "link name", title: row.name, "aria-pressed": String(picked), "data-key": row.name };
+  const attributes = {
+    class: "link name",
+    title: `${row.name}\n${formatPlace(row)}`,
+    "aria-pressed": String(picked),
+    "data-key": row.name,
+  };
   const toggle = () => change({ function: picked ? null : row.name });
-  return [html("button", { ...attributes, onclick: toggle }, shortName(row.name)), placeOf(row)];
+  return html("button", { ...attributes, onclick: toggle }, fitName(shortName(row.name), NAME_LETTERS));
 }
 
 /**

@@ -7,6 +7,18 @@ import { encode } from "./state.js";
 /** @typedef {import("./state.js").Values} Values */
 
 /**
+ * The daemon's sentences put commands between backticks.
+ * @param {string} sentence
+ */
+export function prose(sentence) {
+  return html(
+    "span",
+    {},
+    sentence.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part)),
+  );
+}
+
+/**
  * @param {"error" | "warning"} kind
  * @param {...Child} content
  */
@@ -42,7 +54,13 @@ export class Panel {
     this.#closed = closed;
     closed.addEventListener("abort", () => this.#abort.abort());
     const header = html("header", {}, html("h2", {}, title), this.subtitle, html("div", { class: "tools" }, tools));
-    this.element = html("section", { class: "panel", "aria-label": title }, header, this.#notes, this.#body);
+    this.element = html(
+      "section",
+      { class: "panel", "aria-label": title, "aria-busy": "true" },
+      header,
+      this.#notes,
+      this.#body,
+    );
   }
 
   /**
@@ -61,7 +79,7 @@ export class Panel {
         if (signal.aborted) return;
         /** @type {string[]} */
         const warnings = this.warns ? answer.warnings : [];
-        this.#finish(warnings.map((warning) => notice("warning", warning)));
+        this.#finish(warnings.map((warning) => notice("warning", prose(warning))));
         this.#render = () => this.#show(render(answer));
         this.#render();
       })
@@ -69,7 +87,7 @@ export class Panel {
         if (signal.aborted) return;
         this.#asked = "";
         const retry = html("button", { onclick: () => this.load(command, params, render) }, "Try again");
-        this.#finish([notice("error", html("span", {}, error.message), retry)]);
+        this.#finish([notice("error", prose(error.message), retry)]);
         this.#show(null);
       });
   }
@@ -84,6 +102,12 @@ export class Panel {
     this.#show(content);
   }
 
+  /** Takes the panel off the screen until the next load. */
+  hide() {
+    this.say(null);
+    this.element.hidden = true;
+  }
+
   /** @param {Error} error of something that the reader did in this panel */
   complain(error) {
     fill(this.#notes, notice("error", error.message));
@@ -95,7 +119,7 @@ export class Panel {
     this.#abort = new AbortController();
     this.#asked = question;
     this.#render = undefined;
-    assign(this.element, { "aria-busy": "true" });
+    assign(this.element, { "aria-busy": "true", hidden: false });
   }
 
   /** @param {Child[]} notes */

@@ -4,7 +4,7 @@
 
 export const SELECTION = ["service", "where", "process", "since", "until"];
 /** What stays when the view changes. `from` and `to` are the span of the timelines. */
-export const KEPT = [...SELECTION, "metric", "from", "to"];
+export const KEPT = [...SELECTION, "metric", "std", "from", "to"];
 
 /** @param {Values} values */
 export function encode(values) {
@@ -39,6 +39,11 @@ export function pick(names) {
 /** The selection as a query takes it. Without a range of its own it has the timelines' span. */
 export function selection() {
   return { ...pick(SELECTION), since: get("since") || get("from"), until: get("until") || get("to") };
+}
+
+/** The same for a query that shows stacks. Nearly all of them end in std::allocator, so the page skips that at first. */
+export function stackSelection() {
+  return { ...selection(), "skip-std": get("std") ? null : "1" };
 }
 
 /** @param {Values} values */

@@ -1,6 +1,6 @@
 // Tables of an answer's rows.
 import { assign, html } from "./dom.js";
-import { formatPlace, formatShare, shortName } from "./format.js";
+import { fitName, formatPlace, formatShare, shortName } from "./format.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./format.js").Frame} Frame */
@@ -12,6 +12,8 @@ import { formatPlace, formatShare, shortName } from "./format.js";
  * @property {"number" | "wide"} [kind] a wide column takes the room that the others leave
  * @property {{order: "ascending" | "descending" | null, choose: () => void}} [sort]
  */
+
+const HINTED_CALLERS = 3;
 
 /** @param {Column<any>} column */
 function heading({ title, kind, sort }) {
@@ -43,7 +45,7 @@ export function shareBar(part, whole) {
 }
 
 /** @param {{file?: string, line?: number}} frame */
-export function placeOf({ file = "", line }) {
+function placeOf({ file = "", line }) {
   const name = file.slice(file.lastIndexOf("/") + 1);
   return html("span", { class: "place", title: formatPlace({ file, line }) }, formatPlace({ file: name, line }));
 }
@@ -58,11 +60,12 @@ export function stackOf(frames) {
     placeOf(frame),
     frame.inlined && html("span", { class: "place" }, "inlined"),
   ];
+  const hint = frames.slice(1, 1 + HINTED_CALLERS).map((frame) => ` ← ${fitName(shortName(frame.function), 0)}`);
   const callers = frames.slice(1).map((frame) => html("li", {}, line(frame)));
   return html(
     "details",
     { class: "stack" },
-    html("summary", {}, frames[0] && line(frames[0])),
+    html("summary", {}, frames[0] && line(frames[0]), html("span", { class: "place hint" }, hint)),
     html("ol", {}, callers),
   );
 }

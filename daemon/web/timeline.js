@@ -11,6 +11,7 @@ import { facts, hideTooltip, showTooltip } from "./tooltip.js";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [150, 72, 12, 8, 22];
 const MAX_LINES = 7;
+const LONE_POINT_STEPS = 5;
 const MIN_DRAG_PIXELS = 4;
 const PIXELS_PER_TICK = 120;
 
@@ -75,8 +76,10 @@ export class Timeline {
     if (!this.#answer || width === 0) return;
     const { unit, step_ms: step } = this.#answer;
     const points = this.#lines.flatMap((series) => series.points);
-    const start = Math.min(...points.map((point) => this.#floor(point.time_ms)));
-    const end = Math.max(...points.map((point) => this.#floor(point.time_ms))) + step;
+    const steps = points.map((point) => this.#floor(point.time_ms));
+    const [first, last] = [Math.min(...steps), Math.max(...steps)];
+    const padding = first === last ? LONE_POINT_STEPS * step : 0;
+    const [start, end] = [first - padding, last + step + padding];
     const ticks = valueTicks(Math.max(...points.map((point) => point.value)), unit);
     const x = (this.#x = linearScale([start, end], [LEFT, width - RIGHT]));
     const y = linearScale([0, ticks[ticks.length - 1]], [HEIGHT - BOTTOM, TOP]);

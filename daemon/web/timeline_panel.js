@@ -33,25 +33,27 @@ export class TimelinePanel extends Panel {
   #timeline;
   #by;
   #zoom;
+  #compact;
 
   /**
    * @param {string} title
    * @param {AbortSignal} closed
-   * @param {"" | "base-"} prefix of the parameters that it sets
+   * @param {{prefix?: string, compact?: boolean}} how `prefix` is that of the parameters that it sets
    */
-  constructor(title, closed, prefix = "") {
+  constructor(title, closed, { prefix = "", compact = false } = {}) {
     const by = new Choice("Group by", (key) => change({ by: key }));
     const [since, until, where] = [`${prefix}since`, `${prefix}until`, `${prefix}where`];
     const narrow = () => change({ from: get(since), to: get(until), [since]: null, [until]: null });
     const zoom = html("button", { onclick: narrow, title: "Make the picked range the whole timeline" }, "Zoom in");
-    const hint = { size: 19, title: "RFC 3339, a date, or an age such as 2h; or drag across the timeline" };
+    const hint = { size: 18, title: "RFC 3339, a date, or an age such as 2h; or drag across the timeline" };
     const fields = [
       textField("Since", since, { ...hint, placeholder: "drag, or 2h" }),
       textField("until", until, hint),
     ];
-    super(title, closed, ...fields, ...(get("view") === "compare" ? [] : [zoom, by.element]));
+    super(title, closed, ...fields, ...(compact ? [] : [zoom, by.element]));
     this.warns = false;
     this.#prefix = prefix;
+    this.#compact = compact;
     this.#by = by;
     this.#zoom = zoom;
     this.#timeline = new Timeline(
@@ -74,7 +76,8 @@ export class TimelinePanel extends Panel {
     this.load("series", params, (/** @type {SeriesAnswer} */ answer) => {
       if (!answer.series.some(({ points }) => points.length > 0)) return emptyState("No profiles in this time");
       const each = answer.metric.startsWith("inuse") ? "mean of each" : "in each";
-      this.subtitle.textContent = `${metricTitle(answer.metric)}, ${each} ${formatDuration(answer.step_ms)}, UTC`;
+      if (!this.#compact)
+        this.subtitle.textContent = `${metricTitle(answer.metric)}, ${each} ${formatDuration(answer.step_ms)}, UTC`;
       this.#timeline.show(answer, isPicked ? range : null);
       return this.#timeline.element;
     });

@@ -1,10 +1,10 @@
 // Chooses the service, labels, metric and span of time.
 import { knownLabels, knownServices } from "./catalog.js";
-import { Choice, plainChoices } from "./controls.js";
+import { Choice, plainChoices, switchField } from "./controls.js";
 import { assign, fill, html } from "./dom.js";
 import { change, get, getAll, linkTo, pick } from "./state.js";
 
-/** @typedef {"service" | "labels" | "metric" | "time"} Control */
+/** @typedef {"service" | "labels" | "metric" | "time" | "std"} Control */
 
 /** Those that add up, as a flame graph needs. The default is the first that the data has. */
 const METRICS = Object.entries({
@@ -23,7 +23,6 @@ const SPANS = Object.entries({
   "7d": "Last 7 days",
   "30d": "Last 30 days",
 });
-const ZOOMED = "zoomed";
 const MAX_SUGGESTIONS = 500;
 
 /** @param {string} metric */
@@ -54,6 +53,7 @@ export class Toolbar {
     service: this.#service.element,
     metric: this.#metric.element,
     time: this.#span.element,
+    std: switchField("Show std:: frames", "std", { zoom: null }),
     labels: html("span", { class: "chips" }, html("label", {}, "Labels", this.#match), this.#chips, this.#suggestions),
   };
   element = html("div", { class: "toolbar", role: "group", "aria-label": "Selection" }, Object.values(this.#parts));
@@ -70,7 +70,7 @@ export class Toolbar {
     const [where, process] = [getAll("where"), get("process")];
     const chips = where.map((match) => chip(match, { where: where.filter((other) => other !== match) }));
     fill(this.#chips, chips, process && chip(`process ${process}`, { process: null }));
-    this.#span.offer(SPANS, get("to") ? ZOOMED : get("from"));
+    this.#span.offer(SPANS, get("to") ? "Zoomed in" : get("from"));
     this.#offerServices();
     this.#offerLabels();
   }

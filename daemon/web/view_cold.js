@@ -1,4 +1,5 @@
 // What clang would mark cold: the plot of contexts, the flame graph split by class, and the largest cold contexts.
+import { knownServices } from "./catalog.js";
 import { ColdPlot } from "./cold_plot.js";
 import { textField } from "./controls.js";
 import { fill, html } from "./dom.js";
@@ -6,7 +7,7 @@ import { figures } from "./figures.js";
 import { FlamePanel } from "./flame_panel.js";
 import { counted, formatBytes, formatCount, formatDuration, formatShare, threeDigits } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
-import { change, get, pick, selection } from "./state.js";
+import { change, get, linkTo, pick, selection } from "./state.js";
 import { stackOf, table } from "./table.js";
 
 /** @typedef {import("./cold_plot.js").Context} Context */
@@ -52,8 +53,15 @@ function clangFlags({ thresholds: { cold_lifetime_ms: lifetime, cold_density: de
     get("cold-density") && `-mllvm -memprof-lifetime-access-density-cold-threshold=${density}`,
   ].filter(Boolean);
   return flags.length
-    ? ["For clang: ", html("code", {}, flags.join(" "))]
+    ? ["For clang: ", ...flags.map((flag) => html("code", {}, `${flag} `))]
     : "These are clang's defaults. Drag a line to try others.";
+}
+
+/** @param {string[]} names of the services that have MemProf data */
+function otherServices(names) {
+  const links = names.map((service) => html("a", { href: linkTo({ view: "cold", service }) }, service));
+  const advice = links.length ? links : ["Build with clang -fmemory-profile, and push the dumps."];
+  return emptyState("This view takes one service with MemProf dumps", ...advice);
 }
 
 /** @type {import("./app.js").View} */
@@ -88,11 +96,20 @@ export const coldView = {
     /** @param {ColdAnswer} answer */
     const renderLargest = ({ rows }) =>
       rows.length ? table(COLUMNS, rows) : emptyState("Nothing is cold", "A short run may need a shorter lifetime.");
-    const update = () => {
+    const elements = [html("div", { class: "halves cold" }, map.element, largest.element), flame.element];
+    const update = async () => {
+      const services = await knownServices();
+      const names = services.filter(({ metrics }) => metrics.includes("cold_bytes")).map(({ service }) => service);
+      const fits = get("service") ? names.includes(get("service")) : names.length === 1;
+      if (services.length > 0 && !fits) {
+        largest.hide();
+        flame.hide();
+        return map.say(otherServices(names));
+      }
       map.load("cold", { ...asked(), sort: "bytes", limit: `${MAX_DOTS}`, depth: "1" }, renderMap);
       largest.load("cold", { ...asked(), class: "cold", limit: `${MAX_ROWS}` }, renderLargest);
-      flame.update({ ...asked(), cold: "1" });
+      flame.update({ ...asked(), cold: "1", "skip-std": "1" });
     };
-    return { elements: [html("div", { class: "halves cold" }, map.element, largest.element), flame.element], update };
+    return { elements, update };
   },
 };

@@ -7,7 +7,7 @@ import { FlamePanel } from "./flame_panel.js";
 import { formatChange, formatGrowth, formatValue } from "./format.js";
 import { functionTable, sorting } from "./function_table.js";
 import { Panel, emptyState } from "./panel.js";
-import { change, get, getAll, keyOf, overriding, pick, selection } from "./state.js";
+import { change, get, getAll, keyOf, overriding, pick, stackSelection } from "./state.js";
 import { TimelinePanel } from "./timeline_panel.js";
 
 /** @typedef {import("./function_table.js").FunctionRow & Record<"change" | "cum_change" | "cum" | "base_cum", number>} Row */
@@ -92,22 +92,26 @@ function totals({ total, base_total: base, change: difference, unit }) {
 /** @type {import("./app.js").View} */
 export const compareView = {
   title: "Compare",
-  controls: ["service", "labels", "metric", "time"],
+  controls: ["service", "labels", "metric", "time", "std"],
   open(closed) {
     const pair = new LabelPair();
     const per = new Choice("Divide by", (unit) => change({ per: unit }));
-    const timelines = [new TimelinePanel("Base", closed, "base-"), new TimelinePanel("Compared", closed)];
+    const timelines = [
+      new TimelinePanel("Base", closed, { prefix: "base-", compact: true }),
+      new TimelinePanel("Compared", closed, { compact: true }),
+    ];
     const flame = new FlamePanel("Differences", closed);
     const changes = new Panel("Largest changes", closed);
     changes.warns = false;
     const update = () => {
-      const asked = { ...selection(), ...pick(["metric", "per", ...BASE]) };
+      const asked = { ...stackSelection(), ...pick(["metric", "per", ...BASE]) };
       pair.update();
       per.offer(PER, get("per"));
       for (const timeline of timelines) timeline.update();
-      changes.element.hidden = !BASE.some(get);
-      if (changes.element.hidden)
+      if (!BASE.some(get)) {
+        changes.hide();
         return flame.say(emptyState("Choose what to compare", "Drag across each timeline, or choose a label above."));
+      }
       flame.update(asked);
       const sort = sorting().key === "cum_change" ? "cum" : "flat";
       changes.load("diff", { ...asked, sort, limit: `${MAX_ROWS}` }, (answer) => [totals(answer), changeTable(answer)]);

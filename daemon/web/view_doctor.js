@@ -1,7 +1,7 @@
 // Why a profile would match nothing or lack names: the findings of `doctor`, and the binaries that are missing.
 import { html } from "./dom.js";
 import { counted, formatBytes, formatShare } from "./format.js";
-import { Panel, emptyState } from "./panel.js";
+import { Panel, emptyState, prose } from "./panel.js";
 import { selection } from "./state.js";
 import { shareBar, table } from "./table.js";
 
@@ -19,8 +19,8 @@ function findingCard({ severity, title, detail, fix, bytes, total_bytes: total }
     "article",
     { class: "finding" },
     html("header", {}, html("span", { class: `badge ${severity}` }, severity), html("h3", {}, title), size),
-    html("p", { class: "dim" }, detail),
-    html("p", {}, html("strong", {}, "Fix: "), fix),
+    html("p", { class: "dim" }, prose(detail)),
+    html("p", {}, html("strong", {}, "Fix: "), prose(fix)),
   );
 }
 
@@ -50,13 +50,7 @@ function renderMissing({ binaries, total_bytes: total }) {
       cell: ({ bytes }) => [html("span", {}, formatBytes(bytes)), shareBar(bytes, total)],
     },
   ];
-  const advice = html(
-    "p",
-    { class: "dim footer" },
-    "Send one with ",
-    html("code", {}, "memprofctl symbols add FILE"),
-    ".",
-  );
+  const advice = html("p", { class: "dim footer" }, prose("Send one with `memprofctl symbols add FILE`."));
   return [table(columns, binaries), advice];
 }
 

@@ -5,7 +5,7 @@ import { FlamePanel } from "./flame_panel.js";
 import { counted, formatCount, formatValue } from "./format.js";
 import { functionTable, sorting } from "./function_table.js";
 import { Panel } from "./panel.js";
-import { pick, selection } from "./state.js";
+import { pick, stackSelection } from "./state.js";
 import { shareBar } from "./table.js";
 import { TimelinePanel } from "./timeline_panel.js";
 
@@ -15,7 +15,7 @@ import { TimelinePanel } from "./timeline_panel.js";
 const MAX_ROWS = 300;
 
 function asked() {
-  return { ...selection(), ...pick(["metric", "focus", "ignore"]) };
+  return { ...stackSelection(), ...pick(["metric", "focus", "ignore"]) };
 }
 
 /**
@@ -35,14 +35,14 @@ function amountColumn(title, key, { unit, total }) {
 /** @type {import("./app.js").View} */
 export const exploreView = {
   title: "Explore",
-  controls: ["service", "labels", "metric", "time"],
+  controls: ["service", "labels", "metric", "time", "std"],
   open(closed) {
-    /** @param {string} format */
-    const save = (format) =>
+    /** @type {(format: string, also?: import("./state.js").Values) => HTMLElement} */
+    const save = (format, also) =>
       downloadButton(
         format,
         "export",
-        () => ({ ...asked(), format }),
+        () => ({ ...asked(), format, ...also }),
         (error) => flame.complain(error),
       );
     const focus = textField("Focus", "focus", {
@@ -51,7 +51,7 @@ export const exploreView = {
       title: "Keep the stacks that match",
     });
     const timeline = new TimelinePanel("Timeline", closed);
-    const flame = new FlamePanel("Flame graph", closed, focus, save("pprof"), save("html"));
+    const flame = new FlamePanel("Flame graph", closed, focus, save("pprof", { "skip-std": null }), save("html"));
     const top = new Panel("Top functions", closed);
     top.warns = false;
     /** @param {TopAnswer} answer */

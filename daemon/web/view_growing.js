@@ -4,7 +4,7 @@ import { figures } from "./figures.js";
 import { formatBytes, formatChange, formatCount } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
-import { KEPT, linkTo, pick, selection } from "./state.js";
+import { KEPT, linkTo, pick, stackSelection } from "./state.js";
 import { stackOf, table } from "./table.js";
 
 /**
@@ -59,10 +59,10 @@ function render({ rows, row_count: count, growth_bytes: growth, processes_examin
 /** @type {import("./app.js").View} */
 export const growingView = {
   title: "Growing",
-  controls: ["service", "labels", "time"],
+  controls: ["service", "labels", "time", "std"],
   open(closed) {
     const panel = new Panel("Stacks that keep growing", closed);
-    const update = () => panel.load("leaks", { ...selection(), limit: `${MAX_ROWS}` }, render);
+    const update = () => panel.load("leaks", { ...stackSelection(), limit: `${MAX_ROWS}` }, render);
     return { elements: [panel.element], update };
   },
 };

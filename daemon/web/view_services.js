@@ -2,7 +2,7 @@
 import { hasToken } from "./api.js";
 import { commandLine } from "./controls.js";
 import { html } from "./dom.js";
-import { counted, formatCount, formatDuration, formatTime, formatValue } from "./format.js";
+import { formatCount, formatDuration, formatTime, formatValue } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
 import { linkTo } from "./state.js";
@@ -29,14 +29,18 @@ function latest({ trend, metric, unit }) {
   const what = metricTitle(metric)
     .toLowerCase()
     .replace(/^bytes /, "");
-  const period = metric.startsWith("inuse") ? "" : ` in ${formatDuration(trend.step_ms)}`;
+  const period = metric.startsWith("inuse") || trend.values.length === 1 ? "" : ` in ${formatDuration(trend.step_ms)}`;
   return [html("strong", {}, formatValue(value, unit)), html("div", { class: "place" }, what + period)];
 }
 
 /** @param {Service} service */
 function age({ last_time: time }) {
   const ago = Date.now() - Date.parse(time);
-  return html("span", { title: formatTime(time) }, ago < 1000 ? "now" : `${formatDuration(ago)} ago`);
+  return html(
+    "span",
+    { title: formatTime(time) },
+    ago < 1000 ? "now" : `${formatDuration(ago).replace(/\.\d+/, "")} ago`,
+  );
 }
 
 /** @type {import("./table.js").Column<Service>[]} */
@@ -49,7 +53,11 @@ const COLUMNS = [
       html("div", { class: "place" }, sources.join(", ")),
     ],
   },
-  { title: "Trend", cell: ({ trend }) => sparkline(trend.values) },
+  {
+    title: "Trend",
+    cell: ({ trend }) =>
+      trend.values.length > 1 ? sparkline(trend.values) : html("span", { class: "place" }, "none yet"),
+  },
   { title: "Latest", kind: "number", cell: latest },
   { title: "Processes", kind: "number", cell: ({ processes }) => formatCount(processes) },
   { title: "Profiles", kind: "number", cell: ({ profiles }) => formatCount(profiles) },
@@ -63,10 +71,9 @@ export const servicesView = {
   open(closed) {
     const panel = new Panel("Services", closed);
     panel.warns = false;
-    panel.element.classList.add("narrow", "roomy");
+    panel.element.classList.add("services");
     /** @param {{services: Service[]}} answer */
     const render = ({ services }) => {
-      panel.subtitle.textContent = services.length ? counted(services.length, "service") : "";
       return services.length ? table(COLUMNS, services) : firstSteps();
     };
     return { elements: [panel.element], update: () => panel.load("services", {}, render) };

@@ -71,7 +71,6 @@ export const snapshotsView = {
   controls: ["service"],
   open(closed) {
     const panel = new Panel("Snapshots", closed);
-    panel.element.classList.add("narrow");
     /** @param {{snapshots: Snapshot[]}} answer */
     const render = ({ snapshots }) => {
       if (snapshots.length === 0)

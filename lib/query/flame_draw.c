@@ -16,6 +16,9 @@ struct box {
     uint64_t amounts[FLAME_SIDES], self[FLAME_SIDES];
 };
 
+/* A box's stacks lie all over memory, so each is fetched this many turns early. */
+enum { LOOKAHEAD = 12 };
+
 /* The stacks of one box that go on through one place. */
 struct tally {
     uint64_t amounts[FLAME_SIDES];
@@ -26,14 +29,15 @@ struct tally {
 struct layout {
     const struct flame *flame;
     const struct flame_options *options;
-    uint32_t *order, *dealt; /* stack ids */
-    uint32_t *next;          /* beside order: each stack's place after the current box, or ID_NONE */
-    uint32_t *ranks;         /* by string id, in alphabetical order */
-    uint64_t *hashes;        /* by string id */
-    struct tally *tallies;   /* by place id; zeroed between boxes */
-    VEC(uint32_t) touched;   /* the places whose tallies are in use */
-    VEC(uint64_t) way;       /* the ids from below the root to the zoomed box */
-    VEC(struct box) boxes;   /* parents first, and siblings in alphabetical order */
+    struct flame_stack *order, *dealt;
+    uint32_t *next;        /* beside order: each stack's place after the current box, or ID_NONE */
+    uint32_t *ranks;       /* by string id, in alphabetical order */
+    uint64_t *hashes;      /* by string id */
+    struct tally *tallies; /* by place id; zeroed between boxes */
+    VEC(uint32_t) touched; /* the places whose tallies are in use */
+    VEC(uint64_t) way;     /* the ids from below the root to the zoomed box */
+    VEC(struct box) boxes; /* parents first, and siblings in alphabetical order */
+    VEC(uint32_t) waiting; /* boxes whose children are still to be found */
     uint32_t zoomed;
     double min_share;
 };
@@ -48,6 +52,7 @@ static void layout_deinit(struct layout *layout) {
     vec_deinit(&layout->touched);
     vec_deinit(&layout->way);
     vec_deinit(&layout->boxes);
+    vec_deinit(&layout->waiting);
 }
 
 static int compare_strings(uint32_t a, uint32_t b, const void *flame) {
@@ -71,8 +76,8 @@ static bool layout_prepare(struct layout *layout, struct err *err) {
     return ids_sort(strings, compare_strings, flame, &sorted, err) && ids_rank(sorted, strings, &layout->ranks, err);
 }
 
-static uint32_t place_at(const struct layout *layout, const struct flame_stack *stack, size_t depth) {
-    return layout->flame->steps.at[stack->start + (layout->options->inverted ? depth : stack->depth - 1 - depth)];
+static const uint32_t *step_at(const struct layout *layout, const struct flame_stack *stack, size_t depth) {
+    return &layout->flame->steps.at[stack->start + (layout->options->inverted ? depth : stack->depth - 1 - depth)];
 }
 
 static uint64_t child_id(const struct layout *layout, uint64_t parent_id, uint32_t place) {
@@ -87,7 +92,7 @@ static bool find_way(struct layout *layout, struct err *err) {
             return err_nomem(err);
         uint64_t id = 0;
         for (size_t depth = 0; depth < stack->depth; depth++) {
-            layout->way.at[depth] = id = child_id(layout, id, place_at(layout, stack, depth));
+            layout->way.at[depth] = id = child_id(layout, id, *step_at(layout, stack, depth));
             if (id == layout->options->zoom) {
                 layout->way.len = depth + 1;
                 return true;
@@ -114,9 +119,11 @@ static double width_of(const struct layout *layout, const uint64_t amounts[stati
 
 static void tally_places(struct layout *layout, struct box *box) {
     layout->touched.len = 0;
-    for (size_t i = box->first; i < box->first + box->count; i++) {
-        const struct flame_stack *stack = &layout->flame->stacks.at[layout->order[i]];
-        uint32_t place = layout->next[i] = box->depth < stack->depth ? place_at(layout, stack, box->depth) : ID_NONE;
+    for (size_t i = box->first, end = box->first + box->count; i < end; i++) {
+        const struct flame_stack *stack = &layout->order[i];
+        if (i + LOOKAHEAD < end && box->depth < stack[LOOKAHEAD].depth)
+            __builtin_prefetch(step_at(layout, &stack[LOOKAHEAD], box->depth));
+        uint32_t place = layout->next[i] = box->depth < stack->depth ? *step_at(layout, stack, box->depth) : ID_NONE;
         if (place != ID_NONE && layout->tallies[place].count++ == 0)
             layout->touched.at[layout->touched.len++] = place;
         amounts_add(place == ID_NONE ? box->self : layout->tallies[place].amounts, stack->amounts);
@@ -166,7 +173,7 @@ static bool add_children(struct layout *layout, uint32_t parent_index, struct er
         bool shown = is_shown(layout, &child);
         for (size_t i = start; i < end; i++)
             layout->tallies[places[i]] = (struct tally){.child = shown ? (uint32_t)layout->boxes.len : ID_NONE};
-        if (shown && !vec_push(&layout->boxes, child))
+        if (shown && !(vec_push(&layout->waiting, (uint32_t)layout->boxes.len) && vec_push(&layout->boxes, child)))
             return err_nomem(err);
         first += shown ? count : 0;
     }
@@ -186,18 +193,20 @@ static void deal_stacks(struct layout *layout, const struct box *parent) {
     memcpy(layout->order + parent->first, layout->dealt + parent->first, kept * sizeof *layout->order);
 }
 
-/* Stops early once there are too many boxes below the zoomed one. */
+/* Goes depth first, which keeps a branch's stacks in the cache. Stops early once there are too many boxes below the
+ * zoomed one. */
 static bool grow(struct layout *layout, bool *fits, struct err *err) {
     struct box root = {.parent = ID_NONE, .place = ID_NONE, .count = layout->flame->stacks.len};
     for (uint32_t id = 0; id < root.count; id++) {
-        layout->order[id] = id;
+        layout->order[id] = layout->flame->stacks.at[id];
         amounts_add(root.amounts, layout->flame->stacks.at[id].amounts);
     }
-    layout->boxes.len = 0;
-    if (!vec_push(&layout->boxes, root))
+    layout->boxes.len = layout->waiting.len = 0;
+    if (!vec_push(&layout->boxes, root) || !vec_push(&layout->waiting, 0))
         return err_nomem(err);
     *fits = true;
-    for (uint32_t index = 0; index < layout->boxes.len && *fits; index++) {
+    while (layout->waiting.len > 0 && *fits) {
+        uint32_t index = layout->waiting.at[--layout->waiting.len];
         tally_places(layout, &layout->boxes.at[index]);
         qsort_r(layout->touched.at, layout->touched.len, sizeof *layout->touched.at, compare_places, layout);
         if (!query_goes_on(layout->options->cancelled, err) || !add_children(layout, index, err))

@@ -2,7 +2,7 @@
 import { assign, fill, html, onWidth } from "./dom.js";
 import { buildBoxes, searchFor, sumMatches } from "./flame_model.js";
 import { describeBox, flameLegend, paintOf } from "./flame_paint.js";
-import { counted, formatShare, formatValue, shortName } from "./format.js";
+import { counted, fitName, formatShare, formatValue } from "./format.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 /** @typedef {import("./flame_model.js").Box} Box */
@@ -10,6 +10,7 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 
 const MIN_BOX_PIXELS = 0.5;
 const MIN_LABEL_PIXELS = 28;
+const LETTER_PIXELS = 6.6;
 
 export class FlameGraph {
   /** @type {FlameAnswer | undefined} */ #answer;
@@ -108,7 +109,7 @@ export class FlameGraph {
     const labelled = width * pixels >= MIN_LABEL_PIXELS;
     element.className = `box ${paint}${box.frame.inlined ? " inlined" : ""}${labelled ? " labelled" : ""}`;
     element.style.cssText = `left:${100 * left}%;width:${100 * width}%;--row:${box.depth};--share:${100 * strength}%`;
-    if (labelled) element.textContent = shortName(box.frame.function);
+    if (labelled) element.textContent = fitName(box.name, (width * pixels) / LETTER_PIXELS);
     this.#drawn.set(box, element);
     this.#boxOf.set(element, box);
     return element;
@@ -123,9 +124,11 @@ export class FlameGraph {
       element.classList.toggle("picked", box.parent !== null && box.frame.function === this.#picked);
       element.classList.toggle("cursor", box.node.id === this.#cursor);
     }
-    const { unit, stacks } = this.#answer;
+    const { unit, stacks, kind, nodes } = this.#answer;
     const [total, shown] = [this.#boxes[0].node.value, this.#top.node.value];
-    const parts = [`${formatValue(total, unit)} in ${counted(stacks, "stack")}`];
+    const rest =
+      kind === "diff" ? `against ${formatValue(nodes[0].base ?? 0, unit)}` : `in ${counted(stacks, "stack")}`;
+    const parts = [`${formatValue(total, unit)} ${rest}`];
     if (this.#top.parent) parts.push(`zoomed to ${formatValue(shown, unit)} (${formatShare(shown, total)})`);
     if (this.#search) {
       const { value, exact } = sumMatches(this.#top, (frame) => found.has(frame));

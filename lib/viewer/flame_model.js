@@ -1,4 +1,5 @@
 // The answer of the query `flame` as a tree with widths.
+import { shortName } from "./format.js";
 
 /** @typedef {import("./format.js").Frame} Frame */
 /**
@@ -26,6 +27,7 @@
  * @typedef {object} Box
  * @property {FlameNode} node
  * @property {Frame} frame
+ * @property {string} name the short form of its function
  * @property {Box | null} parent
  * @property {Box[]} children
  * @property {number} depth
@@ -43,6 +45,7 @@ const ROOT_FRAME = { function: "all", file: "", line: 0, module: "", inlined: fa
 export function buildBoxes(answer) {
   /** @type {Box[]} */
   const boxes = [];
+  const names = answer.frames.map((frame) => shortName(frame.function));
   for (const node of answer.nodes) {
     const parent = node.parent === null ? null : boxes[node.parent];
     const before = parent?.children.at(-1);
@@ -50,6 +53,7 @@ export function buildBoxes(answer) {
     const box = {
       node,
       frame: node.frame === null ? ROOT_FRAME : answer.frames[node.frame],
+      name: node.frame === null ? ROOT_FRAME.function : names[node.frame],
       parent,
       children: [],
       depth: parent ? parent.depth + 1 : 0,

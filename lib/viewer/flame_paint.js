@@ -7,7 +7,7 @@ import { facts } from "./tooltip.js";
 /** @typedef {import("./flame_model.js").Box} Box */
 /** @typedef {import("./flame_model.js").FlameAnswer} FlameAnswer */
 
-const LIBRARY_NAME = /^(?:\w+ )*(?:std::|__gnu_cxx::|__libc_|_start$|runtime\.)|\+0x[0-9a-f]+$/;
+const LIBRARY_NAME = /^(?:std::|__gnu_cxx::|__libc_|_start$|runtime\.)|\+0x[0-9a-f]+$/;
 const SHADES = 6;
 
 /** @param {string} name */
@@ -23,13 +23,14 @@ function shadeOf(name) {
  * @param {FlameAnswer["kind"]} kind
  * @returns {[string, number]}
  */
-export function paintOf({ node, frame, parent }, kind) {
+export function paintOf({ node, parent, name }, kind) {
   if (kind === "cold") return ["split", (node.cold ?? 0) / node.value];
   if (kind === "diff") {
     const base = node.base ?? 0;
-    return [node.value > base ? "grew" : "shrank", Math.abs(node.value - base) / Math.max(node.value, base)];
+    // The root makes modest changes show, which are the usual ones.
+    return [node.value > base ? "grew" : "shrank", Math.sqrt(Math.abs(node.value - base) / Math.max(node.value, base))];
   }
-  return [!parent || LIBRARY_NAME.test(frame.function) ? "library" : `shade-${shadeOf(frame.function)}`, 1];
+  return [!parent || LIBRARY_NAME.test(name) ? "library" : `shade-${shadeOf(name)}`, 1];
 }
 
 /** @param {FlameAnswer["kind"]} kind */
@@ -37,7 +38,7 @@ export function flameLegend(kind) {
   const keys = {
     plain: { "shade-1": "program", library: "runtime or unnamed" },
     diff: { grew: "grew", library: "unchanged", shrank: "shrank" },
-    cold: { shrank: "cold", grew: "not cold" },
+    cold: { shrank: "cold", warm: "not cold" },
   }[kind];
   return Object.entries({ ...keys, "library inlined": "inlined" }).map(([style, text]) =>
     html("span", { class: "key" }, html("i", { class: `swatch ${style}` }), text),

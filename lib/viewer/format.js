@@ -91,18 +91,32 @@ export function formatPlace({ file, line }) {
 }
 
 /**
- * A C++ name without its template arguments and parameters, which rarely fit and rarely tell two boxes apart.
+ * A C++ name without its return type, template arguments and parameters, which rarely fit and rarely tell two boxes apart.
  * @param {string} name
  */
 export function shortName(name) {
   let short = "";
   let depth = 0;
-  const parts = /\(anonymous namespace\)|\boperator(?:\(\)|<=>|->\*?|<<?=?|>>?=?)|\.\(\*?\w+\)|[<>()]|[\w:]+|./gs;
+  const parts = /\(anonymous namespace\)|\boperator(?:\(\)|<=>|->\*?|<<?=?|>>?=?)|\.\(\*?\w+\)|[<>()]|\w+|./gs;
   for (const [part] of name.matchAll(parts)) {
     if (part === "<" || part === "(") short += depth++ === 0 && part === "<" ? "<…>" : "";
     else if (part === ">" || part === ")") depth--;
     else if (depth === 0) short += part;
     if (depth < 0) return name;
   }
-  return (depth === 0 && short.replace(/ const$/, "")) || name;
+  if (depth !== 0 || short === name) return name;
+  short = short.replace(/( const| &&?)+$|\[abi:\w+\]/g, "");
+  // A conversion or `operator new` has a space in its very name.
+  return (/\boperator /.test(short) ? short : short.split(/ (?!namespace\))/).at(-1)) || name;
+}
+
+/**
+ * Drops the outer scopes of a short name until it has at most so many characters, or only one part.
+ * @param {string} name
+ * @param {number} length
+ */
+export function fitName(name, length) {
+  const parts = name.split("::");
+  while (parts.length > 1 && parts.join("::").length > length) parts.shift();
+  return parts.join("::");
 }

@@ -14,6 +14,9 @@ test("a short name drops arguments, and keeps operators and other languages' nam
     ["net/http.(*conn).serve", "net/http.(*conn).serve"],
     ["(anonymous)", "(anonymous)"],
     ["a > b", "a > b"],
+    ["[no stack]", "[no stack]"],
+    ["std::vector<char>& std::deque<int>::emplace_back<int>(int&&) &", "std::deque<…>::emplace_back<…>"],
+    ["Pool::operator new(unsigned long)", "Pool::operator new"],
   ])
     assert.equal(shortName(name), short);
 });

@@ -35,7 +35,7 @@ function rowOf({ rows }, name) {
 
 /** @param {...string} flags */
 function top(...flags) {
-  return answerOf("top", "--service", "storefront", "--limit", "0", ...flags);
+  return answerOf("top", "--service", "storefront", "--skip-std", "--limit", "0", ...flags);
 }
 
 /** @param {Page} page */
@@ -53,7 +53,7 @@ pageTest("the first screen lists the services, and leads to one", async (page) =
     rows.map((cells) => [cells[0], Number(cells[4])]),
     services.map((/** @type {any} */ row) => [row.service + row.sources.join(", "), row.profiles]),
   );
-  assert.equal(await page.locator(".sparkline").count(), services.length);
+  assert.equal(await page.locator("tr", { hasText: "jemalloc" }).locator(".sparkline").count(), 1);
   await page.getByRole("link", { name: "storefront", exact: true }).click();
   await settled(page);
   assertBytes(await summary(page), top().total);
@@ -91,7 +91,10 @@ pageTest("boxes and rows hold what top says", async (page) => {
   assert.match((await page.locator(".tooltip").textContent()) ?? "", /storefront\.cpp:\d+/);
   const [part, whole] = [await box(page, "shop::Server::checkout").boundingBox(), await box(page, "all").boundingBox()];
   assert.ok(part && whole && Math.abs(part.width - (whole.width * checkout.cum) / answer.total) < 1);
-  assert.ok((await page.locator(".box.inlined").count()) > 0);
+  await page.getByLabel("Show std:: frames").check();
+  await settled(page);
+  await page.locator(".box.inlined.labelled").first().hover();
+  assert.match((await page.locator(".tooltip").textContent()) ?? "", /std::.*inlined/);
 });
 
 pageTest("labels, metric and a dragged range select as the flags do", async (page) => {
@@ -155,7 +158,7 @@ pageTest("two versions and two ranges differ as diff says", async (page) => {
   /** @param {...string} flags */
   const check = async (...flags) => {
     await settled(page);
-    const diff = answerOf("diff", "--service", "storefront", "--limit", "0", ...flags);
+    const diff = answerOf("diff", "--service", "storefront", "--skip-std", "--limit", "0", ...flags);
     const figures = await page.locator(".figures dd").allTextContents();
     [diff.base_total, diff.total, diff.change].forEach((bytes, index) => assertBytes(figures[index], bytes));
     await box(page, "shop::Server::render_page").hover();
@@ -179,7 +182,7 @@ pageTest("two versions and two ranges differ as diff says", async (page) => {
 
 pageTest("the growing view gives the answer of leaks", async (page) => {
   await visit(page, { ...SHOP, view: "growing" });
-  const leaks = answerOf("leaks", "--service", "storefront", "--limit", "0").rows;
+  const leaks = answerOf("leaks", "--service", "storefront", "--skip-std", "--limit", "0").rows;
   const rows = await rowsOf(panel(page, "Stacks that keep growing"));
   assert.equal(rows.length, leaks.length);
   rows.forEach((cells, index) => assertBytes(cells[2], leaks[index].growth_bytes));

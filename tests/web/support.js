@@ -80,7 +80,8 @@ export function panel(page, name) {
  * @param {string} label
  */
 export function box(page, label) {
-  return page.locator(".box").getByText(label, { exact: true }).first();
+  // A narrow box shows only the end of its name.
+  return page.locator(".box", { hasText: new RegExp(`(^|::)${label.split("::").at(-1)}$`) }).first();
 }
 
 /**
