@@ -1,5 +1,5 @@
+#include "client/answer.h"
 #include "client/command.h"
-#include "client/table.h"
 #include "lib/base/file.h"
 #include "lib/base/times.h"
 
@@ -94,8 +94,10 @@ static bool show_cold(const struct invocation *invocation, const json_t *answer,
         {"HINT", COLUMN_TEXT},      {"FUNCTION", COLUMN_FUNCTION},
         {"WHERE", COLUMN_PATH},     {0},
     };
-    if (json_u64_at(member(answer, "selection"), "profiles") == 0)
+    if (answer_is_empty(answer))
         return true;
+    if (!answer_print_selection("clang's hints", member(answer, "selection"), err))
+        return false;
     print_summary(answer);
     SCOPED(table_deinit) struct table table = {.columns = columns};
     const json_t *rows = member(answer, "rows");
@@ -108,9 +110,7 @@ static bool show_cold(const struct invocation *invocation, const json_t *answer,
             add_place(&table, json_array_get(frames, at), "function");
         }
     }
-    uint64_t more = json_u64_at(answer, "row_count") - json_array_size(rows);
-    return table_print(&table, err) &&
-           (more == 0 || table_line(STYLE_DIM, err, "and %s more; see --limit", text_of_count(more).s));
+    return table_print(&table, err) && answer_print_rest(json_array_size(rows), json_u64_at(answer, "row_count"), err);
 }
 
 const struct command command_cold = {

@@ -181,31 +181,43 @@ static json_t *json_of_call(const struct frame *call) {
     return name.failed ? NULL : json_of_frame((const char *)name.data, call);
 }
 
+static bool put_verdict(json_t *row, const struct preview_context *context, struct err *err) {
+    json_t *previous = json_of_text(context->previous == HINT_COUNT ? NULL : hint_name(context->previous));
+    return json_put(row, "previous_class", previous, err) &&
+           json_put(row, "class", json_string(hint_name(context->hint)), err) &&
+           json_put(row, "flipped", json_boolean(has_flipped(context)), err) &&
+           json_put(row, "allocator", json_string(allocators[context->allocator]), err) &&
+           json_put(row, "delivery", json_string(deliveries[context->delivery]), err);
+}
+
+static bool put_numbers(json_t *row, const struct preview_context *context, const struct hint_thresholds *thresholds,
+                        struct err *err) {
+    double lifetime_ms = context->averages.lifetime_ms, density = context->averages.density;
+    double cold_ms = (double)thresholds->cold_lifetime_s * SECOND_MS;
+    return json_put(row, "bytes", json_of_u64(context->bytes), err) &&
+           json_put(row, "objects", json_of_u64(context->objects), err) &&
+           json_put(row, "lifetime_ms", json_of_finite(lifetime_ms), err) &&
+           json_put(row, "density", json_of_finite(density), err) &&
+           json_put(row, "lifetime_ratio", json_of_finite(lifetime_ms / cold_ms), err) &&
+           json_put(row, "density_ratio", json_of_finite(density / thresholds->cold_density), err) &&
+           json_put(row, "margin", json_of_finite(preview_margin(context, thresholds)), err);
+}
+
 static bool add_row(struct cold *cold, const struct preview_context *context, json_t *rows, struct err *err) {
-    const struct hint_thresholds *thresholds = &cold->thresholds;
     struct view *view = &cold->load.view;
     struct view_stack stack = view_stack(view, context->stack);
     const struct frame *site = view->frames.at[stack.frames[0]].symbol;
-    double lifetime_ms = context->averages.lifetime_ms, density = context->averages.density;
-    json_t *row = json_pack(
-        "{so so sI ss ss? sb so so so so so so so ss ss so s[]}", "name",
-        json_of_text(view_function(view, stack.frames[0])),                                                  //
-        "file", json_of_text(site->file), "line", (json_int_t)site->line, "class", hint_name(context->hint), //
-        "previous_class", context->previous == HINT_COUNT ? NULL : hint_name(context->previous),             //
-        "flipped", has_flipped(context), "bytes", json_of_u64(context->bytes), "objects",
-        json_of_u64(context->objects),                                                                              //
-        "lifetime_ms", json_of_finite(lifetime_ms), "density", json_of_finite(density),                             //
-        "lifetime_ratio", json_of_finite(lifetime_ms / ((double)thresholds->cold_lifetime_s * SECOND_MS)),          //
-        "density_ratio", json_of_finite(density / thresholds->cold_density),                                        //
-        "margin", json_of_finite(preview_margin(context, thresholds)), "allocator", allocators[context->allocator], //
-        "delivery", deliveries[context->delivery], "call", json_of_call(context->call), "frames");
-    if (!json_push(rows, row, err))
+    json_t *row = json_pack("{so so sI}", "name", json_of_text(view_function(view, stack.frames[0])), "file",
+                            json_of_text(site->file), "line", (json_int_t)site->line);
+    if (!json_push(rows, row, err) || !put_verdict(row, context, err) ||
+        !put_numbers(row, context, &cold->thresholds, err) ||
+        !json_put(row, "call", json_of_call(context->call), err) || !json_put(row, "frames", json_array(), err))
         return false;
-    for (size_t i = 0; i < stack.depth && (cold->depth == 0 || i < cold->depth); i++)
-        if (!json_push(json_object_get(row, "frames"),
-                       json_of_frame(view_function(view, stack.frames[i]), view->frames.at[stack.frames[i]].symbol),
-                       err))
+    for (size_t i = 0; i < stack.depth && (cold->depth == 0 || i < cold->depth); i++) {
+        json_t *frame = json_of_frame(view_function(view, stack.frames[i]), view->frames.at[stack.frames[i]].symbol);
+        if (!json_push(json_object_get(row, "frames"), frame, err))
             return false;
+    }
     return true;
 }
 
