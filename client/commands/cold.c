@@ -96,7 +96,7 @@ static bool show_cold(const struct invocation *invocation, const json_t *answer,
     };
     if (answer_is_empty(answer))
         return true;
-    if (!answer_print_selection("clang's hints", member(answer, "selection"), err))
+    if (!answer_print_selection("clang's hints for ", member(answer, "selection"), err))
         return false;
     print_summary(answer);
     SCOPED(table_deinit) struct table table = {.columns = columns};
