@@ -5,10 +5,13 @@
 
 #include "lib/base/file.h"
 #include "lib/base/times.h"
+#include "lib/base/vec.h"
 #include "lib/decode/raw_memprof.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -21,12 +24,39 @@
 int memprof_dump(void) __asm__("__memprof_profile_dump") WEAK_IMPORT;
 void memprof_set_report_fd(intptr_t fd) __asm__("__sanitizer_set_report_fd") WEAK_IMPORT;
 
-enum { ATTEMPTS = 12, FIRST_CPU_LIMIT_MS = 2000, LAST_CPU_LIMIT_MS = 128000, NS_PER_MS = 1000000 };
-enum { FIRST_LOOK_MS = 1, LAST_LOOK_MS = 20, ASLEEP_LIMIT_MS = 20, RAW_SIZE_AT = 16 };
+enum { ATTEMPTS = 24, PATIENCE_MS = 60000, LAST_LOOK_MS = 20, NS_PER_MS = 1000000, RAW_SIZE_AT = 16 };
 
 static bool is_active(const char **advice) {
     (void)advice;
     return memprof_dump && memprof_set_report_fd;
+}
+
+/* Past the runtime's wrapper of _exit(). */
+_Noreturn static void leave(int status) {
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
+/* A lock that another thread held when the copy was made is never released there. The copy has one thread, so that is
+ * its only reason to yield or to wait on a futex: the kernel is asked to turn both into a signal, which ends it. */
+static void leave_rather_than_wait(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_yield, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, (uint32_t)FUTEX_CMD_MASK),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FUTEX_WAKE, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sigaction action = {.sa_handler = leave};
+    sigset_t trap;
+    sigemptyset(&trap);
+    sigaddset(&trap, SIGSYS);
+    if (sigaction(SIGSYS, &action, NULL) == 0 && pthread_sigmask(SIG_UNBLOCK, &trap, NULL) == 0 &&
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(code), code});
 }
 
 /* Runs in the copy, which has only this thread, with every signal blocked. */
@@ -36,48 +66,20 @@ _Noreturn static void dump_twice(int fd, pid_t host) {
     int score = open("/proc/self/oom_score_adj", O_WRONLY);
     (void)!write(score, first_victim, strlen(first_victim));
     prctl(PR_SET_DUMPABLE, 0); /* its crash is only a failed attempt, and worth no core file */
+    leave_rather_than_wait();
     if (getppid() == host) {
         memprof_set_report_fd(fd);
         memprof_dump();
         memprof_dump();
     }
-    for (;;)
-        syscall(SYS_exit_group, 0);
+    leave(0);
 }
 
-static bool is_asleep(pid_t copy) {
-    char text[PATH_MAX];
-    snprintf(text, sizeof text, "/proc/%d/stat", copy);
-    SCOPED(fd_scoped) int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t len = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
-    text[MAX(len, 0)] = '\0';
-    const char *name_end = strrchr(text, ')');
-    return name_end && strncmp(name_end, ") S", strlen(") S")) == 0;
-}
-
-static int64_t cpu_ms(pid_t copy) {
-    clockid_t clock;
-    struct timespec used = {0};
-    if (clock_getcpuclockid(copy, &clock) == 0)
-        clock_gettime(clock, &used);
-    return (used.tv_sec * SECOND_MS) + (used.tv_nsec / NS_PER_MS);
-}
-
-/* Waits for the copy's end, and brings it about if it hangs on a lock that another thread held when it was made. It
- * then sleeps, which it otherwise never does, or it spins. Neither test is upset by a busy machine. A copy that runs
- * out of time may only have had much to write, so the next gets twice as long. */
-static void reap(pid_t copy, int64_t *cpu_limit_ms) {
-    int64_t asleep_ms = 0;
-    for (int64_t look_ms = FIRST_LOOK_MS; waitpid(copy, NULL, WNOHANG | __WCLONE) == 0;
-         look_ms = MIN(look_ms + 1, LAST_LOOK_MS)) {
-        asleep_ms = is_asleep(copy) ? asleep_ms + look_ms : 0;
-        bool spins = cpu_ms(copy) > *cpu_limit_ms;
-        if (spins || asleep_ms > ASLEEP_LIMIT_MS) {
+/* Waits for the copy's end, and brings it about at the deadline. */
+static void reap(pid_t copy, int64_t deadline_ms) {
+    for (long look_ms = 1; waitpid(copy, NULL, WNOHANG | __WCLONE) == 0; look_ms = MIN(look_ms + 1, LAST_LOOK_MS)) {
+        if (time_monotonic_ms() > deadline_ms)
             kill(copy, SIGKILL);
-            (void)TEMP_FAILURE_RETRY(waitpid(copy, NULL, __WCLONE));
-            *cpu_limit_ms = MIN(*cpu_limit_ms << spins, LAST_CPU_LIMIT_MS);
-            return;
-        }
         nanosleep(&(struct timespec){.tv_nsec = look_ms * NS_PER_MS}, NULL);
     }
 }
@@ -97,9 +99,9 @@ static bool is_pair(struct bytes bytes) {
 }
 
 static bool dump(struct region *out, struct err *err) {
-    int64_t cpu_limit_ms = FIRST_CPU_LIMIT_MS;
+    int64_t deadline_ms = time_monotonic_ms() + PATIENCE_MS;
     pid_t host = getpid();
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+    for (int attempt = 0; attempt < ATTEMPTS && time_monotonic_ms() < deadline_ms; attempt++) {
         SCOPED(fd_scoped) int fd = memfd_create("memprofd-dump", MFD_CLOEXEC);
         /* Not fork(): no handlers run, the host gets no SIGCHLD, and its wait() does not see this child. */
         pid_t copy = fd < 0 ? -1 : (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
@@ -107,12 +109,12 @@ static bool dump(struct region *out, struct err *err) {
             return err_errno(err, "cannot make a copy of the process");
         if (copy == 0)
             dump_twice(fd, host);
-        reap(copy, &cpu_limit_ms);
+        reap(copy, deadline_ms);
         if (region_map(out, fd, err) && is_pair(region_bytes(out)))
             return true;
         region_deinit(out);
     }
-    return err_set(err, ERR_UNAVAILABLE, "none of %d copies of the process wrote a clean dump", ATTEMPTS);
+    return err_set(err, ERR_UNAVAILABLE, "no copy of the process wrote a whole dump");
 }
 
 /* The runtime ignores a failed write. */

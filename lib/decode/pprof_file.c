@@ -22,15 +22,26 @@ static bool has_its_type(uint64_t number, enum protobuf_type type) {
                           type == (is_message ? PROTOBUF_BYTES : PROTOBUF_VARINT));
 }
 
+static bool starts_with_fields(struct cursor input) {
+    enum { EXAMINED_FIELDS = 4, TYPE_MASK = (1 << PROTOBUF_TYPE_BITS) - 1 };
+    struct protobuf_field field;
+    struct err cut;
+    for (int i = 0; i < EXAMINED_FIELDS && cursor_left(&input); i++) {
+        uint8_t tag = input.base[input.pos], number = tag >> PROTOBUF_TYPE_BITS;
+        if (number >= PROFILE_FIELDS || !has_its_type(number, tag & TYPE_MASK))
+            return false;
+        if (!protobuf_next(&input, &field, &cut))
+            return cut.cause == ERR_TRUNCATED;
+    }
+    return true;
+}
+
 /* There is no magic. Text can start like a field, as a blank line does, but holds no bytes as low as a profile's. */
 bool pprof_file_recognizes(struct bytes bytes) {
-    enum { EXAMINED_BYTES = 32, TYPE_MASK = (1 << PROTOBUF_TYPE_BITS) - 1 };
-    if (!bytes.len || bytes.data[0] >> PROTOBUF_TYPE_BITS >= PROFILE_FIELDS ||
-        !has_its_type(bytes.data[0] >> PROTOBUF_TYPE_BITS, bytes.data[0] & TYPE_MASK))
-        return false;
-    for (size_t i = 1; i < bytes.len && i < EXAMINED_BYTES; i++)
+    enum { EXAMINED_BYTES = 32 };
+    for (size_t i = 0; i < bytes.len && i < EXAMINED_BYTES; i++)
         if (bytes.data[i] < '\t')
-            return true;
+            return starts_with_fields(cursor_over(bytes));
     return false;
 }
 

@@ -1,0 +1,62 @@
+"""Runs programs/heap_host.c under the real allocators, with or without the agent."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+from pathlib import Path
+from typing import Any, Iterator
+
+from .product import BUILD, PATIENCE, Daemon, environment
+from .programs import FRAME_FLAGS, PROGRAMS, build, build_memprof
+
+AGENT = BUILD / "lib" / "libmemprofd-agent.so"
+JEMALLOC = "libjemalloc.so.2"
+TCMALLOC = "libtcmalloc.so.4"
+EXACT_JEMALLOC = "prof:true,prof_accum:true,lg_prof_sample:0"
+PLAIN_FLAGS = ("-O2", "-g", "-fPIE", "-pie", "-fno-ipa-cp", *FRAME_FLAGS, "-Wl,--build-id")
+
+
+def plain_host(*flags: object) -> Path:
+    return build("heap_host", "gcc", *PLAIN_FLAGS, PROGRAMS / "heap_host.c", *flags)
+
+
+def host_for(allocator: str) -> Path:
+    """The allocator is "jemalloc", "gperftools", "memprof-19" or "memprof-22"."""
+    name, _, clang = allocator.partition("-")
+    return build_memprof("heap_host.c", clang=int(clang)) if name == "memprof" else plain_host()
+
+
+def agent_environment(allocator: str, socket: Path, **settings: str) -> dict[str, str]:
+    """For a run that records every allocation. interval="1s" sets MEMPROFD_INTERVAL."""
+    profiler = {
+        "jemalloc": {"LD_PRELOAD": f"{JEMALLOC} {AGENT}", "MALLOC_CONF": EXACT_JEMALLOC},
+        "gperftools": {"LD_PRELOAD": f"{TCMALLOC} {AGENT}", "HEAPPROFILE": "tc"},
+    }.get(allocator, {"LD_PRELOAD": str(AGENT)})
+    settings = {"socket": str(socket), "service": "shop", "exit_timeout": "60s"} | settings
+    return profiler | {f"MEMPROFD_{name.upper()}": value for name, value in settings.items()}
+
+
+@contextlib.contextmanager
+def holding(program: Path, steps: str, env: dict[str, str], folder: Path) -> Iterator[Any]:
+    """The running host, once it has reached its first `hold`. Its standard error is the file folder/stderr."""
+    with open(folder / "stderr", "ab") as stderr:
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+        with subprocess.Popen([program, *steps.split()], env=environment(env), cwd=folder, text=True, **pipes) as host:
+            try:
+                assert host.stdout and host.stdout.readline() == "holding\n", (folder / "stderr").read_text()
+                yield host
+            finally:
+                host.kill()
+
+
+def finish(host: Any) -> None:
+    """Lets the host take its remaining steps, and expects it to end well."""
+    output, _ = host.communicate(timeout=PATIENCE)
+    assert (host.returncode, output.splitlines()[-1:]) == (0, ["done"])
+
+
+def flat(daemon: Daemon, function: str, metric: str, *selection: object) -> int:
+    """What the function itself allocates."""
+    stacks = daemon.folded("--metric", metric, *selection)
+    return sum(value for stack, value in stacks.items() if stack.rpartition(";")[2].partition("(")[0] == function)
