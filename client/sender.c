@@ -4,6 +4,7 @@
 #include "client/dump_name.h"
 #include "client/symbol_upload.h"
 #include "lib/decode/raw_memprof.h"
+#include "lib/symbols/elf_file.h"
 
 #include <elf.h>
 
@@ -153,16 +154,28 @@ bool sender_send(struct sender *sender, struct connection *connection, const str
     return connection->send_dumps(connection, &envelope, &payload, take_receipt, &sending, err);
 }
 
+/* A --binary is sent before the dumps, but the daemon may have lost it since, with its store or to the retention. */
+static const char *find_binary(const struct sender *sender, const struct build_id *build_id) {
+    struct elf_file file;
+    struct err gone;
+    for (const char **binary = sender->binaries.at; *binary; binary++)
+        if (elf_file_read_binary(*binary, &file, &gone) && build_id_compare(&file.build_id, build_id) == 0)
+            return *binary;
+    return NULL;
+}
+
 static bool settle(struct sender *sender, struct connection *connection, struct wanted_symbols *wanted,
                    struct err *err) {
     const char *path = mapped_files_path(sender->mapped_files, &wanted->build_id);
+    if (!path && wanted->held == SYMBOLS_NONE)
+        path = find_binary(sender, &wanted->build_id);
     struct symbol_upload sent = {.quality = wanted->held};
     if (path && !symbol_upload(connection, path, &sent, err)) {
         if (err_is_retryable(err->cause))
             return false;
         command_say("%s", err->msg);
     }
-    if (wanted->is_main && wanted->held < SYMBOLS_PARTIAL)
+    if (wanted->is_main && sent.quality < SYMBOLS_PARTIAL)
         command_say("the daemon has no debug information for the program, build id %s; send the binary that ran with "
                     "--binary or `memprofctl symbols add`, now or later",
                     text_of_build_id(&wanted->build_id).s);

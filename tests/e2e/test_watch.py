@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -130,3 +131,15 @@ def test_names_the_dumps_of_a_real_program(daemon, folder):
         run_memprof(program, folder, 10)
         watch.await_receipts(1)
     assert [size for stack, size in daemon.folded().items() if "reserve_audit_log" in stack] == [4 << 20]
+
+
+def test_the_binary_is_sent_again_to_a_daemon_that_has_lost_it(daemon, folder):
+    program = build_memprof(ROOT / "docs" / "demo" / "shop.cpp")
+    with watching(daemon, folder, "--binary", program, "--delete") as watch:
+        for count in (1, 2):
+            run_memprof(program, folder, 10)
+            watch.await_receipts(count)
+            wait_until(lambda: any("reserve_audit_log" in stack for stack in daemon.folded()), "the names")
+            daemon.stop()
+            shutil.rmtree(daemon.state)
+            daemon.start()
