@@ -3,6 +3,7 @@
 import pytest
 
 from harness import named, raw
+from harness.product import wait_until
 from harness.programs import build_memprof, run_memprof
 
 HOUR = 3600
@@ -132,3 +133,19 @@ def test_leaks_are_told_from_caches_and_sawteeth(daemon):
     assert "No stack grows" in daemon.ctl("leaks", "--focus", "cache").stdout
     assert "newest 1 of 2" in daemon.ctl("leaks", "--max-processes", 1).stderr
     assert "3 in-use reports" in daemon.ctl("leaks", "--process", "short-1").stderr
+
+
+def test_an_answer_past_keep_detail_covers_whole_hours_and_says_so(daemon):
+    for process in range(6):
+        allocate(daemon, process, process * 60, 100)
+    first_two = ("top", "--since", START, "--until", START + 120)
+    answer = daemon.json(*first_two)
+    assert (answer["total"], answer["selection"]["coarse"]) == (200, False)
+
+    daemon.flags = ["--keep-detail", "1d"]
+    daemon.restart()
+    wait_until(lambda: daemon.json(*first_two)["selection"]["coarse"], "the hour to be summed")
+    assert daemon.json(*first_two)["total"] == 600
+    assert "whole hours" in daemon.ctl(*first_two).stderr
+    allocate(daemon, 0, 0, 100)
+    assert daemon.json("top")["total"] == 600, "a repeat is still known"
