@@ -9,6 +9,7 @@ Usage: ./dev.sh COMMAND
 
   demo             build, profile a small service, and show clang using the snapshot
   build            build into build/bin
+  package          build a .deb into build-package
   test [ARG...]    run every test; arguments go to pytest instead, such as -k agent
   sanitize         run the tests under ASan and UBSan, and the threaded ones under TSan
   lint             check formatting, and run the linters and type checkers
@@ -22,11 +23,13 @@ build_packages=(
     libxxhash-dev libdw-dev libelf-dev libdebuginfod-dev libmd-dev libiberty-dev libzstd-dev zlib1g-dev libjansson-dev
     libyaml-dev libinih-dev libmicrohttpd-dev libgnutls28-dev libcurl4-gnutls-dev libnats-dev libsystemd-dev libcmocka-dev
 )
+package_packages=(dpkg-dev file)
 demo_packages=(clang-22 libclang-rt-22-dev)
 test_packages=(
     "${demo_packages[@]}" llvm-22 lld-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
     nlohmann-json3-dev libjemalloc-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
     debuginfod dwz strace chromium systemd socat curl openssl zstd git time protobuf-compiler
+    zsh bash-completion man-db "${package_packages[@]}"
     python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf python3-seccomp
 )
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck black flake8 mypy git)
@@ -109,7 +112,7 @@ lint() {
     sources '*.go' | xargs gofmt -d | diff /dev/null -
     npm run --silent --prefix tests/web lint
     build build -DBUILD_TESTING=ON
-    run-clang-tidy-19 -quiet -p build "^$PWD/(lib|daemon|client|tests|bench)/" >build/clang-tidy.log 2>&1 ||
+    run-clang-tidy-19 -quiet -p build "^$PWD/(lib|daemon|client|tests|bench|docs)/" >build/clang-tidy.log 2>&1 ||
         { grep -A3 -E 'error:|warning:' build/clang-tidy.log && false; }
 }
 
@@ -117,6 +120,11 @@ case ${1:-} in
 build)
     install_packages "${build_packages[@]}"
     build build
+    ;;
+package)
+    install_packages "${build_packages[@]}" "${package_packages[@]}"
+    build build-package -DCMAKE_INSTALL_PREFIX=/usr
+    cpack --config build-package/CPackConfig.cmake -B build-package
     ;;
 demo)
     install_packages "${build_packages[@]}" "${demo_packages[@]}"
