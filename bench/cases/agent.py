@@ -1,4 +1,4 @@
-"""What the agent costs its host: run time, and the longest pause, with a dump every 200 ms and a million live objects."""
+"""What the agent costs its host: run time and longest pause, with a dump every 200 ms and a million live objects."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _measure(program: Path, allocations: int, env: dict[str, str], folder: Path)
 def run(bench: Bench) -> None:
     plain = build("pauses", "gcc", "-O2", "-g", SOURCE)
     sampled_tcmalloc = {"LD_PRELOAD": f"{TCMALLOC} {AGENT}", "TCMALLOC_SAMPLE_PARAMETER": "524288"}
-    hosts = [
+    hosts: list[tuple[str, Path, int, dict[str, str]]] = [
         ("MemProf", build_memprof(SOURCE), 3_000_000, {}),
         ("jemalloc", plain, 40_000_000, {"MALLOC_CONF": "prof:true,prof_accum:true"}),
         ("tcmalloc", plain, 40_000_000, sampled_tcmalloc),

@@ -1,0 +1,123 @@
+/* Fills a store with the last 30 days of a made-up service of 100 processes, as jemalloc would report them, builds its
+ * roll-ups, and prints the bytes that were allocated. Each process has a tenth of the stacks. */
+#include "lib/store/ingest.h"
+
+#include <inttypes.h>
+
+enum {
+    DAYS = 30,
+    PROCESSES = 100,
+    STACK_SHARE = 10,
+    DEPTH = 20,
+    FUNCTIONS = 5000,
+    ZONES = 4,
+    NAME_BYTES = 64,
+};
+
+struct fleet {
+    struct store *store;
+    uint64_t reports_a_day, stacks, allocated_bytes;
+    int64_t now_ms;
+};
+
+static uint64_t mix(uint64_t a, uint64_t b) {
+    return hash_integer(hash_integer(a + 1) ^ b);
+}
+
+/* Stacks share their callers, more of them towards the root. `known` has each function's location plus one. */
+static bool add_stack(struct profile *profile, uint32_t number, uint32_t *known, const uint64_t *values,
+                      struct err *err) {
+    uint32_t locations[DEPTH];
+    for (unsigned level = 0; level < DEPTH; level++) {
+        uint64_t function = mix(number >> level, level) % FUNCTIONS;
+        if (!known[function]) {
+            char name[NAME_BYTES];
+            snprintf(name, sizeof name, "shop::handle_%u", (unsigned)function);
+            struct location location = {.kind = LOCATION_NAMED, .module = ID_NONE, .function = name, .file = "shop.cc"};
+            if (!stack_table_add_location(&profile->stacks, &location, &known[function], err))
+                return false;
+            known[function]++;
+        }
+        locations[level] = known[function] - 1;
+    }
+    return profile_add(profile, (struct stack){locations, DEPTH}, FIELDS_ALLOC | FIELDS_INUSE, values, err);
+}
+
+static bool describe(struct envelope *envelope, unsigned process, struct err *err) {
+    char host[NAME_BYTES];
+    char zone[NAME_BYTES];
+    snprintf(host, sizeof host, "h%u", process);
+    snprintf(zone, sizeof zone, "z%u", process % ZONES);
+    return envelope_set_service(envelope, "shop", err) && envelope_set_process(envelope, host, err) &&
+           envelope_add_label(envelope, "host", host, err) && envelope_add_label(envelope, "zone", zone, err) &&
+           envelope_add_label(envelope, "version", process < PROCESSES / 2 ? "1" : "2", err);
+}
+
+static bool prepare(struct fleet *fleet, unsigned process, uint64_t round, struct pending_dump **out, struct err *err) {
+    SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
+    SCOPED(decoded_deinit) struct decoded decoded = {.source = SOURCE_JEMALLOC, .cumulative = true};
+    uint32_t known[FUNCTIONS] = {0};
+    int64_t interval_ms = DAY_MS / (int64_t)fleet->reports_a_day;
+    envelope.time_ms =
+        fleet->now_ms - (DAYS * DAY_MS) + ((int64_t)round * interval_ms) + (interval_ms * process / PROCESSES);
+    for (uint64_t i = 0; i < fleet->stacks / STACK_SHARE; i++) {
+        uint32_t number = (uint32_t)((((uint64_t)process * (fleet->stacks / PROCESSES)) + i) % fleet->stacks);
+        uint64_t noise = mix(number, (round * PROCESSES) + process);
+        uint64_t rate = 1 + (mix(number, 0) % 100);
+        uint64_t size = UINT64_C(16) << (number % 8);
+        uint64_t values[FIELD_COUNT] = {(rate * round) + (noise % rate), 0, (noise >> 32) % rate};
+        values[FIELD_ALLOC_BYTES] = values[FIELD_ALLOC_OBJECTS] * size;
+        values[FIELD_INUSE_BYTES] = values[FIELD_INUSE_OBJECTS] * size;
+        if (round + 1 == DAYS * fleet->reports_a_day)
+            fleet->allocated_bytes += values[FIELD_ALLOC_BYTES];
+        if (!add_stack(&decoded.profile, number, known, values, err))
+            return false;
+    }
+    struct decode_input input = {.bytes = {(const uint8_t *)&round, sizeof round}, .envelope = &envelope};
+    return describe(&envelope, process, err) &&
+           ingest_prepare_decoded(fleet->store, &input, &decoded, fleet->now_ms, out, err);
+}
+
+static bool send_round(struct fleet *fleet, uint64_t round, struct err *err) {
+    enum { BATCH = 20 };
+    bool ok = true;
+    for (unsigned first = 0; ok && first < PROCESSES; first += BATCH) {
+        struct pending_dump *dumps[BATCH] = {0};
+        struct receipt receipt;
+        for (unsigned i = 0; ok && i < BATCH; i++)
+            ok = prepare(fleet, first + i, round, &dumps[i], err);
+        if (ok)
+            ingest_commit(fleet->store, dumps, BATCH);
+        for (unsigned i = 0; i < BATCH; i++) {
+            ok = ok && ingest_outcome(dumps[i], &receipt, err);
+            pending_dump_destroy(dumps[i]);
+        }
+    }
+    return ok;
+}
+
+static bool fill(struct fleet *fleet, struct err *err) {
+    for (uint64_t round = 0; round < DAYS * fleet->reports_a_day; round++)
+        if (!send_round(fleet, round, err))
+            return false;
+    for (int64_t at_ms = fleet->now_ms; at_ms != TIME_NONE && at_ms < fleet->now_ms + MINUTE_MS;)
+        if (!store_maintain(fleet->store, at_ms, &at_ms, err))
+            return false;
+    return true;
+}
+
+int main(int argc, char **argv) {
+    struct fleet fleet = {.now_ms = time_now_ms()};
+    struct err err;
+    if (argc != 4 || !text_to_u64(argv[2], &fleet.reports_a_day, &err) || !text_to_u64(argv[3], &fleet.stacks, &err)) {
+        fputs("usage: fleet_month STATE_DIR REPORTS_A_DAY STACKS\n", stderr);
+        return 2;
+    }
+    bool ok = store_open(&(struct store_options){.dir = argv[1]}, &fleet.store, &err) && fill(&fleet, &err);
+    store_close(fleet.store);
+    if (ok)
+        printf("%" PRIu64 "\n", fleet.allocated_bytes);
+    else
+        fprintf(stderr, "fleet_month: %s\n", err.msg);
+    return !ok;
+}
