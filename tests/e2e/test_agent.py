@@ -111,7 +111,7 @@ def test_an_allocation_before_a_fork_counts_once(allocator, step, daemon, tmp_pa
         if step == "daemon":
             host.wait()
         # On a busy machine the child does not wait for its agent to record what it has inherited.
-        wait_until(lambda: len(said(tmp_path, "reporting")) == 2, "the child's agent")
+        wait_until(lambda: set(said(tmp_path, r"reporting .*/(\d+)/")) - {str(host.pid)}, "the child's agent")
         finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 111
     assert flat(daemon, "churn_objects", "alloc_bytes") == 50 * 64

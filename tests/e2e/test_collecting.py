@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness.allocators import EXACT_JEMALLOC, JEMALLOC, PLAIN_FLAGS, TCMALLOC, finish, flat, holding, plain_host
+from harness.binaries import build_id
 from harness.product import SAMPLES, run
 from harness.programs import PROGRAMS, build, cached
 
@@ -71,7 +72,9 @@ def test_tcmalloc_samples_and_their_protobuf_without_names(daemon, tmp_path):
     sampler = build("heap_sample", "g++", *PLAIN_FLAGS, PROGRAMS / "heap_sample.cpp", "-ltcmalloc")
     text, protobuf = tmp_path / "sample", tmp_path / "sample.pb.gz"
     text.write_text(run(sampler, env={"TCMALLOC_SAMPLE_PARAMETER": "524288"}).stdout)
-    run("go", "tool", "pprof", "-symbolize=none", "-proto", f"-output={protobuf}", text)
+    run(
+        "go", "tool", "pprof", "-symbolize=none", f"-buildid={build_id(sampler)}", "-proto", f"-output={protobuf}", text
+    )
     for dump, service in ((text, "text"), (protobuf, "protobuf")):
         daemon.push(dump, service=service)
         assert daemon.total("inuse_bytes", "--service", service) == pprof_total(text, "space")
