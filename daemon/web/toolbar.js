@@ -47,7 +47,7 @@ export class Toolbar {
   #span = new Choice("Time", (from) => change({ from, to: null, since: null, until: null }));
   #chips = html("span", { class: "chips" });
   #suggestions = html("datalist", { id: "label-values" });
-  #match = html("input", { list: "label-values", placeholder: "key=value, key!=value, key=~pattern", size: 32 });
+  #match = html("input", { list: "label-values", placeholder: "key=value, or != =~ !~", size: 26 });
   /** @type {Record<Control, HTMLElement>} */
   #parts = {
     service: this.#service.element,

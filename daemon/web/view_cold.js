@@ -75,8 +75,8 @@ export const coldView = {
       (context) => change({ function: context.name }),
     );
     const fields = [
-      textField("Cold from", "cold-lifetime", { size: 4, placeholder: "200s" }),
-      textField("below", "cold-density", { size: 4, placeholder: "0.05" }),
+      textField("Lifetime ≥", "cold-lifetime", { size: 4, placeholder: "200s" }),
+      textField("Density <", "cold-density", { size: 4, placeholder: "0.05" }),
     ];
     const [headline, footer] = [html("div"), html("p", { class: "dim footer" })];
     const content = html("div", {}, headline, plot.element, footer);

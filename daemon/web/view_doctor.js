@@ -50,7 +50,7 @@ function renderMissing({ binaries, total_bytes: total }) {
       cell: ({ bytes }) => [html("span", {}, formatBytes(bytes)), shareBar(bytes, total)],
     },
   ];
-  const advice = html("p", { class: "dim footer" }, prose("Send one with `memprofctl symbols add FILE`."));
+  const advice = html("p", { class: "dim footer" }, prose("`memprofctl symbols add FILE` sends one."));
   return [table(columns, binaries), advice];
 }
 

@@ -75,7 +75,7 @@ export const snapshotsView = {
     const render = ({ snapshots }) => {
       if (snapshots.length === 0)
         return emptyState("No snapshots yet", "The daemon writes them for each service, every --snapshot-interval.");
-      panel.subtitle.textContent = `${counted(snapshots.length, "file")}, newest first`;
+      panel.subtitle.textContent = `${counted(snapshots.length, "file")}, the newest of each format first`;
       return snapshotTable(panel, snapshots);
     };
     return { elements: [panel.element], update: () => panel.load("snapshots", pick(["service"]), render) };

@@ -144,10 +144,13 @@ static bool check_build_flags(struct doctor *doctor, uint32_t id, const struct m
         id,
         "MemProf unwinds by frame pointers. These stacks lose their callers, so they cannot be told apart, and those "
         "with no frame in your own code are left out of the compiler's profile.",
-        health->is_program ? "Compile with " FRAME_POINTER_FLAGS " -fno-optimize-sibling-calls, static libraries too."
-                           : "Build that library with " FRAME_POINTER_FLAGS
-                             ". For libstdc++, -std=c++20 or later moves std::string's "
-                             "allocations into your own code."};
+        "Build that library with " FRAME_POINTER_FLAGS "."};
+    if (health->is_program)
+        stop.fix = "Compile with " FRAME_POINTER_FLAGS " -fno-optimize-sibling-calls, static libraries too.";
+    else if (strstr(name, "libstdc++"))
+        stop.fix =
+            "Compile with -std=c++20 or later, which moves std::string's allocations into your own code, or build "
+            "libstdc++ with " FRAME_POINTER_FLAGS ".";
     /* A few stacks end in any program, where a library has misled the unwinder. */
     bool is_stray = health->is_program && stop.bytes < doctor->total_bytes / 100;
     return !stop.bytes || is_stray ||
