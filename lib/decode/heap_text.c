@@ -15,6 +15,14 @@ bool heap_text_next_line(struct lines *lines, struct cursor *line) {
     return false;
 }
 
+bool heap_text_check_line_ends(struct bytes bytes, struct err *err) {
+    struct lines lines = lines_over(bytes);
+    struct cursor line;
+    return !heap_text_next_line(&lines, &line) || !memchr(line.base, '\r', line.len) ||
+           err_at(err, ERR_MALFORMED, lines.start,
+                  "line %zu ends with a carriage return alone; save the file with LF or CRLF", lines.number);
+}
+
 static bool scan_pair(struct cursor *line, struct heap_pair *out) {
     return scan_decimal(line, &out->objects) && scan_text(line, ":") && scan_decimal(line, &out->bytes);
 }

@@ -35,6 +35,8 @@ struct heap_text {
 };
 
 void heap_text_deinit(struct heap_text *text);
+/* Refuses a file whose lines end in carriage returns alone, which would read as one line. */
+bool heap_text_check_line_ends(struct bytes bytes, struct err *err);
 /* The next line that is not blank; false at the end. */
 bool heap_text_next_line(struct lines *lines, struct cursor *line);
 bool heap_text_scan_counts(struct cursor *line, struct heap_counts *out);

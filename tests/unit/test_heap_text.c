@@ -43,6 +43,13 @@ static void adds_up_however_it_is_saved(void **state) {
     for (const char *at = row->text; at[1]; at++)
         buf_printf(&saved, *at == '\n' ? " \r%c" : "%c", *at);
     check_totals(buf_bytes(&saved), row);
+
+    SCOPED(decoded_deinit) struct decoded out = {0};
+    struct err err;
+    saved.len = 0;
+    for (const char *at = row->text; *at; at++)
+        buf_printf(&saved, "%c", *at == '\n' ? '\r' : *at);
+    assert_refused(decode_bytes(buf_bytes(&saved), NULL, &out, &err), ERR_MALFORMED, "carriage return alone");
 }
 
 struct refusal {

@@ -144,6 +144,8 @@ static bool decode_go_text(const struct decode_input *input, struct decoded *out
     struct cursor title;
     struct heap_counts totals;
     uint64_t twice_the_rate;
+    if (!heap_text_check_line_ends(input->bytes, err))
+        return false;
     text.lines = lines_over(input->bytes);
     if (!heap_text_next_line(&text.lines, &title))
         return heap_text_expected(&text, "\"heap profile:\"", err);

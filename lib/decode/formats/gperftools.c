@@ -56,7 +56,7 @@ static bool decode_gperftools(const struct decode_input *input, struct decoded *
     struct bytes records;
     if (is_cpu_profile(input->bytes))
         return err_set(err, ERR_UNSUPPORTED, "this is a CPU profile from gperftools, not a heap profile");
-    if (!address_space_read_map(&text.space, input, &records, err))
+    if (!heap_text_check_line_ends(input->bytes, err) || !address_space_read_map(&text.space, input, &records, err))
         return false;
     text.lines = lines_over(records);
     if (!read_title(&text, err))

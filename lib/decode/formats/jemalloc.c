@@ -43,7 +43,7 @@ static bool decode_jemalloc(const struct decode_input *input, struct decoded *ou
         .out = out, .fields = FIELDS_INUSE, .scaling = HEAP_SCALE_NEAREST};
     struct bytes records;
     struct cursor title;
-    if (!address_space_read_map(&text.space, input, &records, err))
+    if (!heap_text_check_line_ends(input->bytes, err) || !address_space_read_map(&text.space, input, &records, err))
         return false;
     text.lines = lines_over(records);
     if (!scan_title(&text.lines, &title) || !scan_decimal(&title, &text.rate_bytes) || !text.rate_bytes)
