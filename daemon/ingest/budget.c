@@ -88,7 +88,7 @@ static void demote(struct budget *budget, struct claim *claim) {
 static void check_progress(uv_timer_t *timer) {
     struct budget *budget = timer->data;
     struct claim *claim;
-    TAILQ_FOREACH(claim, &budget->filling, link) {
+    TAILQ_FOREACH (claim, &budget->filling, link) {
         if (claim->checked && claim->memory.len - claim->len_at_check < SLOW_BYTES_PER_CHECK)
             demote(budget, claim);
         else if (claim->checked)

@@ -122,7 +122,7 @@ def test_it_works_as_the_unit_runs_it(prefix, tmp_path):
 
 
 def test_the_sockets_mode_and_the_peers_credentials_decide(prefix):
-    """Only root can try other users; tests/daemon/test_session.c checks the same rules for anybody."""
+    """Only root can try other users; tests/unit/test_session.c checks the same rules for anybody."""
     rules = ["--socket-mode=0666", "--allow-send=@7001", "--allow-read=7002, nobody", "--allow-admin=7003"]
     (prefix / "dump").write_bytes(small_dump())
     commands = {"send": ["push", "--service", "shop", prefix / "dump"], "read": ["status"], "admin": ["verify"]}
