@@ -48,3 +48,4 @@ endfunction()
 
 enable_testing()
 memprofd_add_folders()
+include(systemd/debian/package.cmake)

@@ -7,34 +7,40 @@
 
 enum { SUMMARY_COLUMN = 14 };
 
+const char *const help_group_titles[] = {
+    [GROUP_SEND] = "Send to the daemon",
+    [GROUP_ASK] = "Ask the daemon",
+    [GROUP_FILES] = "Work on files, without a daemon",
+    [GROUP_OPERATE] = "Look after the daemon",
+    NULL,
+};
+
+static void print_example(const char *example, FILE *out) {
+    fputs("\nExample:\n", out);
+    for (const char *line = example; *line; line += *line == '\n') {
+        int len = (int)strcspn(line, "\n");
+        fprintf(out, "  %.*s\n", len, line);
+        line += len;
+    }
+}
+
 static void print_global_options(FILE *out) {
     fputs("\nOptions of every command:\n", out);
     argument_print_help(global_params, out);
 }
 
 void help_print_overview(FILE *out) {
-    static const char *const titles[] = {
-        [GROUP_SEND] = "Send to the daemon",
-        [GROUP_ASK] = "Ask the daemon",
-        [GROUP_FILES] = "Work on files, without a daemon",
-        [GROUP_OPERATE] = "Look after the daemon",
-    };
-    fputs("Usage: memprofctl [--socket PATH | --server URL] COMMAND [OPTION]...\n\n"
-          "Sends heap profiles to memprofd, asks about them, and exports them for clang and pprof.\n",
-          out);
-    for (enum command_group group = 0; group < COUNT_OF(titles); group++) {
-        fprintf(out, "\n%s:\n", titles[group]);
+    fputs("Usage: memprofctl [--socket PATH | --server URL] COMMAND [OPTION]...\n\n" HELP_PURPOSE "\n", out);
+    for (enum command_group group = 0; help_group_titles[group]; group++) {
+        fprintf(out, "\n%s:\n", help_group_titles[group]);
         for (const struct command *const *command = commands; *command; command++)
             if ((*command)->group == group)
                 argument_print_wrapped((*command)->summary, (size_t)fprintf(out, "  %s", (*command)->name),
                                        SUMMARY_COLUMN, out);
     }
     print_global_options(out);
-    fputs("\nExample:\n"
-          "  memprofctl push --service shop --binary ./shop memprof.profraw.*\n"
-          "  memprofctl top --service shop\n"
-          "  memprofctl export --service shop -o shop.memprof\n\n"
-          "`memprofctl COMMAND --help` explains a command, and `memprofctl --version` gives the release.\n"
+    print_example(HELP_EXAMPLE, out);
+    fputs("\n`memprofctl COMMAND --help` explains a command, and `memprofctl --version` gives the release.\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
           out);
 }
@@ -52,10 +58,5 @@ void help_print_command(const struct command *command, const struct param_spec *
         argument_print_help(specs, out);
     }
     print_global_options(out);
-    fputs("\nExample:\n", out);
-    for (const char *line = command->example; *line; line += *line == '\n') {
-        int len = (int)strcspn(line, "\n");
-        fprintf(out, "  %.*s\n", len, line);
-        line += len;
-    }
+    print_example(command->example, out);
 }

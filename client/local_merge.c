@@ -4,7 +4,6 @@
 #include "client/local_read.h"
 #include "client/profile_file.h"
 #include "client/subsets.h"
-#include "lib/base/buf.h"
 #include "lib/export/export.h"
 #include "lib/query/query.h"
 
@@ -35,7 +34,7 @@ struct merge {
     struct file_list files;
     path_list binaries, symbol_paths;
     struct symbols *symbols;
-    struct local_sum sum;
+    struct local_read_result inputs;
 };
 
 static void merge_deinit(struct merge *merge) {
@@ -43,7 +42,7 @@ static void merge_deinit(struct merge *merge) {
     symbols_close(merge->symbols);
     vec_deinit(&merge->binaries);
     vec_deinit(&merge->symbol_paths);
-    profile_deinit(&merge->sum.profile);
+    local_sum_deinit(&merge->inputs.sum);
 }
 
 /* A line of llvm-profdata's list is "PATH" or "WEIGHT,PATH". */
@@ -118,11 +117,11 @@ static bool read_files(struct merge *merge, const struct params *options, struct
         !params_u64(options, "num-threads", 0, MAX_THREADS, &threads, err))
         return false;
     reading.threads = threads ? threads : default_threads();
-    if (!local_read(&merge->files, &reading, &merge->sum, err))
+    if (!local_read(&merge->files, &reading, &merge->inputs, err))
         return false;
-    if (merge->sum.coverage.profiles == 0)
+    if (merge->inputs.sum.coverage.profiles == 0)
         return err_set(err, ERR_NOT_FOUND, "none of the files is a heap profile");
-    struct profile *profile = &merge->sum.profile;
+    struct profile *profile = &merge->inputs.sum.profile;
     field_set needed;
     if (!merge->exporter->needs(merge->export_options, profile->fields, &needed, err))
         return false;
@@ -134,33 +133,12 @@ static bool read_files(struct merge *merge, const struct params *options, struct
     return true;
 }
 
-/* A profile that has nothing in it is valid, but from files it means that a binary was forgotten or is the wrong one.
- */
-static bool check_symbolized(const json_t *report, struct err *err) {
-    if (json_u64_at(report, "stacks") > 0 || json_u64_at(report, "bytes_left_out") == 0)
-        return true;
-    SCOPED(buf_deinit) struct buf modules = {0};
-    size_t i;
-    const json_t *module;
-    buf_printf(&modules, "%s", "");
-    json_array_foreach (json_object_get(report, "modules"), i, module) {
-        const char *problem = json_text_at(module, "problem");
-        buf_printf(&modules, "%s%s (%s%s)", i ? ", " : "", json_text_at(module, "name"),
-                   *problem ? "" : "symbols: ", *problem ? problem : json_text_at(module, "symbols"));
-    }
-    return buf_ok(&modules, err) &&
-           err_set(err, ERR_NOT_FOUND,
-                   "no frame has DWARF, so the profile would be empty. Give --binary the very file that ran, built "
-                   "with -gmlt -fdebug-info-for-profiling and linked with --build-id. The dumps use %s",
-                   (const char *)modules.data);
-}
-
-static bool report_inputs(const struct local_sum *sum, json_t *report, struct err *err) {
-    return json_put(report, "repeats", json_of_u64(sum->repeats), err) &&
-           (!sum->repeats ||
-            query_warn(report, err, "repeated dumps count once: %s left out", text_of_count(sum->repeats).s)) &&
-           (!sum->superseded || query_warn(report, err, "only the last dump of each process counts: %s left out",
-                                           text_of_count(sum->superseded).s));
+static bool report_inputs(const struct local_read_result *inputs, json_t *report, struct err *err) {
+    return json_put(report, "repeats", json_of_u64(inputs->repeats), err) &&
+           (!inputs->repeats ||
+            query_warn(report, err, "repeated dumps count once: %s left out", text_of_count(inputs->repeats).s)) &&
+           (!inputs->superseded || query_warn(report, err, "only the last dump of each process counts: %s left out",
+                                              text_of_count(inputs->superseded).s));
 }
 
 static bool write_whole(void *context, FILE *out, json_t **report, struct err *err) {
@@ -169,15 +147,15 @@ static bool write_whole(void *context, FILE *out, json_t **report, struct err *e
     if (!open_symbols(merge, options, err) || !read_files(merge, options, err))
         return false;
     struct export_input input = {
-        .profile = &merge->sum.profile,
-        .coverage = &merge->sum.coverage,
+        .profile = &merge->inputs.sum.profile,
+        .coverage = &merge->inputs.sum.coverage,
         .params = merge->export_options,
         .symbols = merge->symbols,
     };
     json_auto_t *result = NULL;
     if (!export_profile(merge->exporter, &input, out, &result, err) ||
-        (merge->exporter->mode == SELECT_FOR_COMPILER && !check_symbolized(result, err)) ||
-        !report_inputs(&merge->sum, result, err))
+        !local_check_symbolized(merge->exporter, result, "--binary", err) ||
+        !report_inputs(&merge->inputs, result, err))
         return false;
     *report = json_incref(result);
     return true;

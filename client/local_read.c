@@ -1,13 +1,13 @@
 #include "client/local_read.h"
 
 #include "client/command.h"
-#include "client/dump_name.h"
-#include "client/mapped_files.h"
 #include "client/progress.h"
 #include "client/sender.h"
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/decode/decode.h"
+#include "lib/local/dump_name.h"
+#include "lib/local/mapped_files.h"
 
 #include <pthread.h>
 #include <sys/stat.h>
@@ -30,11 +30,8 @@ struct reading {
 struct worker {
     struct reading *reading;
     pthread_t thread;
-    struct profile profile;
-    struct coverage coverage;
+    struct local_sum sum;
 };
-
-static const struct coverage NO_COVERAGE = {.first_ms = TIME_NONE, .last_ms = TIME_NONE};
 
 static void reading_deinit(struct reading *reading) {
     free(reading->superseded);
@@ -101,66 +98,19 @@ static bool check_repeat(struct reading *reading, const struct decode_input *inp
     return ok;
 }
 
-/* Takes what it can of *profile. */
-static bool add_up(struct worker *worker, struct profile *profile, const struct coverage *coverage, struct err *err) {
-    struct coverage *sum = &worker->coverage;
-    if (coverage->profiles == 0)
-        return true;
-    if (sum->profiles == 0) {
-        worker->profile = *profile;
-        *profile = (struct profile){0};
-        *sum = *coverage;
-        return true;
-    }
-    sum->profiles += coverage->profiles;
-    sum->processes += coverage->processes;
-    sum->first_ms = coverage->first_ms < sum->first_ms ? coverage->first_ms : sum->first_ms;
-    sum->last_ms = coverage->last_ms > sum->last_ms ? coverage->last_ms : sum->last_ms;
-    sum->fields |= coverage->fields;
-    sum->sources |= coverage->sources;
-    return profile_merge(&worker->profile, profile, err);
-}
-
-static bool read_dump(struct worker *worker, const struct decode_input *input, struct err *err) {
+static bool read_dump(void *context, const struct decode_input *input, struct err *err) {
+    struct worker *worker = context;
+    const struct local_read_options *options = worker->reading->options;
     SCOPED(decoded_deinit) struct decoded decoded = {0};
     bool repeat;
     if (!check_repeat(worker->reading, input, &repeat, err))
         return false;
-    if (repeat)
-        return true;
-    const struct local_read_options *options = worker->reading->options;
-    if (!decode(input, &decoded, err) || !options->check(options->context, decoded.profile.fields, err))
+    if (!repeat && !(decode(input, &decoded, err) && options->check(options->context, decoded.profile.fields, err) &&
+                     local_sum_take_dump(&worker->sum, &decoded, input->envelope, err)))
         return false;
     if (decoded.dropped)
         command_say("%s: %s", input->envelope->file_name, decoded.dropped);
-    int64_t time_ms = decoded.time_ms == TIME_NONE ? input->envelope->file_time_ms : decoded.time_ms;
-    struct coverage coverage = {
-        .profiles = 1,
-        .processes = input->envelope->position == 0,
-        .first_ms = time_ms,
-        .last_ms = time_ms,
-        .fields = decoded.profile.fields,
-        .sources = SOURCE_BIT(decoded.source),
-    };
-    return add_up(worker, &decoded.profile, &coverage, err);
-}
-
-static bool read_dumps(struct worker *worker, struct bytes file, struct envelope *envelope, struct err *err) {
-    uint64_t max_bytes = worker->reading->options->max_dump_bytes;
-    do {
-        struct bytes dump = {file.data + envelope->position, file.len - envelope->position};
-        uint64_t dump_bytes;
-        bool ok = decode_measure(dump, envelope->position > 0, max_bytes, &dump_bytes, err);
-        if (ok && dump_bytes < dump.len)
-            dump.len = dump_bytes;
-        if (!ok || !read_dump(worker, &(struct decode_input){dump, envelope, max_bytes}, err)) {
-            if (err->offset != ERR_NO_OFFSET)
-                err->offset += envelope->position;
-            return false;
-        }
-        progress_add(&worker->reading->progress, dump.len);
-        envelope->position += dump.len;
-    } while (envelope->position < file.len);
+    progress_add(&worker->reading->progress, input->bytes.len);
     return true;
 }
 
@@ -180,7 +130,8 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
             dump_name_read(file->path, content.bytes, &envelope, err) &&
             mapped_files_read(worker->reading->mapped_files, content.bytes, dated ? envelope.file_time_ms : TIME_NONE,
                               &envelope, err) &&
-            read_dumps(worker, content.bytes, &envelope, err)) ||
+            local_each_dump(content.bytes, &envelope, worker->reading->options->max_dump_bytes, read_dump, worker,
+                            err)) ||
            err_prefix(err, "%s", file->path);
 }
 
@@ -205,7 +156,7 @@ static void *work(void *context) {
 /* Leaves the sum with the first worker, which is this thread. Threads that cannot be started are done without. */
 static bool run_workers(struct reading *reading, struct worker *workers, size_t count, struct err *err) {
     for (size_t i = 0; i < count; i++)
-        workers[i] = (struct worker){.reading = reading, .coverage = NO_COVERAGE};
+        workers[i] = (struct worker){.reading = reading, .sum = LOCAL_SUM_INIT};
     size_t started = 1;
     while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
         started++;
@@ -217,8 +168,8 @@ static bool run_workers(struct reading *reading, struct worker *workers, size_t 
     if (!ok)
         *err = reading->failure;
     for (size_t i = 1; i < started; i++) {
-        ok = ok && add_up(workers, &workers[i].profile, &workers[i].coverage, err);
-        profile_deinit(&workers[i].profile);
+        ok = ok && local_sum_take(&workers->sum, &workers[i].sum, err);
+        local_sum_deinit(&workers[i].sum);
     }
     return ok;
 }
@@ -241,7 +192,7 @@ static void say(void *context, const char *message) {
     command_say("%s", message);
 }
 
-bool local_read(const struct file_list *files, const struct local_read_options *options, struct local_sum *out,
+bool local_read(const struct file_list *files, const struct local_read_options *options, struct local_read_result *out,
                 struct err *err) {
     size_t count = options->threads < files->files.len ? options->threads : files->files.len;
     SCOPED(free_scoped) struct worker *workers = calloc(count, sizeof *workers);
@@ -262,8 +213,7 @@ bool local_read(const struct file_list *files, const struct local_read_options *
         total_bytes += reading.superseded[i] ? 0 : files->files.at[i].size;
     progress_init(&reading.progress, total_bytes);
     bool ok = run_workers(&reading, workers, count, err);
-    out->profile = workers->profile;
-    out->coverage = workers->coverage;
+    out->sum = workers->sum;
     out->repeats = reading.repeats;
-    return ok && use_mapped_files(&reading, &out->profile.stacks, err);
+    return ok && use_mapped_files(&reading, &out->sum.profile.stacks, err);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "client/file_list.h"
-#include "lib/store/select.h"
-#include "lib/symbols/symbols.h"
+#include "lib/local/sum.h"
 
 struct local_read_options {
     const char *const *binaries; /* the user's; ends with NULL */
@@ -15,14 +14,13 @@ struct local_read_options {
     const void *context;
 };
 
-struct local_sum {
-    struct profile profile;
-    struct coverage coverage;
+struct local_read_result {
+    struct local_sum sum;
     uint64_t repeats;    /* dumps that were given more than once */
     uint64_t superseded; /* files of a process that wrote a later one, which holds their numbers too */
 };
 
 /* There is at least one file. The result does not depend on the order of the files. An error names its file, and what
- * is skipped is said on stderr. *out starts zeroed, and the caller ends its profile even after a failure. */
-bool local_read(const struct file_list *files, const struct local_read_options *options, struct local_sum *out,
+ * is skipped is said on stderr. *out starts zeroed, and the caller ends its sum even after a failure. */
+bool local_read(const struct file_list *files, const struct local_read_options *options, struct local_read_result *out,
                 struct err *err);

@@ -1,9 +1,9 @@
 #include "client/sender.h"
 
 #include "client/command.h"
-#include "client/dump_name.h"
 #include "client/symbol_upload.h"
 #include "lib/decode/raw_memprof.h"
+#include "lib/local/dump_name.h"
 #include "lib/symbols/elf_file.h"
 
 #include <elf.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "client/connection.h"
-#include "client/mapped_files.h"
 #include "client/progress.h"
+#include "lib/local/mapped_files.h"
 #include "lib/profile/frames.h"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
 #include "client/subsets.h"
 
 #include "client/list_file.h"
-#include "client/output.h"
 #include "client/unit_profiles.h"
+#include "lib/local/output.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/subset.h"
 #include "lib/profile/guid.h"

@@ -1,9 +1,9 @@
 #include "client/command.h"
 #include "client/local_merge.h"
-#include "client/output.h"
 #include "client/profile_file.h"
 #include "lib/decode/decode.h"
 #include "lib/export/memprof_model.h"
+#include "lib/local/output.h"
 #include "lib/text/compact.h"
 #include "lib/text/llvm_yaml.h"
 
@@ -12,9 +12,13 @@ enum target { TO_INDEXED, TO_YAML, TO_COMPACT, TO_BOLT_YAML };
 static const char *const targets[] = {"memprof", "yaml", "compact", "bolt-yaml", NULL};
 
 static const struct param_spec convert_params[] = {
-    {.name = "to", .value = "FORMAT", .help = "memprof, yaml, compact or bolt-yaml"},
+    {.name = "to",
+     .value = "FORMAT",
+     .choices = "memprof yaml compact bolt-yaml",
+     .help = "memprof, yaml, compact or bolt-yaml"},
     {.name = "memprof-version",
      .value = "N",
+     .choices = "3 4",
      .help = "with --to memprof: 3, for clang 19 and later (the default), or 4"},
     {.name = "full-schema", .help = "write all 27 fields, not only those of the input"},
     {.name = "binary", .value = "ELF", .repeats = true, .help = "for a raw dump: the program or a library that ran"},

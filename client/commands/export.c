@@ -1,7 +1,7 @@
 #include "client/daemon_export.h"
 #include "client/export_report.h"
-#include "client/output.h"
 #include "client/subsets.h"
+#include "lib/local/output.h"
 
 const struct command command_export = {
     .name = "export",

@@ -1,8 +1,8 @@
 #include "client/export_report.h"
 #include "client/local_merge.h"
-#include "client/output.h"
 #include "client/subsets.h"
 #include "lib/export/export.h"
+#include "lib/local/output.h"
 
 static const struct param_spec merge_params[] = {
     {.name = "memprof-full-schema", .help = "--full-schema, as llvm-profdata spells it"},

@@ -2,8 +2,20 @@
 #include "client/chart.h"
 #include "client/command.h"
 
+static void print_names(const json_t *answer) {
+    size_t i;
+    const json_t *row;
+    json_array_foreach (json_object_get(answer, "services"), i, row) {
+        text_put_escaped(json_text_at(row, "service"), stdout);
+        putchar('\n');
+    }
+}
+
 static bool show_services(const struct invocation *invocation, const json_t *answer, struct err *err) {
-    (void)invocation;
+    if (params_switch(&invocation->options, "names")) {
+        print_names(answer);
+        return true;
+    }
     static const struct column columns[] = {
         {"SERVICE", COLUMN_TEXT},  {"PROFILES", COLUMN_NUMBER}, {"PROCESSES", COLUMN_NUMBER}, {"NEWEST", COLUMN_TEXT},
         {"IN USE", COLUMN_NUMBER}, {"TREND", COLUMN_PATH},      {"SOURCES", COLUMN_NOTE},     {0},

@@ -3,7 +3,7 @@
 #include "daemon/config/table.h"
 #include "lib/base/arguments.h"
 
-static const struct param_spec own_flags[] = {
+const struct param_spec flags_of_program[] = {
     {.name = "config", .value = "FILE", .help = "read settings from this INI file, and again on SIGHUP", .letter = 'c'},
     {.name = "check-config", .help = "check the settings and the files that they name, and exit"},
     {.name = "help", .help = "show this help", .letter = 'h'},
@@ -15,7 +15,7 @@ bool flags_read(char *const *argv, struct params *out, struct err *err) {
     struct param_spec settings[SETTINGS_MAX] = {0};
     for (size_t i = 0; setting_table[i].flag.name; i++)
         settings[i] = setting_table[i].flag;
-    const struct param_spec *const lists[PARAM_LISTS] = {own_flags, settings};
+    const struct param_spec *const lists[PARAM_LISTS] = {flags_of_program, settings};
     for (size_t at = 1; argv[at];) {
         if (!argument_is_option(argv[at]))
             return err_set(err, ERR_USAGE, "unexpected argument \"%s\"", argv[at]);
@@ -26,12 +26,10 @@ bool flags_read(char *const *argv, struct params *out, struct err *err) {
 }
 
 void flags_print_help(FILE *out) {
-    fputs("Usage: memprofd [OPTION]...\n\n"
-          "Collects heap profiles, answers memprofctl, and keeps a merged snapshot of each service for\n"
-          "the compiler. It stays in the foreground, logs to stderr, and needs no options.\n\n"
-          "Options:\n",
-          out);
-    argument_print_help(own_flags, out);
+    fputs("Usage: memprofd [OPTION]...\n\n", out);
+    argument_print_wrapped(FLAGS_PURPOSE, 0, 0, out);
+    fputs("\nOptions:\n", out);
+    argument_print_help(flags_of_program, out);
     for (const struct setting *setting = setting_table; setting->flag.name; setting++) {
         char help[256];
         struct param_spec row[2] = {setting->flag};
@@ -45,6 +43,6 @@ void flags_print_help(FILE *out) {
     }
     fputs("\nEach setting is also a key of the configuration file, without the dashes. A flag wins over a key.\n\n"
           "Example:\n"
-          "  memprofd --snapshot-dir /srv/profiles --retention 90d --listen 127.0.0.1:4040\n",
+          "  " FLAGS_EXAMPLE "\n",
           out);
 }

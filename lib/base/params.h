@@ -9,6 +9,7 @@ struct param_spec {
     const char *name;  /* without dashes */
     const char *value; /* how help shows the value, such as "TIME"; NULL for a switch */
     const char *help;
+    const char *choices; /* for a shell to complete, with spaces between; or NULL */
     bool repeats;
     char letter; /* a short form for the command line, or 0 */
 };

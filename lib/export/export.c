@@ -1,6 +1,8 @@
 #include "lib/export/export.h"
 
+#include "lib/export/memprof_model.h"
 #include "lib/memprof/hint.h"
+#include "lib/query/metric.h"
 #include "lib/query/query.h"
 #include "lib/symbols/elf_file.h"
 
@@ -15,9 +17,18 @@ static const struct exporter *const exporters[] = {
 };
 
 const struct param_spec export_params[] = {
-    {.name = "format", .value = "FORMAT", .help = "memprof (the default), pprof, folded, yaml, compact or html"},
-    {.name = "metric", .value = "NAME", .help = "what folded counts, and what pprof and html show first"},
-    {.name = "memprof-version", .value = "N", .help = "3 (the default, for clang 19 and later) or 4 (for clang 22)"},
+    {.name = "format",
+     .value = "FORMAT",
+     .choices = "memprof pprof folded yaml compact html",
+     .help = "memprof (the default), pprof, folded, yaml, compact or html"},
+    {.name = "metric",
+     .value = "NAME",
+     .choices = METRIC_CHOICES,
+     .help = "what folded counts, and what pprof and html show first"},
+    {.name = "memprof-version",
+     .value = "N",
+     .choices = "3 4",
+     .help = "3 (the default, for clang 19 and later) or 4 (for clang 22)"},
     {.name = "full-schema", .help = "write all 27 MemProf fields, not just the four that clang reads"},
     {.name = "full-names", .help = "keep C++ names whole even if the file becomes huge (folded)"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
@@ -34,7 +45,11 @@ bool exporter_choose(const struct params *params, const struct exporter **out, s
         if (exporters[i] == &exporter_memprof)
             chosen = i;
     }
-    if (!params_choice(params, "format", names, &chosen, err))
+    /* A wrong value is a mistake even for a format that has no use for it. */
+    const struct metric *metric;
+    unsigned version;
+    if (!params_choice(params, "format", names, &chosen, err) || !metric_choose(params, 0, &metric, err) ||
+        !export_memprof_version(params, &version, err))
         return false;
     *out = exporters[chosen];
     return true;

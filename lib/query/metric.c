@@ -39,6 +39,7 @@ const struct metric metrics[] = {
 const struct param_spec metric_params[] = {
     {.name = "metric",
      .value = "NAME",
+     .choices = METRIC_CHOICES,
      .help = "inuse_bytes (the default, if the data has it), alloc_bytes, inuse_objects, alloc_objects; from MemProf "
              "also accesses, mean_lifetime, access_density, cold_bytes"},
     HINT_PARAM_SPECS,

@@ -7,7 +7,10 @@ enum per { PER_PROCESS, PER_HOUR, PER_NOTHING };
 
 /* Its row, for a list of parameters. */
 #define PER_PARAM_SPEC                                                                                                 \
-    {.name = "per", .value = "UNIT", .help = "divide each side by its processes or its hours: process or hour"}
+    {.name = "per",                                                                                                    \
+     .value = "UNIT",                                                                                                  \
+     .choices = "process hour",                                                                                        \
+     .help = "divide each side by its processes or its hours: process or hour"}
 
 /* Refuses one that means nothing for the metric. */
 bool per_read(const struct params *params, const struct metric *metric, enum per *out, struct err *err);

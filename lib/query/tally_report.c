@@ -5,8 +5,14 @@
 enum { DEFAULT_ROWS = 25, DEFAULT_STACKS = 5 };
 
 const struct param_spec tally_params[] = {
-    {.name = "by", .value = "WHAT", .help = "function (the default), file, line, module, stack or label:KEY"},
-    {.name = "sort", .value = "KEY", .help = "flat (the default): by a row's own part; cum: with all that it calls"},
+    {.name = "by",
+     .value = "WHAT",
+     .choices = "function file line module stack label:",
+     .help = "function (the default), file, line, module, stack or label:KEY"},
+    {.name = "sort",
+     .value = "KEY",
+     .choices = "flat cum",
+     .help = "flat (the default): by a row's own part; cum: with all that it calls"},
     {.name = "limit", .value = "N", .help = "show at most this many rows; 0 shows all", .letter = 'n'},
     {0},
 };

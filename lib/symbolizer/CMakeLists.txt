@@ -12,8 +12,13 @@ endif()
 add_executable(memprofd-debuginfod debuginfod.c)
 target_link_libraries(memprofd-debuginfod PRIVATE memprofd_core PkgConfig::DEBUGINFOD)
 
+# Where they are sought. Relative folders start at the caller's file, so an installation can be moved. The absolute
+# ones, of the prefix and of the package, serve a program that links libmemprofd.a.
 set(folder ${CMAKE_INSTALL_FULL_LIBEXECDIR}/memprofd)
 file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${folder})
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/child_folders.h
-     CONTENT "#define CHILD_FOLDER \"${folder}\"\n#define CHILD_FOLDER_FROM_BIN \"${from_bin}\"\n")
+file(RELATIVE_PATH from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${folder})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/child_folders.h CONTENT [[
+#define CHILD_FOLDER_FROM_BIN "${from_bin}"
+#define CHILD_FOLDERS ".", CHILD_FOLDER_FROM_BIN, "${from_lib}", "${folder}", "/usr/libexec/memprofd"
+]])
 install(TARGETS memprofd-symbolizer memprofd-debuginfod DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/memprofd)

@@ -5,8 +5,10 @@
 #include "lib/base/vec.h"
 
 #include <child_folders.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -17,12 +19,23 @@
 
 enum { READ_BYTES = 64 * 1024, CANCEL_CHECK_MS = 50, STATUS_NOT_LOADED = 127 };
 
+/* The file that holds this code: the shared library, else the program. */
+static bool find_self(char out[static PATH_MAX]) {
+    static const char marker = 0;
+    Dl_info info;
+    struct link_map *map;
+    bool in_library = dladdr1(&marker, &info, (void **)&map, RTLD_DL_LINKMAP) && *map->l_name;
+    if (in_library)
+        return realpath(map->l_name, out);
+    return readlink("/proc/self/exe", out, PATH_MAX - 1) >= 0;
+}
+
 static bool find_program(const char *name, char out[static PATH_MAX], struct err *err) {
     char self[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        return err_set(err, ERR_IO, "cannot find %s: /proc is not mounted", name);
+    if (!find_self(self))
+        return err_errno(err, "cannot find %s, as the path of the running program is unknown", name);
     int self_folder_len = (int)(path_base(self) - self);
-    static const char *const folders[] = {".", CHILD_FOLDER_FROM_BIN, CHILD_FOLDER};
+    static const char *const folders[] = {CHILD_FOLDERS};
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         if (path_format(out, err, "%.*s%s/%s", folders[i][0] == '/' ? 0 : self_folder_len, self, folders[i], name) &&
             access(out, X_OK) == 0)

@@ -22,9 +22,15 @@ static const char *const deliveries[] = {[DELIVERY_DIRECT] = "direct",
                                          [DELIVERY_NONE] = "none"};
 
 static const struct param_spec cold_params[] = {
-    {.name = "class", .value = "CLASS", .help = "only contexts that are cold, notcold or hot"},
+    {.name = "class",
+     .value = "CLASS",
+     .choices = "cold notcold hot",
+     .help = "only contexts that are cold, notcold or hot"},
     {.name = "flipped", .help = "only contexts whose class differs from the last snapshot's"},
-    {.name = "sort", .value = "KEY", .help = "class (cold first, the default), bytes, or margin (closest calls first)"},
+    {.name = "sort",
+     .value = "KEY",
+     .choices = "class bytes margin",
+     .help = "class (cold first, the default), bytes, or margin (closest calls first)"},
     {.name = "limit", .value = "N", .help = "the most contexts to list (20); 0 lists all"},
     {.name = "depth", .value = "N", .help = "the most frames to give of each (16); 0 gives all"},
     {.name = "focus", .value = "REGEX", .help = "only stacks in which a function or file matches", .repeats = true},

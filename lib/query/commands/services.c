@@ -5,6 +5,11 @@
 enum { TREND_STEPS = 24 };
 #define TREND_SPAN_MS (7 * DAY_MS)
 
+static const struct param_spec services_params[] = {
+    {.name = "names", .help = "only the names, one a line; it is quicker, as there is no trend to work out"},
+    {0},
+};
+
 static bool note_service(void *context, const struct service_row *row, struct err *err) {
     json_t *object = json_pack("{so}", "service", json_of_text(row->service));
     return json_push(context, object, err) &&
@@ -57,6 +62,8 @@ static bool fill(struct list *list, struct err *err) {
     const struct selection whole = list->load.selection;
     if (!store_list_services(list->reader, &whole, note_service, list->rows, err))
         return false;
+    if (params_switch(list->query->params, "names"))
+        return true;
     for (size_t i = 0; i < json_array_size(list->rows); i++)
         if (!add_trend(list, &whole, json_array_get(list->rows, i), err))
             return false;
@@ -70,6 +77,6 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
 const struct query_command query_services = {
     .name = "services",
     .right = RIGHT_READ,
-    .params = {selection_params},
+    .params = {selection_params, services_params},
     .run = run,
 };

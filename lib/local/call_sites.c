@@ -1,4 +1,4 @@
-#include "client/call_sites.h"
+#include "lib/local/call_sites.h"
 
 #include "lib/base/file.h"
 #include "lib/decode/scan.h"

@@ -16,5 +16,7 @@ extern const struct param_spec output_params[];
 
 /* Fails with ERR_USAGE if -o is absent. */
 bool output_init(struct output *output, const struct params *options, struct err *err);
+/* The same with the path, which is borrowed. */
+bool output_open(struct output *output, const char *path, struct err *err);
 bool output_commit(struct output *output, struct err *err);
 void output_deinit(struct output *output);

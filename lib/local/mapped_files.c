@@ -1,7 +1,7 @@
-#include "client/mapped_files.h"
+#include "lib/local/mapped_files.h"
 
-#include "client/call_sites.h"
 #include "lib/base/file.h"
+#include "lib/local/call_sites.h"
 #include "lib/symbols/elf_file.h"
 
 #include <errno.h>

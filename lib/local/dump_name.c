@@ -1,4 +1,4 @@
-#include "client/dump_name.h"
+#include "lib/local/dump_name.h"
 
 #include "lib/base/file.h"
 #include "lib/decode/decode.h"

@@ -1,4 +1,4 @@
-#include "client/output.h"
+#include "lib/local/output.h"
 
 #include <sys/stat.h>
 
@@ -8,9 +8,14 @@ const struct param_spec output_params[] = {
 };
 
 bool output_init(struct output *output, const struct params *options, struct err *err) {
-    output->path = params_get(options, "output");
-    if (!output->path)
+    const char *path = params_get(options, "output");
+    if (!path)
         return err_set(err, ERR_USAGE, "-o FILE is required; -o - writes to standard output");
+    return output_open(output, path, err);
+}
+
+bool output_open(struct output *output, const char *path, struct err *err) {
+    output->path = path;
     if (strcmp(output->path, "-") == 0) {
         output->stream = stdout;
         return true;

@@ -1,0 +1,85 @@
+#include "lib/local/sum.h"
+
+#include "lib/base/buf.h"
+
+void local_sum_deinit(struct local_sum *sum) {
+    profile_deinit(&sum->profile);
+}
+
+bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct err *err) {
+    struct coverage *total = &sum->coverage;
+    const struct coverage *part = &from->coverage;
+    if (part->profiles == 0)
+        return true;
+    if (total->profiles == 0 || part->first_ms < total->first_ms)
+        total->first_ms = part->first_ms;
+    if (total->profiles == 0 || part->last_ms > total->last_ms)
+        total->last_ms = part->last_ms;
+    total->profiles += part->profiles;
+    total->processes += part->processes;
+    total->fields |= part->fields;
+    total->sources |= part->sources;
+    return profile_merge(&sum->profile, &from->profile, err);
+}
+
+bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *err) {
+    if (sum->coverage.profiles > 0)
+        return local_sum_add(sum, from, err);
+    *sum = *from;
+    *from = LOCAL_SUM_INIT;
+    return true;
+}
+
+bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
+                         struct err *err) {
+    int64_t time_ms = decoded->time_ms == TIME_NONE ? envelope->file_time_ms : decoded->time_ms;
+    struct coverage coverage = {
+        .profiles = 1,
+        .processes = envelope->position == 0,
+        .first_ms = time_ms,
+        .last_ms = time_ms,
+        .fields = decoded->profile.fields,
+        .sources = SOURCE_BIT(decoded->source),
+    };
+    SCOPED(local_sum_deinit) struct local_sum dump = {decoded->profile, coverage};
+    decoded->profile = (struct profile){0};
+    return local_sum_take(sum, &dump, err);
+}
+
+bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_bytes, local_dump_fn *visit,
+                     void *context, struct err *err) {
+    do {
+        struct bytes dump = {file.data + envelope->position, file.len - envelope->position};
+        uint64_t dump_bytes;
+        bool ok = decode_measure(dump, envelope->position > 0, max_bytes, &dump_bytes, err);
+        if (ok && dump_bytes < dump.len)
+            dump.len = dump_bytes;
+        if (!ok || !visit(context, &(struct decode_input){dump, envelope, max_bytes}, err)) {
+            if (err->offset != ERR_NO_OFFSET)
+                err->offset += envelope->position;
+            return false;
+        }
+        envelope->position += dump.len;
+    } while (envelope->position < file.len);
+    return true;
+}
+
+bool local_check_symbolized(const struct exporter *exporter, const json_t *report, const char *how, struct err *err) {
+    if (exporter->mode != SELECT_FOR_COMPILER || json_u64_at(report, "stacks") > 0 ||
+        json_u64_at(report, "bytes_left_out") == 0)
+        return true;
+    SCOPED(buf_deinit) struct buf modules = {0};
+    size_t i;
+    const json_t *module;
+    buf_printf(&modules, "%s", "");
+    json_array_foreach (json_object_get(report, "modules"), i, module) {
+        const char *problem = json_text_at(module, "problem");
+        buf_printf(&modules, "%s%s (%s%s)", i ? ", " : "", json_text_at(module, "name"),
+                   *problem ? "" : "symbols: ", *problem ? problem : json_text_at(module, "symbols"));
+    }
+    return buf_ok(&modules, err) &&
+           err_set(err, ERR_NOT_FOUND,
+                   "no frame has DWARF, so the profile would be empty. Give %s the very file that ran, built "
+                   "with -gmlt -fdebug-info-for-profiling and linked with --build-id. The dumps use %s",
+                   how, (const char *)modules.data);
+}

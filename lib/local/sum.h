@@ -1,0 +1,29 @@
+/* A sum of dumps that is made without a store, as `memprofctl merge` and libmemprofd make it. */
+#pragma once
+
+#include "lib/decode/decode.h"
+#include "lib/export/export.h"
+
+struct local_sum {
+    struct profile profile;
+    struct coverage coverage;
+};
+
+#define LOCAL_SUM_INIT ((struct local_sum){.coverage = {.first_ms = TIME_NONE, .last_ms = TIME_NONE}})
+
+void local_sum_deinit(struct local_sum *sum);
+bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct err *err);
+/* The same, but it may empty *from instead of copying it. */
+bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *err);
+/* Takes the profile of a dump that was decoded with this envelope. */
+bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
+                         struct err *err);
+
+typedef bool local_dump_fn(void *context, const struct decode_input *dump, struct err *err);
+/* Visits each dump of a file, with envelope->position at its start. An error's offset counts from the file's start. */
+bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_bytes, local_dump_fn *visit,
+                     void *context, struct err *err);
+
+/* Refuses a MemProf export, by its report, in which no frame has DWARF. Such a profile is valid, but from files it
+ * means that a binary was forgotten or is the wrong one. `how` is what the message says to give the binary to. */
+bool local_check_symbolized(const struct exporter *exporter, const json_t *report, const char *how, struct err *err);
