@@ -24,7 +24,7 @@ await() {
     return 1
 }
 
-debug=(-O2 -gmlt -fdebug-info-for-profiling)
+debug=(-std=c++20 -O2 -gmlt -fdebug-info-for-profiling)
 frames=(-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -fno-optimize-sibling-calls)
 
 step "Build the service with MemProf, and run it three times"
@@ -40,7 +40,7 @@ await memprofctl status
 show memprofctl push --service shop --binary shop dumps
 
 step "Ask what allocates, and what clang will do (a lifetime of 1 s counts as long here; clang's default is 200 s)"
-show memprofctl top --service shop --limit 5
+show memprofctl top --service shop --skip-std --limit 3
 show memprofctl cold --service shop --cold-lifetime 1
 
 step "Compile with the scheduled snapshot"
