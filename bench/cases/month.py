@@ -11,7 +11,18 @@ PROCESSES = 100
 QUERIES = {
     "top": ("top", "--metric", "alloc_bytes", "--since", "31d"),
     "top in use": ("top", "--metric", "inuse_bytes", "--since", "31d"),
-    "diff": ("diff", "--metric", "alloc_bytes", "--since", "31d", "--where", "version=2", "--base-where", "version=1"),
+    "diff of its halves": ("diff", "--metric", "inuse_bytes", "--since", "15d", "--base-since", "30d"),
+    "diff of two versions": (
+        "diff",
+        "--metric",
+        "alloc_bytes",
+        "--since",
+        "31d",
+        "--where",
+        "version=2",
+        "--base-where",
+        "version=1",
+    ),
 }
 
 

@@ -1,5 +1,5 @@
 /* Fills a store with the last 30 days of a made-up service of 100 processes, as jemalloc would report them, builds its
- * roll-ups, and prints the bytes that were allocated. Each process has a tenth of the stacks. */
+ * roll-ups, and prints the bytes that were allocated. Each process has a fiftieth of the stacks. */
 #include "lib/store/ingest.h"
 
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 enum {
     DAYS = 30,
     PROCESSES = 100,
-    STACK_SHARE = 10,
+    STACK_SHARE = 50,
     DEPTH = 20,
     FUNCTIONS = 5000,
     ZONES = 4,
