@@ -37,6 +37,7 @@ static bool run_into(struct ask *ask, FILE *body, struct err *err) {
                           .snapshot_dir = ask->settings->snapshot_dir,
                           .snapshot_params = &ask->snapshot_params,
                           .daemon_status = ask->status,
+                          .spool = ask->daemon->spool,
                           .body = body};
     json_decref(ask->answer);
     ask->answer = NULL;

@@ -1,5 +1,5 @@
-/* What the pieces of a running daemon share. Thread: the loop's, except `store` and `symbols`, which are for workers
- * because their calls block. */
+/* What the pieces of a running daemon share. Thread: the loop's, except `store`, `symbols` and `spool`, which are for
+ * workers because their calls block. */
 #pragma once
 
 #include "daemon/settings.h"
@@ -7,6 +7,7 @@
 #include "lib/base/buf.h"
 #include "lib/base/json.h"
 
+#include <stdatomic.h>
 #include <uv.h>
 
 struct counters {
@@ -20,6 +21,7 @@ struct daemon {
     struct settings *settings; /* a reload replaces it: read it afresh, or retain it */
     struct store *store;
     struct symbols *symbols;
+    struct spool *spool; /* NULL unless the daemon forwards */
     struct workers *workers;
     struct budget *budget;
     struct pipeline *pipeline;
@@ -27,6 +29,7 @@ struct daemon {
     int lock_fd;
     int64_t started_ms;
     bool stopping;
+    atomic_bool symbols_pinned; /* unused symbols must stay: they have yet to be forwarded, or would not come again */
     uv_timer_t stop_deadline;
     struct err store_trouble; /* why the last write failed; cause 0 once one has succeeded */
     int64_t store_trouble_ms; /* when, by the steady clock */

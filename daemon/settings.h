@@ -4,6 +4,8 @@
 
 #include "lib/base/params.h"
 
+enum { STREAM_NAME_MAX_BYTES = 32 };
+
 /* Text that is not set is NULL, and a limit of 0 is no limit. docs/configuration.md explains each. */
 struct settings {
     const char *socket, *state_dir, *bare_service;
@@ -19,6 +21,11 @@ struct settings {
 
     int64_t retention_ms, keep_detail_ms, symbol_grace_ms;
     uint64_t max_store_bytes;
+
+    const char *forward_to, *consume_from, *shard, *stream_name;
+    const char *upstream_credentials, *upstream_ca, *upstream_cert, *upstream_key;
+    uint64_t spool_bytes, stream_replicas;
+    int64_t spool_keep_ms, stream_age_ms;
 
     const char *debuginfod;
     int64_t symbolizer_timeout_ms;

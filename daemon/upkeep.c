@@ -63,6 +63,10 @@ static bool sweep_symbols(struct upkeep *upkeep, struct err *err) {
         return true;
     }
     upkeep->swept_ms = steady_ms;
+    if (daemon->symbols_pinned) {
+        run_again_within(upkeep, SWEEP_EVERY_MS);
+        return true;
+    }
     /* A step of the wall clock does not use up the grace. */
     int64_t now_ms = MIN(time_now_ms(), steady_ms + upkeep->steady_to_wall_ms);
     SCOPED(sweep_deinit) struct sweep sweep = {.arrived_by_ms = now_ms - grace_ms, .next_arrival_ms = INT64_MAX};

@@ -39,6 +39,29 @@ static void add_activity(struct table *table, const json_t *answer) {
                  bytes(counters, "in_flight_bytes").s, bytes(counters, "resident_bytes").s);
 }
 
+static void add_problem(struct table *table, const json_t *part) {
+    if (!*json_text_at(part, "problem"))
+        return;
+    table_text(table, "");
+    table_text(table, json_text_at(part, "problem"));
+    table_style(table, STYLE_BAD);
+}
+
+static void add_forwarding(struct table *table, const json_t *forward) {
+    const char *since = json_text_at(forward, "backlog_since");
+    table_text(table, "Forwarded");
+    table_printf(table, "%s (%s) and %s to %s, %s refused", many(forward, "sent", "profile").s,
+                 bytes(forward, "sent_bytes").s, many(forward, "symbol_files_sent", "symbol file").s,
+                 json_text_at(forward, "url"),
+                 text_of_count(json_u64_at(forward, "refused") + json_u64_at(forward, "symbol_files_refused")).s);
+    table_text(table, "Backlog");
+    table_printf(table, "%s (%s)%s%s%s; %s kept for resending (%s)", many(forward, "backlog", "profile").s,
+                 bytes(forward, "backlog_bytes").s, *since ? " since " : "", *since ? text_of_answer_time(since).s : "",
+                 json_is_true(json_object_get(forward, "symbols_wait")) ? ", and symbols" : "",
+                 count(forward, "kept").s, bytes(forward, "kept_bytes").s);
+    add_problem(table, forward);
+}
+
 static bool show_status(const struct invocation *invocation, const json_t *answer, struct err *err) {
     (void)invocation;
     static const struct column columns[] = {{"", COLUMN_TEXT}, {"", COLUMN_TEXT}, {0}};
@@ -56,6 +79,8 @@ static bool show_status(const struct invocation *invocation, const json_t *answe
     }
     add_contents(&table, answer);
     add_activity(&table, answer);
+    if (json_object_get(answer, "forward"))
+        add_forwarding(&table, json_object_get(answer, "forward"));
     return table_print(&table, err);
 }
 

@@ -1,6 +1,8 @@
 #include "daemon/config/table.h"
 
+#include "daemon/cluster/upstream_url.h"
 #include "daemon/snapshots/hook.h"
+#include "lib/cluster/shard.h"
 #include "lib/store/selection.h"
 
 #include <assert.h>
@@ -31,6 +33,16 @@ static bool check_memprof_version(const char *text, struct err *err) {
 static bool check_where(const char *text, struct err *err) {
     SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
     return selection_add_where(&selection, text, err);
+}
+
+static bool check_shard(const char *text, struct err *err) {
+    return shard_parse(text, &(struct shard){0}, err);
+}
+
+static bool check_stream_name(const char *text, struct err *err) {
+    size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_");
+    return (len > 0 && len <= STREAM_NAME_MAX_BYTES && !text[len]) ||
+           err_set(err, ERR_USAGE, "\"%s\" is not 1 to %d letters, digits, - and _", text, STREAM_NAME_MAX_BYTES);
 }
 
 #define TEXT(member) .kind = SETTING_TEXT, .offset = offsetof(struct settings, member)
@@ -107,6 +119,35 @@ const struct setting setting_table[] = {
      VALUE(DURATION, symbolizer_timeout_ms, "2m"), .min = 1},
     {FLAG("symbolizer-memory", "SIZE", "the memory that reading one binary may take"),
      VALUE(SIZE, symbolizer_memory_bytes, "4G"), .min = 1},
+
+    {.heading = "Beyond one machine",
+     FLAG("forward-to", "URL",
+          "send profiles and symbols on: to a memprofd (http://, https://), or to NATS JetStream (nats://, tls://; "
+          "commas separate its servers)"),
+     TEXT(forward_to),
+     .check = upstream_url_check,
+     .needs_restart = true},
+    {FLAG("spool-size", "SIZE", "the disk for profiles on their way upstream; senders are refused when it is full"),
+     VALUE(SIZE, spool_bytes, "1G"), .min = 4 << 10, .needs_restart = true},
+    {FLAG("spool-keep", "DURATION", "how long a profile that was sent can be sent again, as far as there is room"),
+     VALUE(DURATION, spool_keep_ms, "1d"), .needs_restart = true},
+    {FLAG("consume-from", "URL", "store what collectors have sent to these NATS servers"), TEXT(consume_from),
+     .check = upstream_url_check_broker, .needs_restart = true},
+    {FLAG("shard", "K/N", "with consume-from, hold only the Kth of N shares of the services"),
+     VALUE(TEXT, shard, "1/1"), .check = check_shard, .needs_restart = true},
+    {FLAG("stream-name", "NAME", "what the names of the streams and their subjects start with"),
+     VALUE(TEXT, stream_name, "memprofd"), .check = check_stream_name, .needs_restart = true},
+    {FLAG("stream-age", "DURATION", "how long a stream that this daemon creates keeps profiles; 0 is for ever"),
+     VALUE(DURATION, stream_age_ms, "7d"), .max = 36500 * DAY_MS, .needs_restart = true},
+    {FLAG("stream-replicas", "N", "how many NATS servers hold a stream that this daemon creates"),
+     VALUE(COUNT, stream_replicas, "1"), .min = 1, .max = 5, .needs_restart = true},
+    {FLAG("upstream-credentials", "FILE", "holds a token; for NATS also USER:PASSWORD, or it is a .creds file"),
+     TEXT(upstream_credentials), .needs_restart = true},
+    {FLAG("upstream-ca", "FILE", "certificates to trust for https:// and tls://, instead of the system's"),
+     TEXT(upstream_ca), .needs_restart = true},
+    {FLAG("upstream-cert", "FILE", "a client certificate for tls://, in PEM"), TEXT(upstream_cert),
+     .needs_restart = true},
+    {FLAG("upstream-key", "FILE", "its private key, in PEM"), TEXT(upstream_key), .needs_restart = true},
 
     {.heading = "Limits",
      FLAG("memory-budget", "SIZE", "a quarter holds dumps on their way in, and half holds caches"),

@@ -21,8 +21,13 @@ static void prepare(void *context) {
     struct dump *dump = context;
     struct decode_input input = {
         .bytes = buf_bytes(&dump->claim.memory), .envelope = &dump->envelope, .max_bytes = dump->max_bytes};
-    if (!ingest_prepare(dump->daemon->store, &input, time_now_ms(), &dump->pending, &dump->err))
+    if (!ingest_prepare(dump->daemon->store, &input, time_now_ms(), &dump->pending, &dump->err)) {
         dump->pending = NULL;
+    } else if (dump->daemon->spool &&
+               !spool_draft_create(dump->daemon->spool, &dump->envelope, input.bytes, &dump->draft, &dump->err)) {
+        pending_dump_destroy(dump->pending);
+        dump->pending = NULL;
+    }
 }
 
 static void prepared(void *context) {
@@ -71,18 +76,51 @@ static bool list_wanted_symbols(struct dump *dump, struct err *err) {
     return true;
 }
 
-/* Every dump passes here, with its bytes and its envelope, before it is acknowledged. */
+/* Refuses the dumps at the end of the batch for which the spool has no room, and returns how many are left. */
+static size_t admit_to_spool(struct spool *spool, struct dump *const *batch, size_t count) {
+    struct spool_draft *drafts[MAX_DECODED_DUMPS] = {0};
+    struct err full;
+    for (size_t i = 0; i < count; i++)
+        drafts[i] = batch[i]->draft;
+    size_t admitted = spool_admit(spool, drafts, count, &full);
+    for (size_t i = admitted; i < count; i++)
+        batch[i]->err = full;
+    return admitted;
+}
+
+/* Repeats too: their first arrival may have got no further than the store. */
+static void add_to_spool(struct spool *spool, struct dump *const *batch, size_t count) {
+    struct spool_draft *drafts[MAX_DECODED_DUMPS];
+    size_t stored = 0;
+    struct err err;
+    for (size_t i = 0; i < count; i++)
+        if (!batch[i]->err.cause)
+            drafts[stored++] = batch[i]->draft;
+    if (stored == 0 || spool_add(spool, drafts, stored, time_now_ms(), &err))
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (!batch[i]->err.cause)
+            batch[i]->err = err;
+}
+
+/* Every dump passes here before it is acknowledged. */
 static void commit_batch(void *context) {
     struct pipeline *pipeline = context;
+    struct spool *spool = pipeline->daemon->spool;
+    size_t count = spool ? admit_to_spool(spool, pipeline->batch, pipeline->batch_len) : pipeline->batch_len;
     struct pending_dump *pending[MAX_DECODED_DUMPS];
-    for (size_t i = 0; i < pipeline->batch_len; i++)
+    if (count == 0)
+        return;
+    for (size_t i = 0; i < count; i++)
         pending[i] = pipeline->batch[i]->pending;
-    ingest_commit(pipeline->daemon->store, pending, pipeline->batch_len);
-    for (size_t i = 0; i < pipeline->batch_len; i++) {
+    ingest_commit(pipeline->daemon->store, pending, count);
+    for (size_t i = 0; i < count; i++) {
         struct dump *dump = pipeline->batch[i];
         if (ingest_outcome(dump->pending, &dump->receipt, &dump->err) && list_wanted_symbols(dump, &dump->err))
             dump->err.cause = 0;
     }
+    if (spool)
+        add_to_spool(spool, pipeline->batch, count);
 }
 
 static void start_batch(void *context) {
@@ -116,8 +154,8 @@ static void batch_committed(void *context) {
         }
         dump->moved(dump->context);
     }
-    /* After a failed write too: upkeep may be able to make room. */
-    if (daemon->counters.dumps_stored > stored_before || daemon->store_trouble.cause)
+    /* After a failed write too: upkeep may be able to make room. A repeat is news to a forwarder. */
+    if (daemon->counters.dumps_stored > stored_before || daemon->store_trouble.cause || daemon->spool)
         daemon_changed(daemon);
     start_batch(pipeline);
 }
@@ -153,6 +191,7 @@ void dump_destroy(struct dump *dump) {
         return;
     budget_return(dump->daemon->budget, &dump->claim);
     pending_dump_destroy(dump->pending);
+    spool_draft_destroy(dump->draft);
     if (dump->state != DUMP_ARRIVING) {
         dump->daemon->pipeline->decoded--;
         start_preparing(dump->daemon->pipeline);

@@ -4,6 +4,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/ingest/budget.h"
+#include "lib/cluster/spool.h"
 #include "lib/store/ingest.h"
 #include "proto/memprofd.pb-c.h"
 
@@ -22,6 +23,7 @@ struct dump {
     uint64_t max_bytes;
     struct job job;
     struct pending_dump *pending;
+    struct spool_draft *draft; /* if the daemon forwards */
 
     struct err err; /* if it is refused */
     struct receipt receipt;

@@ -3,6 +3,8 @@
 
 #define STATE_LOCK "lock"
 #define STATE_SYMBOLS "symbols"
+#define STATE_SPOOL "spool"
+#define STATE_SET_ASIDE "set-aside"
 /* Emptied at every start. */
 #define STATE_SCRATCH "tmp"
 

@@ -37,7 +37,8 @@ static bool read_block(struct compressor *compressor, struct err *err) {
     return true;
 }
 
-bool compressor_read(struct compressor *compressor, void *into, size_t room, size_t *got, struct err *err) {
+static bool read_compressed(void *context, uint8_t *into, size_t room, size_t *got, struct err *err) {
+    struct compressor *compressor = context;
     ZSTD_outBuffer output = {.dst = into, .size = room};
     while (output.pos == 0 && !compressor->ended) {
         if (compressor->input.pos == compressor->input.size && !compressor->file_ended && !read_block(compressor, err))
@@ -50,4 +51,8 @@ bool compressor_read(struct compressor *compressor, void *into, size_t room, siz
     }
     *got = output.pos;
     return true;
+}
+
+struct remote_file compressor_output(struct compressor *compressor) {
+    return (struct remote_file){.size = compressor->file->size, .read = read_compressed, .context = compressor};
 }

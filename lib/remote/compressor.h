@@ -17,5 +17,5 @@ struct compressor {
 
 bool compressor_init(struct compressor *compressor, struct bytes head, const struct remote_file *file, struct err *err);
 void compressor_deinit(struct compressor *compressor);
-/* Gives up to `room` further bytes; *got is 0 at the end. */
-bool compressor_read(struct compressor *compressor, void *into, size_t room, size_t *got, struct err *err);
+/* Reads the stream. Its size is that of the file before compression. */
+struct remote_file compressor_output(struct compressor *compressor);

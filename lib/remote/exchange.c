@@ -11,6 +11,9 @@ enum {
     ASK_FIRST_ABOVE_BYTES = 512 << 10,
     ANSWER_MAX_BYTES = 1 << 30,
     STATUS_OK = 200,
+    STATUS_BAD = 400,
+    STATUS_TOO_LARGE = 413,
+    STATUS_UNPROCESSABLE = 422,
     STATUS_TOO_MANY = 429,
     STATUS_SERVER_ERROR = 500,
 };
@@ -19,6 +22,7 @@ struct remote {
     CURL *curl;
     char *url; /* without a final slash */
     const atomic_bool *cancelled;
+    bool refused;
     char problem[CURL_ERROR_SIZE];
 };
 
@@ -86,7 +90,8 @@ static bool set_credentials(struct remote *remote, const struct remote_options *
 static size_t on_read(char *into, size_t size, size_t count, void *context) {
     struct transfer *transfer = context;
     size_t got = 0;
-    transfer->failed = !compressor_read(transfer->exchange->body, into, size * count, &got, transfer->err);
+    const struct remote_file *body = transfer->exchange->body;
+    transfer->failed = !body->read(body->context, (uint8_t *)into, size * count, &got, transfer->err);
     return transfer->failed ? CURL_READFUNC_ABORT : got;
 }
 
@@ -119,12 +124,14 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return remote->cancelled && *remote->cancelled;
 }
 
-static bool configure(struct remote *remote, struct err *err) {
+static bool configure(struct remote *remote, const struct remote_options *options, struct err *err) {
     CURL *curl = remote->curl;
     bool failed =
         curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, remote->problem) || curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
         curl_easy_setopt(curl, CURLOPT_USERAGENT, "memprofd/" MEMPROFD_VERSION) ||
         curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S) ||
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L) ||
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)(options->silence_ms / SECOND_MS)) ||
         curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L) ||
         curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_S) ||
         curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_S) ||
@@ -143,7 +150,7 @@ bool remote_open(const struct remote_options *options, struct remote **out, stru
         return err_nomem(err);
     remote->cancelled = options->cancelled;
     remote->curl = curl_easy_init();
-    if (!(remote->curl || err_nomem(err)) || !set_url(remote, options->url, err) || !configure(remote, err) ||
+    if (!(remote->curl || err_nomem(err)) || !set_url(remote, options->url, err) || !configure(remote, options, err) ||
         !set_credentials(remote, options, err)) {
         remote_close(remote);
         return false;
@@ -158,6 +165,10 @@ void remote_close(struct remote *remote) {
     curl_easy_cleanup(remote->curl);
     free(remote->url);
     free(remote);
+}
+
+bool remote_has_refused(const struct remote *remote) {
+    return remote->refused;
 }
 
 static void transfer_deinit(struct transfer *transfer) {
@@ -181,7 +192,7 @@ static bool add_headers(struct transfer *transfer) {
     if (!exchange->body)
         return add_header(transfer, "Accept", exchange->file ? HTTP_FILE_AND_ANSWER_TYPE : "application/json");
     /* Asking first costs a round trip, and saves sending a large file that is refused anyway. */
-    bool ask_first = exchange->body->file->size > ASK_FIRST_ABOVE_BYTES;
+    bool ask_first = exchange->body->size > ASK_FIRST_ABOVE_BYTES;
     return add_header(transfer, "Content-Type", exchange->body_type) &&
            add_header(transfer, "Content-Encoding", "zstd") &&
            add_header(transfer, "Expect", ask_first ? "100-continue" : "");
@@ -230,6 +241,8 @@ static bool read_answer(const struct transfer *transfer, json_t **answer, struct
     if (status == STATUS_OK && json_is_object(*answer))
         return true;
     const json_t *error = json_object_get(*answer, "error");
+    transfer->remote->refused =
+        json_is_object(error) && (status == STATUS_BAD || status == STATUS_TOO_LARGE || status == STATUS_UNPROCESSABLE);
     if (json_is_object(error))
         return http_read_error(error, err);
     /* Such as a proxy whose daemon is away. */
@@ -240,6 +253,7 @@ static bool read_answer(const struct transfer *transfer, json_t **answer, struct
 
 bool exchange_run(struct remote *remote, const struct exchange *exchange, json_t **answer, struct err *err) {
     SCOPED(transfer_deinit) struct transfer transfer = {.remote = remote, .exchange = exchange, .err = err};
+    remote->refused = false;
     if (!prepare(&transfer, err))
         return false;
     CURLcode code = curl_easy_perform(remote->curl);

@@ -5,7 +5,7 @@ import signal
 import pytest
 from harness import raw
 from harness.product import MEMPROFD, Daemon, run, wait_until
-from harness.web import LISTEN, Server
+from harness.web import LISTEN, Server, make_certificate
 
 DUMP = raw.dump(raw.Site((0x1100,), size=8))
 TOKENS = "# who may do what\nsender-1 send\nreader-1 read  # the page\nadmin-1 admin\nall-1 send, read, admin\n"
@@ -29,15 +29,6 @@ def token_file(tmp_path):
 @pytest.fixture
 def guarded(start_daemon, token_file):
     return Server(start_daemon(*LISTEN, "--token-file", token_file))
-
-
-def make_certificate(folder, name="IP:127.0.0.1"):
-    folder.mkdir(exist_ok=True)
-    certificate, key = folder / "cert.pem", folder / "key.pem"
-    algorithm = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-    subject = ["-subj", "/CN=memprofd", "-addext", f"subjectAltName={name}"]
-    run("openssl", "req", "-x509", *algorithm, *subject, "-keyout", key, "-out", certificate)
-    return certificate, key
 
 
 def test_each_right_opens_its_own_routes_alone(guarded):

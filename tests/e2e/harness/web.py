@@ -6,13 +6,24 @@ import http.client
 import json
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .product import PATIENCE, ROOT, Daemon, ctl
+from .product import PATIENCE, ROOT, Daemon, ctl, run
 
 NODE_TESTS = ROOT / "tests" / "web"
 LISTEN = ("--listen", "127.0.0.1:0")
+
+
+def make_certificate(folder: Path, name: str = "IP:127.0.0.1") -> tuple[Path, Path]:
+    """A self-signed certificate and its key."""
+    folder.mkdir(exist_ok=True)
+    certificate, key = folder / "cert.pem", folder / "key.pem"
+    algorithm = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    subject = ["-subj", "/CN=memprofd", "-addext", f"subjectAltName={name}"]
+    run("openssl", "req", "-x509", *algorithm, *subject, "-keyout", key, "-out", certificate)
+    return certificate, key
 
 
 @dataclass

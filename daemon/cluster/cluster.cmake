@@ -1,0 +1,3 @@
+list(APPEND daemon_parts forwarder)
+target_link_libraries(memprofd_daemon PUBLIC memprofd_remote)
+target_compile_definitions(memprofd_daemon PRIVATE MEMPROFD_NATS=0)

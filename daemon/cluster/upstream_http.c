@@ -1,0 +1,85 @@
+#include "daemon/cluster/upstream.h"
+#include "lib/remote/remote.h"
+
+/* Well above the time that the upstream's symbolizer may take over a binary by default. */
+#define SILENCE_MS (5 * MINUTE_MS)
+
+struct http_upstream {
+    struct upstream base;
+    struct upstream_options options;
+    struct remote *remote;
+};
+
+/* A wrong token or address, or a proxy's error, must not empty the spool. */
+static enum delivery judge(const struct http_upstream *http, bool sent) {
+    if (sent)
+        return DELIVERY_DONE;
+    return remote_has_refused(http->remote) ? DELIVERY_REFUSED : DELIVERY_FAILED;
+}
+
+static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
+    const struct upstream_options *options = context;
+    for (size_t i = 0; i < receipt->n_wanted; i++) {
+        const Memprofd__WantedSymbols *wanted = receipt->wanted[i];
+        struct build_id build_id = build_id_of(wanted->build_id.data, wanted->build_id.len);
+        options->wanted(options->context, &build_id, (enum symbol_quality)wanted->held);
+    }
+}
+
+static enum delivery send_parcel(struct upstream *upstream, const struct spool_item *item, struct err *err) {
+    struct http_upstream *http = (struct http_upstream *)upstream;
+    return judge(http, remote_send_parcel(http->remote, item->parcel, on_receipt, &http->options, err));
+}
+
+static bool ask_if_needed(struct http_upstream *http, const struct symbol_offer *offer, bool *needed, struct err *err) {
+    SCOPED(params_deinit) struct params params = {0};
+    json_auto_t *answer = NULL;
+    if (!params_add(&params, "build-id", text_of_build_id(&offer->build_id).s, err) ||
+        !remote_query(http->remote, "held", &params, NULL, &answer, err))
+        return false;
+    enum symbol_quality held = symbol_quality_named(json_text_at(answer, "symbols"));
+    /* A partial holding has the binary's DWARF already, and lacks only parts. */
+    if (offer->is_part)
+        *needed = held == SYMBOLS_PARTIAL;
+    else
+        *needed = (offer->file.quality > held && held != SYMBOLS_PARTIAL) ||
+                  (offer->file.has_code && !json_is_true(json_object_get(answer, "has_program")));
+    return true;
+}
+
+static enum delivery send_symbols(struct upstream *upstream, const struct symbol_offer *offer, struct err *err) {
+    struct http_upstream *http = (struct http_upstream *)upstream;
+    json_auto_t *answer = NULL;
+    bool needed;
+    if (!ask_if_needed(http, offer, &needed, err))
+        return DELIVERY_FAILED;
+    if (!needed)
+        return DELIVERY_NEEDLESS;
+    struct bytes rest = offer->content;
+    struct remote_file file = remote_file_over(&rest);
+    const struct build_id *part_of = offer->is_part ? &offer->build_id : NULL;
+    return judge(http, remote_send_symbols(http->remote, offer->name, part_of, &file, &answer, err));
+}
+
+static void destroy(struct upstream *upstream) {
+    remote_close(((struct http_upstream *)upstream)->remote);
+    free(upstream);
+}
+
+bool upstream_create_http(const struct upstream_options *options, struct upstream **out, struct err *err) {
+    struct http_upstream *http = malloc(sizeof *http);
+    if (!http)
+        return err_nomem(err);
+    *http = (struct http_upstream){.base = {send_parcel, send_symbols, destroy}, .options = *options};
+    struct remote_options remote = {.url = options->urls->each.items.at[0].text,
+                                    .token_file = options->settings->upstream_credentials,
+                                    .ca_file = options->settings->upstream_ca,
+                                    .cancelled = options->cancelled,
+                                    .silence_ms = SILENCE_MS};
+    if (!remote_open(&remote, &http->remote, err)) {
+        free(http);
+        return false;
+    }
+    *out = &http->base;
+    return true;
+}

@@ -1,0 +1,69 @@
+#include "daemon/cluster/upstream_url.h"
+
+#include "lib/base/text.h"
+
+#include <strings.h>
+
+static const char *const prefixes[] = {
+    [SCHEME_HTTP] = "http://", [SCHEME_HTTPS] = "https://", [SCHEME_NATS] = "nats://", [SCHEME_TLS] = "tls://"};
+
+/* HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. */
+static bool is_authority(const char *text, size_t len) {
+    static const char name[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._";
+    size_t host = *text == '[' ? strcspn(text, "]") + 1 : strspn(text, name);
+    if (host == 0 || host >= len)
+        return host > 0 && host == len;
+    unsigned long port = strtoul(text + host + 1, NULL, 10);
+    return text[host] == ':' && host + 1 + strspn(text + host + 1, "0123456789") == len && port > 0 &&
+           port <= UINT16_MAX;
+}
+
+static bool add_url(char *url, struct upstream_urls *out, struct err *err) {
+    enum scheme scheme = 0;
+    while (scheme < COUNT_OF(prefixes) && strncasecmp(url, prefixes[scheme], strlen(prefixes[scheme])) != 0)
+        scheme++;
+    /* Without the address, as it would be shown wherever the address is. */
+    if (strchr(url, '@'))
+        return err_set(err, ERR_USAGE, "a user, password or token belongs in the file that upstream-credentials names");
+    if (scheme == COUNT_OF(prefixes))
+        return err_set(err, ERR_USAGE, "\"%s\" does not start with http://, https://, nats:// or tls://", url);
+    memcpy(url, prefixes[scheme], strlen(prefixes[scheme]));
+    char *authority = url + strlen(prefixes[scheme]), *path = strchrnul(authority, '/');
+    if (!is_authority(authority, (size_t)(path - authority)) || (scheme_is_broker(scheme) && *path && path[1]))
+        return err_set(err, ERR_USAGE, "\"%s\" is not an address such as %sHOST:PORT", url, prefixes[scheme]);
+    if (scheme_is_broker(scheme))
+        *path = '\0';
+    if (out->each.items.len > 0 && (scheme != out->scheme || !scheme_is_broker(scheme)))
+        return err_set(err, ERR_USAGE, "several addresses must be all nats:// or all tls://");
+    out->scheme = scheme;
+    return string_set_keep(&out->each, (const char **)&url, err);
+}
+
+bool upstream_urls_read(const char *text, struct upstream_urls *out, struct err *err) {
+    SCOPED(free_scoped) char *copy = strdup(text);
+    if (!copy)
+        return err_nomem(err);
+    char *rest = NULL;
+    for (char *url = strtok_r(copy, ", ", &rest); url; url = strtok_r(NULL, ", ", &rest))
+        if (!add_url(url, out, err))
+            return false;
+    return out->each.items.len > 0 || err_set(err, ERR_USAGE, "there is no address");
+}
+
+void upstream_urls_deinit(struct upstream_urls *urls) {
+    string_set_deinit(&urls->each);
+}
+
+bool upstream_url_check(const char *text, struct err *err) {
+    SCOPED(upstream_urls_deinit) struct upstream_urls urls = {0};
+    return upstream_urls_read(text, &urls, err) &&
+           (MEMPROFD_NATS || !scheme_is_broker(urls.scheme) ||
+            err_set(err, ERR_USAGE, "this memprofd was built without libnats, so it cannot use NATS"));
+}
+
+bool upstream_url_check_broker(const char *text, struct err *err) {
+    SCOPED(upstream_urls_deinit) struct upstream_urls urls = {0};
+    return upstream_url_check(text, err) && upstream_urls_read(text, &urls, err) &&
+           (scheme_is_broker(urls.scheme) ||
+            err_set(err, ERR_USAGE, "it takes nats:// or tls://; to receive over HTTP, set listen"));
+}
