@@ -6,6 +6,7 @@
 #include "lib/wire/http.h"
 
 #define SEPARATORS " \t,"
+#define NO_BREAK_SPACE "\u00a0"
 
 void tokens_deinit(struct tokens *tokens) {
     vec_deinit(&tokens->items);
@@ -41,9 +42,15 @@ static unsigned right_named(const char *name) {
     return 0;
 }
 
+static bool refuse_no_break_space(struct err *err) {
+    return err_set(err, ERR_MALFORMED, "there is a no-break space, as in text copied from a page; type a plain one");
+}
+
 static bool parse_line(struct bytes line, struct tokens *tokens, struct err *err) {
     if (memchr(line.data, 0, line.len))
         return err_set(err, ERR_MALFORMED, "the line holds a NUL byte; save the file as UTF-8");
+    if (memchr(line.data, '\r', line.len))
+        return err_set(err, ERR_MALFORMED, "lines end with a carriage return alone; save the file with LF or CRLF");
     SCOPED(free_scoped) char *words = strndup((const char *)line.data, line.len);
     if (!words)
         return err_nomem(err);
@@ -51,12 +58,16 @@ static bool parse_line(struct bytes line, struct tokens *tokens, struct err *err
     const char *secret = strtok_r(words, SEPARATORS, &rest);
     if (!secret || *secret == '#')
         return true;
+    if (strstr(secret, NO_BREAK_SPACE))
+        return refuse_no_break_space(err);
     if (!http_is_token(secret))
         return err_set(err, ERR_MALFORMED, "a token may hold only letters, digits and -._~+/=");
     if (tokens_rights(tokens, secret))
         return err_set(err, ERR_MALFORMED, "this token is on an earlier line too");
     struct token token = token_of(secret);
     for (const char *word; (word = strtok_r(NULL, SEPARATORS, &rest)) && *word != '#';) {
+        if (strstr(word, NO_BREAK_SPACE))
+            return refuse_no_break_space(err);
         if (!right_named(word))
             return err_set(err, ERR_MALFORMED, "only the rights send, read and admin may follow the token");
         token.rights |= right_named(word);
