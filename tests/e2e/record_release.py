@@ -1,0 +1,128 @@
+"""Records releases/VERSION from the build: a store, and what is said on the socket. See docs/protocol.md."""
+
+import contextlib
+import json
+import sqlite3
+import tempfile
+from pathlib import Path
+
+from harness import named, raw, wire
+from harness.operate import request, store
+from harness.product import MEMPROFD, Daemon, run, wait_until
+from harness.releases import RELEASES, converse
+
+START_MS = 1_700_000_000_000 // 3_600_000 * 3_600_000
+MINUTE_MS = 60_000
+REPORTS = 90
+SOURCE = "void allocate(void) {\n}\nvoid serve(void) {\n    allocate();\n}\n"
+
+
+def build_library(folder):
+    """A small file with DWARF, and an address inside each of its functions."""
+    (folder / "shop.c").write_text(SOURCE)
+    flags = ("-g", "-shared", "-nostdlib", f"-ffile-prefix-map={folder}=/src", f"-Wl,--build-id=0x{raw.BUILD_ID.hex()}")
+    run("gcc", *flags, "shop.c", "-o", "shop", cwd=folder)
+    starts = {line.split()[2]: int(line.split()[0], 16) for line in run("nm", folder / "shop").stdout.splitlines()}
+    return (folder / "shop").read_bytes(), starts["allocate"] + 5, starts["serve"] + 8
+
+
+def symbol_file(library):
+    return wire.frame(symbol_file={"name": "shop", "size": len(library)}) + wire.chunk(library) + wire.end()
+
+
+def envelope(service, process, minute, **labels):
+    labels = [{"key": key, "value": value} for key, value in labels.items()]
+    return {"service": service, "process": process, "time_ms": START_MS + minute * MINUTE_MS, "labels": labels}
+
+
+def growing(step):
+    return named.profile({"main;cache@cache.go:7": 1000 * step, "main;parse@parse.go:3": 50})
+
+
+def has_finished_upkeep(daemon):
+    with contextlib.closing(sqlite3.connect(f"file:{daemon.state}/store.db?mode=ro", uri=True)) as database:
+        return database.execute("SELECT EXISTS (SELECT * FROM rollup) AND NOT EXISTS (SELECT * FROM chore)").fetchone()[
+            0
+        ]
+
+
+def fill(folder, library, dump):
+    """Digests, dumps, counters with in-use values, roll-ups and symbols."""
+    with Daemon(folder, "--keep-detail=1h", "--snapshot-interval=0") as daemon:
+        for minute in (1, 2):
+            store(daemon, dump(minute), **envelope("summed", f"old/{minute}", minute))
+        wait_until(lambda: daemon.json("top", "--service=summed")["selection"]["coarse"], "a digest")
+    with Daemon(folder, "--snapshot-interval=0") as daemon:
+        assert request(daemon, symbol_file(library)).error is None
+        for step in range(1, REPORTS + 1):
+            store(daemon, dump(step), **envelope("shop", f"web/{step}", step, version=str(step % 2)))
+            store(daemon, growing(step), **envelope("api", "api/1", step), sequence=step, interval_ms=MINUTE_MS)
+        wait_until(lambda: has_finished_upkeep(daemon), "the roll-ups")
+        assert daemon.total("alloc_bytes", "--service=shop") == sum(raw.total(dump(i + 1)) for i in range(REPORTS))
+        assert daemon.total("inuse_bytes", "--service=api") == 1000 * REPORTS + 50
+    return daemon
+
+
+def questions_for_the_store(dump):
+    half = str((START_MS + REPORTS // 2 * MINUTE_MS) // 1000)
+    return [
+        wire.query("services"),
+        wire.query("labels", service="shop"),
+        wire.query("top", service="shop", by="line", where="version=1"),
+        wire.query("export", service="shop", format="yaml"),
+        wire.query("export", service="summed", format="folded"),
+        wire.query("export", service="api", format="folded", since=half),
+        wire.query("export", service="api", format="folded", metric="alloc_bytes", until=half),
+        wire.upload(dump(1), **envelope("shop", "web/1", 1, version="1")),
+        wire.upload(dump(1000), **envelope("shop", "web/new", 3, version="1")),
+        wire.upload(growing(REPORTS + 1), **envelope("api", "api/1", REPORTS + 1), sequence=REPORTS + 1),
+        wire.query("export", service="shop", format="folded"),
+        wire.query("export", service="api", format="folded", metric="alloc_bytes"),
+    ]
+
+
+def conversation(library, dump):
+    two, about = dump(1) + dump(2), envelope("shop", "web/1", 0, version="1")
+    return [
+        wire.begin_upload(**about) + wire.chunk(two[:10]) + wire.chunk(two[10:]) + wire.end(),
+        wire.query("held", **{"build-id": raw.BUILD_ID.hex()}),
+        symbol_file(library),
+        wire.upload(two, **about),
+        wire.upload(growing(1), **envelope("api", "api/1", 0), sequence=1, interval_ms=MINUTE_MS),
+        wire.query("top", service="shop"),
+        wire.query("units", **{"build-id": raw.BUILD_ID.hex()}),
+        wire.query("export", service="shop", format="folded"),
+        wire.query("top", since="never"),
+        wire.upload(two[:-8], **envelope("shop", "web/2", 1)),
+    ]
+
+
+def record(daemon, requests, path):
+    requests = [wire.hello(), *requests]
+    pairs = zip(requests, converse(daemon, requests))
+    exchange = [{"sent": sent.hex(), "received": received.hex()} for sent, received in pairs]
+    path.write_text(json.dumps(exchange, indent=1) + "\n")
+
+
+def main(scratch):
+    release = RELEASES / run(MEMPROFD, "--version").stdout.split()[1]
+    release.mkdir(parents=True, exist_ok=True)
+    library, leaf, caller = build_library(scratch)
+
+    def dump(step):
+        cold = raw.Site((leaf, caller), count=2, size=100 * step, lifetime=600_000, lifetime_density=1)
+        return raw.dump(cold, raw.Site((caller,), size=7, lifetime=1, lifetime_density=5000))
+
+    daemon = fill(scratch / "filled", library, dump)
+    anonymous = ("--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--mtime=@0")
+    run("tar", "-czf", release / "store.tar.gz", *anonymous, "-C", daemon.folder, daemon.state.name)
+    with daemon:
+        record(daemon, questions_for_the_store(dump), release / "store.json")
+    with Daemon(scratch / "empty") as daemon:
+        record(daemon, conversation(library, dump), release / "protocol.json")
+    print(f"Recorded {release}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="memprofd-") as folder:
+        main(Path(folder))
