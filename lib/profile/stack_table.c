@@ -62,7 +62,8 @@ static uint64_t hash_location(const struct stack_table *table, const struct loca
         htole64(hash_text(location->function)),
         htole64(hash_text(location->file)),
     };
-    return hash64(words, sizeof words, 0);
+    uint64_t hash = hash64(words, sizeof words, 0);
+    return hash + !hash;
 }
 
 static bool same_location(const struct location *a, const struct location *b) {

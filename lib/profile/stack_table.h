@@ -47,7 +47,7 @@ struct stack {
 struct stack_table {
     VEC(struct module) modules;
     VEC(struct location) locations;
-    VEC(uint64_t) location_hashes;    /* no two locations of a table share one: adding compares, and refuses a clash */
+    VEC(uint64_t) location_hashes;    /* never 0, and no two alike: adding compares, and refuses a clash */
     VEC(struct hash128) stack_hashes; /* XXH3-128 of the stack's location hashes */
     VEC(size_t) stack_ends;           /* into stack_locations */
     VEC(uint32_t) stack_locations;

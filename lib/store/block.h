@@ -1,9 +1,14 @@
 /* The numbers of one profile or roll-up: rows in the order of their stack numbers, stored column by column.
  *
- * The bytes are varints for the number of rows and the set of columns; then streams, each a varint length and a zstd
- * frame of one varint a row; then XXH3-64 of all that. The first stream has the gaps between stack numbers. Each
- * column has a stream of zigzag differences from what earlier columns predict. A total that goes with a count has
- * its mean there, and a second stream of remainders. Differences wrap, so any values survive. */
+ * The bytes are varints for the number of rows and the set of columns; then streams, each a varint length and, unless
+ * that is 0, a zstd frame of varints; then XXH3-64 of all that. The first stream has, for each row, the gap between
+ * stack numbers times two, plus one if the row is uniform. Each column has a stream of zigzag differences from what
+ * earlier columns predict. A total that goes with a count has its mean there, and a second stream of remainders.
+ * Differences wrap, so any values survive.
+ *
+ * Most MemProf rows are uniform: their objects are all alike, so the count and one object's size, accesses and
+ * lifetime give all sixteen fields. Those four have a third stream each, and such a row is absent from the other
+ * streams of the sixteen. */
 #pragma once
 
 #include "lib/base/buf.h"
@@ -22,30 +27,44 @@ static inline unsigned column_high(enum field field) {
     return COLUMN_INUSE_OBJECTS_HIGH + (field - FIELD_INUSE_OBJECTS);
 }
 
+/* A chunk's columns fit the first-level cache together. With a power of two they would compete for its sets. */
+enum { CHUNK_ROWS = 120, STREAMS_PER_COLUMN = 3, STREAM_COUNT = 1 + (STREAMS_PER_COLUMN * COLUMN_COUNT) };
+typedef uint64_t chunk_column[CHUNK_ROWS];
+
 /* What to encode. It borrows everything. */
 struct block_source {
     size_t rows;
     const uint32_t *stacks; /* ascending */
-    const uint32_t *order;  /* where each row's values are in the columns */
     column_set columns;
-    const uint64_t *values[COLUMN_COUNT];
+    /* Sets out[column][i] to the value of row first + i. It is asked for each row once, in order. */
+    void (*gather)(void *context, size_t first, size_t count, chunk_column *out);
+    void *context;
 };
 
 /* Appends to *out. */
 bool block_encode(const struct block_source *source, struct buf *out, struct err *err);
 
-/* A decoded block. A zeroed one is ready, and decoding into it again reuses its memory. */
+/* Decoded rows of a block. A zeroed one is ready, and opening it again reuses its memory. */
 struct block {
-    size_t rows;
+    size_t rows, rows_left;
     column_set columns; /* those that were asked for and exist */
     VEC(uint32_t) stacks;
     VEC(uint64_t) values[COLUMN_COUNT];
-    struct buf streams[1 + (2 * COLUMN_COUNT)];
+
+    column_set stored, needed;
+    uint64_t next_stack;
+    struct buf streams[STREAM_COUNT];
+    struct cursor cursors[STREAM_COUNT];
     ZSTD_DCtx *zstd;
 };
 
 void block_deinit(struct block *block);
-/* Decodes the stack numbers and those of `wanted` that it has. In-use fields bring their upper halves. */
+/* Prepares to decode the stack numbers and those of `wanted` that it has. In-use fields bring their upper halves.
+ * `data` is not needed afterwards. */
+bool block_open(struct block *block, struct bytes data, field_set wanted, struct err *err);
+/* Replaces the rows with the next ones, `most` at most. */
+bool block_read(struct block *block, size_t most, struct err *err);
+/* Opens it and reads all rows. */
 bool block_decode(struct block *block, struct bytes data, field_set wanted, struct err *err);
 /* Lowers the summed columns, in-use apart, by those of `base` for the same stacks, stopping at 0. */
 void block_subtract(struct block *block, const struct block *base);

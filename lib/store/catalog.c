@@ -296,28 +296,39 @@ static bool number_new_stacks(struct catalog *catalog, const struct stack_table 
     return ok;
 }
 
-/* Starts both of a lookup's memory reads some stacks ahead. */
-static void prefetch(const struct numbering *numbering, const struct stack_table *table, size_t id) {
-    enum { AHEAD = 8 };
-    const struct id_index *index = &numbering->index;
-    if (id + (2 * AHEAD) >= stack_table_count(table) || !index->slots)
-        return;
-    __builtin_prefetch(&index->slots[id_index_probe(index, table->stack_hashes.at[id + (2 * AHEAD)].low).at]);
-    struct id_slot slot = index->slots[id_index_probe(index, table->stack_hashes.at[id + AHEAD].low).at];
-    if (slot.id_plus_one)
-        __builtin_prefetch(&numbering->hashes.at[slot.id_plus_one - 1]);
+/* A lookup reads a slot and then a hash. Each read is started for a whole batch before any is waited for. */
+static size_t find_batch(const struct numbering *numbering, const struct hash128 *hashes, size_t count,
+                         uint32_t *numbers) {
+    size_t unknown = 0;
+    for (size_t i = 0; i < count; i++)
+        id_index_prefetch(&numbering->index, hashes[i].low);
+    for (size_t i = 0; i < count; i++) {
+        struct id_probe probe = id_index_probe(&numbering->index, hashes[i].low);
+        if (id_index_next(&numbering->index, &probe, &numbers[i]))
+            __builtin_prefetch(&numbering->hashes.at[numbers[i]]);
+        else
+            numbers[i] = ID_NONE;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (numbers[i] != ID_NONE && !hash128_equal(numbering->hashes.at[numbers[i]], hashes[i]))
+            numbers[i] = find_number(numbering, hashes[i]);
+        unknown += numbers[i] == ID_NONE;
+    }
+    return unknown;
+}
+
+size_t catalog_find(struct catalog *catalog, const struct hash128 *hashes, size_t count, uint32_t *numbers) {
+    enum { BATCH = 64 };
+    size_t unknown = 0;
+    pthread_rwlock_rdlock(&catalog->lock);
+    for (size_t at = 0; at < count; at += BATCH)
+        unknown += find_batch(&catalog->numberings[ENTRY_STACK], hashes + at, MIN(BATCH, count - at), numbers + at);
+    pthread_rwlock_unlock(&catalog->lock);
+    return unknown;
 }
 
 bool catalog_number(struct catalog *catalog, const struct stack_table *table, uint32_t *numbers, struct err *err) {
-    const struct numbering *stacks = &catalog->numberings[ENTRY_STACK];
-    size_t unknown = 0;
-    pthread_rwlock_rdlock(&catalog->lock);
-    for (size_t id = 0; id < stack_table_count(table); id++) {
-        prefetch(stacks, table, id);
-        numbers[id] = find_number(stacks, table->stack_hashes.at[id]);
-        unknown += numbers[id] == ID_NONE;
-    }
-    pthread_rwlock_unlock(&catalog->lock);
+    size_t unknown = catalog_find(catalog, table->stack_hashes.at, stack_table_count(table), numbers);
     return unknown == 0 || number_new_stacks(catalog, table, unknown, numbers, err);
 }
 

@@ -29,6 +29,8 @@ bool catalog_acquire(struct store *store, const char *service, const struct buil
 void catalog_release(struct store *store, struct catalog *catalog);
 bool catalog_is_retired(const struct catalog *catalog);
 
+/* numbers[i] becomes the number of the stack with hashes[i], or ID_NONE. Returns how many have none. */
+size_t catalog_find(struct catalog *catalog, const struct hash128 *hashes, size_t count, uint32_t *numbers);
 /* numbers[i] becomes the number of the table's stack i. */
 bool catalog_number(struct catalog *catalog, const struct stack_table *table, uint32_t *numbers, struct err *err);
 /* Writes the waiting entries to the catalog with that row id. Unless the transaction is then committed, the index

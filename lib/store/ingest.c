@@ -1,6 +1,7 @@
 #include "lib/store/ingest.h"
 
 #include "lib/store/chain.h"
+#include "lib/store/dump_block.h"
 #include "lib/store/internal.h"
 #include "lib/store/rollup.h"
 
@@ -9,13 +10,17 @@
 struct pending_dump {
     struct store *store;
     struct envelope envelope;
-    struct decoded decoded; /* kept in case the catalog is retired before the commit */
+    /* These two are kept in case the catalog is retired before the commit. If `raw` is in use, the profile has no rows
+     * and only some of the stacks. */
+    struct decoded decoded;
+    struct raw_dump raw;
     struct hash128 identity;
     bool anonymous;
     int64_t time_ms, arrived_ms, trusted_ms;
     size_t dump_bytes;
-    struct totals totals;
-    struct buf labels, block;
+    struct buf labels;
+    struct dump_block block;
+    bool encoded;
     VEC(uint32_t) modules; /* that its stacks use */
     VEC(struct build_id) build_ids;
     struct catalog *catalog;
@@ -32,7 +37,8 @@ void pending_dump_destroy(struct pending_dump *dump) {
     envelope_deinit(&dump->envelope);
     decoded_deinit(&dump->decoded);
     buf_deinit(&dump->labels);
-    buf_deinit(&dump->block);
+    raw_dump_deinit(&dump->raw);
+    buf_deinit(&dump->block.data);
     vec_deinit(&dump->modules);
     vec_deinit(&dump->build_ids);
     free(dump);
@@ -79,6 +85,7 @@ static bool settle_time(struct pending_dump *dump, struct err *err) {
     return true;
 }
 
+/* A raw dump's table has just the locations that it uses, but not all its stacks. */
 static bool find_modules(struct pending_dump *dump, struct err *err) {
     const struct stack_table *table = &dump->decoded.profile.stacks;
     SCOPED(free_scoped) bool *used = calloc(table->locations.len + table->modules.len + 1, sizeof *used);
@@ -89,7 +96,7 @@ static bool find_modules(struct pending_dump *dump, struct err *err) {
     bool *listed = used + table->locations.len;
     for (size_t i = 0; i < table->locations.len; i++) {
         uint32_t module = table->locations.at[i].module;
-        if (!used[i] || module == ID_NONE || listed[module])
+        if (!(used[i] || dump->raw.table) || module == ID_NONE || listed[module])
             continue;
         listed[module] = true;
         const struct build_id *build_id = &table->modules.at[module].build_id;
@@ -99,48 +106,34 @@ static bool find_modules(struct pending_dump *dump, struct err *err) {
     return true;
 }
 
-/* A radix sort of `numbers` that moves `order` along. The `spare` array has room for both. */
-static void sort_rows(uint32_t *numbers, uint32_t *order, uint32_t *spare, size_t count) {
-    enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
-    uint32_t bits = 0;
-    for (size_t i = 0; i < count; i++) {
-        bits |= numbers[i];
-        order[i] = (uint32_t)i;
-    }
-    for (unsigned shift = 0; (uint64_t)bits >> shift; shift += DIGIT_BITS) {
-        uint32_t starts[DIGITS + 1] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[((numbers[i] >> shift) % DIGITS) + 1]++;
-        for (size_t digit = 1; digit < DIGITS; digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++) {
-            uint32_t to = starts[(numbers[i] >> shift) % DIGITS]++;
-            spare[to] = numbers[i];
-            spare[count + to] = order[i];
-        }
-        memcpy(numbers, spare, count * sizeof *numbers);
-        memcpy(order, spare + count, count * sizeof *order);
-    }
-}
-
 static bool encode(struct pending_dump *dump, struct err *err) {
-    const struct profile *profile = &dump->decoded.profile;
-    size_t rows = stack_table_count(&profile->stacks);
-    SCOPED(free_scoped) uint32_t *numbers = malloc(((4 * rows) + 1) * sizeof *numbers);
-    if (!numbers)
-        return err_nomem(err);
     catalog_release(dump->store, dump->catalog);
     dump->catalog = NULL;
-    if (!catalog_acquire(dump->store, dump->envelope.service, &dump->decoded.build, &dump->catalog, err) ||
-        !catalog_number(dump->catalog, &profile->stacks, numbers, err))
+    dump->encoded = catalog_acquire(dump->store, dump->envelope.service, &dump->decoded.build, &dump->catalog, err) &&
+                    (dump->raw.table ? dump_block_of_raw(&dump->raw, dump->catalog, &dump->block, err)
+                                     : dump_block_of_profile(&dump->decoded.profile, dump->catalog, &dump->block, err));
+    return dump->encoded;
+}
+
+/* A lone raw MemProf dump is the bulk of all traffic, and is not decoded into a profile. */
+static bool is_lone_raw(const struct decode_input *input) {
+    uint64_t size;
+    struct err ignored;
+    return !input->envelope->paired && !input->envelope->inherited_bytes &&
+           decode_measure(input->bytes, true, input->max_bytes, &size, &ignored) && size == input->bytes.len;
+}
+
+static bool read_dump(struct pending_dump *dump, const struct decode_input *input, struct err *err) {
+    struct decoded *decoded = &dump->decoded;
+    struct cursor bytes = cursor_over(input->bytes);
+    if (!is_lone_raw(input))
+        return decode(input, decoded, err);
+    if (!raw_dump_init(&dump->raw, &bytes, input->max_bytes, &decoded->profile.stacks, err))
         return false;
-    uint32_t *order = numbers + rows;
-    sort_rows(numbers, order, order + rows, rows);
-    struct block_source source = {.rows = rows, .stacks = numbers, .order = order, .columns = profile->fields};
-    FOR_EACH_FIELD (field, profile->fields)
-        source.values[field] = profile->columns[field];
-    buf_deinit(&dump->block);
-    return block_encode(&source, &dump->block, err);
+    decoded->source = SOURCE_MEMPROF_RAW;
+    decoded->time_ms = TIME_NONE;
+    decoded->build = dump->raw.build;
+    return profile_extend(&decoded->profile, FIELDS_MEMPROF, err);
 }
 
 static bool prepare(struct pending_dump *dump, const struct decode_input *input, struct err *err) {
@@ -148,37 +141,42 @@ static bool prepare(struct pending_dump *dump, const struct decode_input *input,
         !profile_extend(&dump->decoded.profile, 0, err) || !settle_time(dump, err) ||
         !identify(dump, input->bytes, err))
         return false;
-    FOR_EACH_FIELD (field, dump->decoded.profile.fields & FIELDS_SUMMED)
-        dump->totals.of[field] = profile_total(&dump->decoded.profile, field);
     labels_encode(dump->envelope.labels.at, dump->envelope.labels.len, &dump->labels);
-    return buf_ok(&dump->labels, err) && find_modules(dump, err) && encode(dump, err);
+    return buf_ok(&dump->labels, err) && encode(dump, err) && find_modules(dump, err);
+}
+
+/* `decoded` is NULL unless that has been done. */
+static bool create(struct store *store, const struct decode_input *input, struct decoded *decoded, int64_t now_ms,
+                   struct pending_dump **out, struct err *err) {
+    struct pending_dump *dump = calloc(1, sizeof *dump);
+    if (!dump)
+        return err_nomem(err);
+    if (decoded) {
+        dump->decoded = *decoded;
+        *decoded = (struct decoded){0};
+    }
+    dump->store = store;
+    dump->arrived_ms = now_ms;
+    dump->trusted_ms = store_trusted_time(store, now_ms);
+    dump->dump_bytes = input->bytes.len;
+    if ((!decoded && !read_dump(dump, input, err)) || !prepare(dump, input, err)) {
+        pending_dump_destroy(dump);
+        return false;
+    }
+    *out = dump;
+    return true;
 }
 
 bool ingest_prepare(struct store *store, const struct decode_input *input, int64_t now_ms, struct pending_dump **out,
                     struct err *err) {
-    SCOPED(decoded_deinit) struct decoded decoded = {0};
-    return decode(input, &decoded, err) && ingest_prepare_decoded(store, input, &decoded, now_ms, out, err);
+    return create(store, input, NULL, now_ms, out, err);
 }
 
 bool ingest_prepare_decoded(struct store *store, const struct decode_input *input, struct decoded *decoded,
                             int64_t now_ms, struct pending_dump **out, struct err *err) {
     SCOPED(decoded_deinit) struct decoded taken = *decoded;
     *decoded = (struct decoded){0};
-    struct pending_dump *dump = calloc(1, sizeof *dump);
-    if (!dump)
-        return err_nomem(err);
-    dump->decoded = taken;
-    taken = *decoded;
-    dump->store = store;
-    dump->arrived_ms = now_ms;
-    dump->trusted_ms = store_trusted_time(store, now_ms);
-    dump->dump_bytes = input->bytes.len;
-    if (!prepare(dump, input, err)) {
-        pending_dump_destroy(dump);
-        return false;
-    }
-    *out = dump;
-    return true;
+    return create(store, input, &taken, now_ms, out, err);
 }
 
 /* The rows that a profile's own row refers to. */
@@ -237,7 +235,7 @@ static bool add_profile(struct db *db, struct pending_dump *dump, const struct p
     place_append(&place, (uint64_t)dump->time_ms);
     place_append(&place, envelope->has_sequence ? envelope->sequence : 0);
     place_append(&place, envelope->position);
-    place_append(&place, traits & TRAIT_CUMULATIVE ? totals_progress(&dump->totals, profile->fields) : 0);
+    place_append(&place, traits & TRAIT_CUMULATIVE ? totals_progress(&dump->block.totals, profile->fields) : 0);
     place_append(&place, dump->identity.low);
     if ((traits & TRAIT_CHAINED && !chain_rank(db, parents->process, sequence, dump->arrived_ms, &place.rank, err)) ||
         !db_run(db, err,
@@ -248,12 +246,12 @@ static bool add_profile(struct db *db, struct pending_dump *dump, const struct p
                 DB_INT(dump->time_ms), DB_INT(dump->decoded.source), DB_INT(profile->fields), DB_INT(traits),
                 DB_INT(place.rank), DB_BLOB({place.bytes, place.len}), DB_BLOB(identity), DB_INT(sequence),
                 DB_INT(storable(envelope->position)), DB_INT(MIN(envelope->interval_ms, TIME_MAX_MS)),
-                DB_INT(dump->arrived_ms), DB_INT(profile->rows), DB_INT(dump->dump_bytes),
-                DB_BLOB(totals_encode(&dump->totals, &room))))
+                DB_INT(dump->arrived_ms), DB_INT(dump->block.rows), DB_INT(dump->dump_bytes),
+                DB_BLOB(totals_encode(&dump->block.totals, &room))))
         return false;
     dump->profile_id = sqlite3_last_insert_rowid(db->handle);
     return db_run(db, err, "INSERT INTO block VALUES (?, ?)", DB_INT(dump->profile_id),
-                  DB_BLOB(buf_bytes(&dump->block))) &&
+                  DB_BLOB(buf_bytes(&dump->block.data))) &&
            (!(traits & TRAIT_CHAINED) || chain_insert(db, dump->profile_id, dump->arrived_ms, err));
 }
 
@@ -322,7 +320,7 @@ static bool commit_together(struct store *store, struct pending_dump *const *dum
     struct err err;
     for (size_t i = 0; i < count; i++) {
         struct pending_dump *dump = dumps[i];
-        bool numbered = dump->catalog && dump->block.len && !catalog_is_retired(dump->catalog);
+        bool numbered = dump->encoded && !catalog_is_retired(dump->catalog);
         dump->state = numbered || encode(dump, &dump->refusal) ? DUMP_WAITING : DUMP_REFUSED;
     }
     if (store_write_locked(store, DURABLE, write_batch, &batch, &err))
@@ -354,7 +352,7 @@ bool ingest_outcome(const struct pending_dump *dump, struct receipt *out, struct
         .profile_id = dump->profile_id,
         .repeat = dump->state == DUMP_REPEATED,
         .source = dump->decoded.source,
-        .stacks = dump->decoded.profile.rows,
+        .stacks = dump->block.rows,
         .time_ms = dump->time_ms,
         .build_ids = dump->build_ids.at,
         .build_id_count = dump->build_ids.len,

@@ -19,11 +19,11 @@ struct receipt {
 struct pending_dump;
 
 /* Hashes, decodes and encodes a dump, the costly part. input->envelope is required, and its position is this dump's
- * own. Nothing of `input` is needed afterwards. An error's offset counts from input->bytes. */
+ * own. input->bytes must stay until the commit, and an error's offset counts from them. */
 bool ingest_prepare(struct store *store, const struct decode_input *input, int64_t now_ms, struct pending_dump **out,
                     struct err *err);
 /* The same for a dump that is decoded already, and of which input->bytes are the content. It takes over *decoded,
- * which it leaves zeroed, even if it fails. */
+ * which it leaves zeroed, even if it fails. Nothing of `input` is needed afterwards. */
 bool ingest_prepare_decoded(struct store *store, const struct decode_input *input, struct decoded *decoded,
                             int64_t now_ms, struct pending_dump **out, struct err *err);
 /* Stores the dumps with one sync. Each is then durable or absent, as ingest_outcome() tells. */

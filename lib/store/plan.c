@@ -156,7 +156,7 @@ static bool add_rollup(struct db *db, const struct plan_part *part, field_set fi
                        struct err *err) {
     SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT data FROM rollup WHERE id = ?", DB_INT(part->id));
     return db_go_on(db, err) && rows_need(&rows, "roll-up", part->id) &&
-           block_decode(&sum->block, rows_blob(&rows, 0), fields, err) && sum_add_block(sum, part->scale, err);
+           block_open(&sum->block, rows_blob(&rows, 0), fields, err) && sum_add_block(sum, NULL, part->scale, err);
 }
 
 bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct sum *sum, struct err *err) {
@@ -170,9 +170,9 @@ bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct s
         bool covered = plan->part_of[i] != ID_NONE;
         if (covered && plan->rest[i] == 0)
             continue;
-        if (!report_read_counted(db, term->profile, counted ? term->argument : 0, fields, &sum->block, &sum->scratch,
-                                 err) ||
-            !sum_add_block(sum, covered ? plan->rest[i] : term->argument, err))
+        int64_t base = counted ? term->argument : 0;
+        if (!report_open_counted(db, term->profile, base, fields, &sum->block, &sum->scratch, err) ||
+            !sum_add_block(sum, base ? &sum->scratch : NULL, covered ? plan->rest[i] : term->argument, err))
             return false;
     }
     return true;

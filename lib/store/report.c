@@ -59,16 +59,22 @@ bool labels_decode(struct bytes stored, struct label labels[static LABELS_MAX], 
     return true;
 }
 
-bool report_read_block(struct db *db, int64_t profile, field_set fields, struct block *block, struct err *err) {
+static bool open_block(struct db *db, int64_t profile, field_set fields, struct block *block, struct err *err) {
     SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT data FROM block WHERE id = ?", DB_INT(profile));
     return db_go_on(db, err) && rows_need(&rows, "the block of profile", profile) &&
-           (block_decode(block, rows_blob(&rows, 0), fields, err) || err_prefix(err, "profile %" PRId64, profile));
+           (block_open(block, rows_blob(&rows, 0), fields, err) || err_prefix(err, "profile %" PRId64, profile));
+}
+
+bool report_open_counted(struct db *db, int64_t profile, int64_t base, field_set fields, struct block *block,
+                         struct block *of_base, struct err *err) {
+    return open_block(db, profile, fields, block, err) &&
+           (!base ||
+            (open_block(db, base, fields & FIELDS_SUMMED, of_base, err) && block_read(of_base, SIZE_MAX, err)));
 }
 
 bool report_read_counted(struct db *db, int64_t profile, int64_t base, field_set fields, struct block *block,
                          struct block *scratch, struct err *err) {
-    if (!report_read_block(db, profile, fields, block, err) ||
-        (base && !report_read_block(db, base, fields & FIELDS_SUMMED, scratch, err)))
+    if (!report_open_counted(db, profile, base, fields, block, scratch, err) || !block_read(block, SIZE_MAX, err))
         return false;
     if (base)
         block_subtract(block, scratch);

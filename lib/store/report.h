@@ -58,7 +58,9 @@ void labels_encode(const struct label *labels, size_t count, struct buf *out);
 /* The labels borrow from `stored`. */
 bool labels_decode(struct bytes stored, struct label labels[static LABELS_MAX], size_t *count, struct err *err);
 
-bool report_read_block(struct db *db, int64_t profile, field_set fields, struct block *block, struct err *err);
+/* Opens the profile's block, and reads all of that of `base` unless that is 0. */
+bool report_open_counted(struct db *db, int64_t profile, int64_t base, field_set fields, struct block *block,
+                         struct block *of_base, struct err *err);
 /* Reads the profile's block less that of `base`, which may be 0 for none. *scratch is for the latter. */
 bool report_read_counted(struct db *db, int64_t profile, int64_t base, field_set fields, struct block *block,
                          struct block *scratch, struct err *err);

@@ -41,7 +41,7 @@ static void add_values(uint64_t *sums, const struct block *block, enum field fie
     }
 }
 
-bool sum_add_block(struct sum *sum, int64_t weight, struct err *err) {
+static bool add_rows(struct sum *sum, int64_t weight, struct err *err) {
     const struct block *block = &sum->block;
     if (block->rows && block->stacks.at[block->rows - 1] >= sum->limit)
         return err_damaged(err, "a block refers to a stack that is missing");
@@ -61,6 +61,19 @@ bool sum_add_block(struct sum *sum, int64_t weight, struct err *err) {
     return true;
 }
 
+bool sum_add_block(struct sum *sum, const struct block *base, int64_t weight, struct err *err) {
+    enum { ROWS_AT_ONCE = 8 * CHUNK_ROWS }; /* which stay in the processor's cache */
+    do {
+        if (!block_read(&sum->block, ROWS_AT_ONCE, err))
+            return false;
+        if (base)
+            block_subtract(&sum->block, base);
+        if (!add_rows(sum, weight, err))
+            return false;
+    } while (sum->block.rows_left);
+    return true;
+}
+
 /* The numbers of the stacks that are present, followed by room for as many more. NULL when memory is short. */
 static uint32_t *list_present(const struct sum *sum, size_t *count) {
     *count = 0;
@@ -73,36 +86,36 @@ static uint32_t *list_present(const struct sum *sum, size_t *count) {
     return numbers;
 }
 
-bool sum_encode(const struct sum *sum, struct buf *out, struct err *err) {
-    struct block_source source = {.columns = sum->fields};
-    SCOPED(free_scoped) uint32_t *numbers = list_present(sum, &source.rows);
-    size_t columns = (size_t)__builtin_popcount(sum->fields) + (size_t)__builtin_popcount(sum->fields & FIELDS_INUSE);
-    SCOPED(free_scoped) uint64_t *cells = malloc(((columns * source.rows) + 1) * sizeof *cells);
-    if (!numbers || !cells)
-        return err_nomem(err);
-    uint32_t *order = numbers + source.rows;
-    for (size_t row = 0; row < source.rows; row++)
-        order[row] = (uint32_t)row;
-    source.stacks = numbers;
-    source.order = order;
-    uint64_t *column = cells;
-    FOR_EACH_FIELD (field, sum->fields & ~FIELDS_INUSE) {
-        for (size_t row = 0; row < source.rows; row++)
-            column[row] = sum->values[field][numbers[row]] ^ field_identity(field);
-        source.values[field] = column;
-        column += source.rows;
-    }
+struct listed_sum {
+    const struct sum *sum;
+    const uint32_t *numbers;
+};
+
+static void gather_sum(void *context, size_t first, size_t count, chunk_column *out) {
+    const struct listed_sum *listed = context;
+    const struct sum *sum = listed->sum;
+    const uint32_t *numbers = listed->numbers + first;
+    FOR_EACH_FIELD (field, sum->fields & ~FIELDS_INUSE)
+        for (size_t i = 0; i < count; i++)
+            out[field][i] = sum->values[field][numbers[i]] ^ field_identity(field);
     FOR_EACH_FIELD (field, sum->fields & FIELDS_INUSE) {
-        uint64_t *high = column + source.rows;
-        for (size_t row = 0; row < source.rows; row++) {
-            column[row] = (uint64_t)sum->weighted[field][numbers[row]];
-            if ((high[row] = (uint64_t)(sum->weighted[field][numbers[row]] >> HALF_BITS)))
-                source.columns |= FIELD_BIT(column_high(field));
+        for (size_t i = 0; i < count; i++) {
+            out[field][i] = (uint64_t)sum->weighted[field][numbers[i]];
+            out[column_high(field)][i] = (uint64_t)(sum->weighted[field][numbers[i]] >> HALF_BITS);
         }
-        source.values[field] = column;
-        source.values[column_high(field)] = high;
-        column = high + source.rows;
     }
+}
+
+bool sum_encode(const struct sum *sum, struct buf *out, struct err *err) {
+    size_t rows;
+    SCOPED(free_scoped) uint32_t *numbers = list_present(sum, &rows);
+    if (!numbers)
+        return err_nomem(err);
+    struct block_source source = {rows, numbers, sum->fields, gather_sum, &(struct listed_sum){sum, numbers}};
+    FOR_EACH_FIELD (field, sum->fields & FIELDS_INUSE)
+        for (size_t row = 0; row < rows; row++)
+            if (sum->weighted[field][numbers[row]] >> HALF_BITS)
+                source.columns |= FIELD_BIT(column_high(field));
     return block_encode(&source, out, err);
 }
 

@@ -17,8 +17,9 @@ struct sum {
 
 bool sum_init(struct sum *sum, struct db *db, int64_t catalog, struct err *err);
 void sum_deinit(struct sum *sum);
-/* Adds sum->block, with its in-use values multiplied by `weight`. */
-bool sum_add_block(struct sum *sum, int64_t weight, struct err *err);
+/* Adds sum->block, which has been opened, less `base` unless that is NULL, and with its in-use values multiplied by
+ * `weight`. */
+bool sum_add_block(struct sum *sum, const struct block *base, int64_t weight, struct err *err);
 /* Appends the sum as a block. */
 bool sum_encode(const struct sum *sum, struct buf *out, struct err *err);
 /* Combines the sum into the profile, which has its fields already. In-use values go to weighted[field][id], which is

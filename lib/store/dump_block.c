@@ -1,0 +1,168 @@
+#include "lib/store/dump_block.h"
+
+#include <sys/param.h>
+
+/* The rows of a dump in the order of their stacks' numbers. */
+struct ordering {
+    size_t count;
+    uint32_t *numbers, *rows; /* one allocation, with as much again to sort in */
+};
+
+static void ordering_deinit(struct ordering *ordering) {
+    free(ordering->numbers);
+}
+
+static bool ordering_init(struct ordering *ordering, size_t count, struct err *err) {
+    *ordering = (struct ordering){.count = count, .numbers = malloc(((4 * count) + 1) * sizeof *ordering->numbers)};
+    if (!ordering->numbers)
+        return err_nomem(err);
+    ordering->rows = ordering->numbers + count;
+    return true;
+}
+
+/* A radix sort of the numbers, in an even count of passes so that they end where they began. */
+static void ordering_sort(struct ordering *ordering) {
+    enum { MAX_DIGIT_BITS = 11 };
+    size_t count = ordering->count;
+    uint32_t *from = ordering->numbers, *to = from + (2 * count), all = 1;
+    for (size_t i = 0; i < count; i++) {
+        all |= from[i];
+        ordering->rows[i] = (uint32_t)i;
+    }
+    unsigned bits = 32 - (unsigned)__builtin_clz(all), passes = bits > 2 * MAX_DIGIT_BITS ? 4 : 2;
+    unsigned digit_bits = howmany(bits, passes), mask = (1U << digit_bits) - 1;
+    for (unsigned shift = 0; shift < passes * digit_bits; shift += digit_bits) {
+        uint32_t starts[(1 << MAX_DIGIT_BITS) + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[((from[i] >> shift) & mask) + 1]++;
+        for (size_t digit = 1; digit <= mask; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++) {
+            uint32_t place = starts[(from[i] >> shift) & mask]++;
+            to[place] = from[i];
+            to[count + place] = from[count + i];
+        }
+        uint32_t *sorted = to;
+        to = from;
+        from = sorted;
+    }
+}
+
+struct ordered_profile {
+    const struct profile *profile;
+    const uint32_t *rows;
+};
+
+static void gather_profile(void *context, size_t first, size_t count, chunk_column *out) {
+    const struct ordered_profile *ordered = context;
+    FOR_EACH_FIELD (field, ordered->profile->fields) {
+        const uint64_t *column = ordered->profile->columns[field];
+        for (size_t i = 0; i < count; i++)
+            out[field][i] = column[ordered->rows[first + i]];
+    }
+}
+
+static void start_block(struct dump_block *block, size_t rows) {
+    buf_deinit(&block->data);
+    *block = (struct dump_block){.rows = rows};
+}
+
+bool dump_block_of_profile(const struct profile *profile, struct catalog *catalog, struct dump_block *out,
+                           struct err *err) {
+    SCOPED(ordering_deinit) struct ordering ordering = {0};
+    start_block(out, profile->rows);
+    if (!ordering_init(&ordering, profile->rows, err) ||
+        !catalog_number(catalog, &profile->stacks, ordering.numbers, err))
+        return false;
+    ordering_sort(&ordering);
+    FOR_EACH_FIELD (field, profile->fields & FIELDS_SUMMED)
+        out->totals.of[field] = profile_total(profile, field);
+    struct ordered_profile ordered = {profile, ordering.rows};
+    struct block_source source = {out->rows, ordering.numbers, profile->fields, gather_profile, &ordered};
+    return block_encode(&source, &out->data, err);
+}
+
+static bool number_raw(struct raw_dump *raw, struct catalog *catalog, struct ordering *ordering, struct err *err) {
+    enum { BATCH = 256 };
+    struct hash128 hashes[BATCH];
+    uint32_t *numbers = ordering->numbers, *ids = ordering->rows; /* in the table, for the rows without a number */
+    for (size_t first = 0, count; (count = MIN(BATCH, ordering->count - first)); first += count) {
+        if (!raw_dump_hash_stacks(raw, first, count, hashes, err))
+            return false;
+        size_t unknown = catalog_find(catalog, hashes, count, numbers + first);
+        for (size_t row = first; unknown && row < first + count; row++)
+            if (numbers[row] == ID_NONE && !raw_dump_add_stack(raw, row, hashes[row - first], &ids[row], err))
+                return false;
+    }
+    SCOPED(free_scoped) uint32_t *fresh = calloc(stack_table_count(raw->table) + 1, sizeof *fresh);
+    if (!fresh)
+        return err_nomem(err);
+    if (!catalog_number(catalog, raw->table, fresh, err))
+        return false;
+    for (size_t row = 0; row < ordering->count; row++)
+        if (numbers[row] == ID_NONE)
+            numbers[row] = fresh[ids[row]];
+    return true;
+}
+
+/* The MIBs in the order of their stacks. Those of one stack stand together, and make one row of the block. */
+struct ordered_mibs {
+    const uint8_t **mibs;
+    const uint32_t *numbers;
+    size_t count, next;
+    struct totals totals;
+};
+
+static void gather_mibs(void *context, size_t first, size_t count, chunk_column *out) {
+    enum { AHEAD = 12, LINE_BYTES = 64 };
+    struct ordered_mibs *ordered = context;
+    const uint8_t **mibs = ordered->mibs;
+    const uint32_t *numbers = ordered->numbers;
+    size_t at = ordered->next, end = ordered->count;
+    (void)first;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *mib = mibs[at], *soon = mibs[MIN(at + AHEAD, end - 1)];
+        __builtin_prefetch(soon);
+        __builtin_prefetch(soon + LINE_BYTES);
+        __builtin_prefetch(soon + MIB_BYTES_V3 - 1);
+#pragma GCC unroll 16
+        for (size_t k = 0; k < COUNT_OF(mib_fields); k++)
+            out[mib_fields[k].field][i] = mib_value(mib, mib_fields[k]);
+        for (at++; at < end && numbers[at] == numbers[at - 1]; at++) {
+            for (const struct mib_field *f = mib_fields; f < mib_fields + COUNT_OF(mib_fields); f++)
+                out[f->field][i] = field_combine(f->field, out[f->field][i], mib_value(mibs[at], *f));
+        }
+    }
+    ordered->next = at;
+    FOR_EACH_FIELD (field, FIELDS_MEMPROF & FIELDS_SUMMED) {
+        unsigned __int128 total = ordered->totals.of[field];
+        for (size_t i = 0; i < count; i++)
+            total += out[field][i];
+        ordered->totals.of[field] = (uint64_t)MIN(total, UINT64_MAX);
+    }
+}
+
+bool dump_block_of_raw(struct raw_dump *raw, struct catalog *catalog, struct dump_block *out, struct err *err) {
+    SCOPED(ordering_deinit) struct ordering ordering = {0};
+    size_t count = raw->mibs.len;
+    start_block(out, 0);
+    SCOPED(free_scoped) const uint8_t **mibs = (const uint8_t **)malloc((count + 1) * sizeof *mibs);
+    if (!mibs)
+        return err_nomem(err);
+    if (!ordering_init(&ordering, count, err) || !number_raw(raw, catalog, &ordering, err))
+        return false;
+    ordering_sort(&ordering);
+    uint32_t *distinct = ordering.rows + count;
+    size_t rows = 0;
+    for (size_t i = 0; i < count; i++) {
+        mibs[i] = raw->mibs.at[ordering.rows[i]];
+        distinct[rows] = ordering.numbers[i];
+        rows += i + 1 == count || ordering.numbers[i + 1] != ordering.numbers[i];
+    }
+    struct ordered_mibs ordered = {.mibs = mibs, .numbers = ordering.numbers, .count = count};
+    if (!block_encode(&(struct block_source){rows, distinct, FIELDS_MEMPROF, gather_mibs, &ordered}, &out->data, err))
+        return false;
+    out->rows = rows;
+    out->totals = ordered.totals;
+    return true;
+}
