@@ -13,7 +13,14 @@ from harness import raw
 from harness.product import ROOT, run
 from harness.programs import FRAME_FLAGS, build, cached, run_memprof
 
-SOURCES = ROOT / "bench" / "programs"
+
+def _copy_of_sources() -> Path:
+    """In the cache, so that checkouts which share one (MEMPROFD_TEST_CACHE) also share the workloads."""
+    texts = {path.name: path.read_text() for path in sorted((ROOT / "bench" / "programs").glob("documents*"))}
+    return cached("documents-sources", [texts], lambda at: [(at / name).write_text(texts[name]) for name in texts])
+
+
+SOURCES = _copy_of_sources()
 MAIN = SOURCES / "documents_main.cpp"
 # clang 19's dumps are read by both llvm-profdata 19 and 22.
 COMPILER = "clang++-19"
@@ -61,7 +68,8 @@ def _link_copies(copies: int) -> Path:
         run("ld", "-r", "--force-group-allocation", library, "-o", "whole.o", cwd=at)
         for i, name in enumerate(names):
             # A namespace of its own, in symbols and DWARF alike, keeps a copy's functions apart from the others'.
-            (at / name).write_bytes((at / "whole.o").read_bytes().replace(b"nlohmann", b"json%04d" % i))
+            copy = (at / "whole.o").read_bytes().replace(b"nlohmann", b"json%04d" % i)
+            (at / name).write_bytes(copy.replace(b"documents.cpp", b"unit%05d.cpp" % i))
             run("objcopy", f"--redefine-sym=serve={name}", f"--keep-global-symbol={name}", name, cwd=at)
         servers = f"-DSERVERS={','.join(names)}"
         run(COMPILER, *MEMPROF, "-fuse-ld=lld", "-Wl,--build-id", servers, MAIN, *names, "-o", "documents", cwd=at)
@@ -92,6 +100,9 @@ def jemalloc(runs: int, requests: int = 110) -> Workload:
 
 
 def go(runs: int) -> Workload:
-    source = SOURCES / "heap.go"
-    binary = cached("heap", [source], lambda at: run("go", "build", "-o", at / "heap", source, timeout=900)) / "heap"
+    source = ROOT / "bench" / "programs" / "heap.go"
+    binary = (
+        cached("heap", [source.read_text()], lambda at: run("go", "build", "-o", at / "heap", source, timeout=900))
+        / "heap"
+    )
     return _fleet("go", binary, 0, runs, lambda at, seed: run(binary, seed, at / f"heap-{seed}.pb.gz"))

@@ -91,8 +91,9 @@ static bool read_segments(struct reader *reader, struct err *err) {
     return check_section_end(section, "segments", err);
 }
 
-/* Each entry's place depends on the one before, so without this every entry waits for memory. */
-static inline void read_ahead(const struct raw_dump *dump, const uint8_t *entry) {
+/* Each entry's place depends on the one before, so without this every entry waits for memory. Unless it is inlined,
+ * gcc drops the calls as having no effect. */
+__attribute__((always_inline)) static inline void read_ahead(const struct raw_dump *dump, const uint8_t *entry) {
     enum { LINE_BYTES = 64, LINES = 4, DISTANCE_BYTES = 4096 };
     if (dump->end - entry < 2 * DISTANCE_BYTES)
         return;
