@@ -174,7 +174,8 @@ static bool load_run(struct loader *loader, const uint32_t *numbers, size_t coun
             return err_damaged(err, "stack %" PRIu32 " is missing", numbers[*at]);
         if (!load_stack(loader, &rows, &ids[*at], err))
             return false;
-    } while (++*at < count && numbers[*at] - numbers[*at - 1] <= STEPS_PER_SEEK);
+        ++*at;
+    } while (*at < count && numbers[*at] - numbers[*at - 1] <= STEPS_PER_SEEK);
     return true;
 }
 

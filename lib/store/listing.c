@@ -167,8 +167,9 @@ static bool visit_profile(struct db *db, int64_t id, profile_row_fn *visit, void
         return false;
     row.service = rows_text(&rows, at++);
     row.process = rows_text(&rows, at++);
-    if (!labels_decode(rows_blob(&rows, at++), labels, &row.label_count, err) ||
-        !totals_decode(rows_blob(&rows, at++), &totals, err))
+    struct bytes stored_labels = rows_blob(&rows, at++);
+    struct bytes stored_totals = rows_blob(&rows, at++);
+    if (!labels_decode(stored_labels, labels, &row.label_count, err) || !totals_decode(stored_totals, &totals, err))
         return false;
     memcpy(row.totals, totals.of, sizeof row.totals);
     row.time_ms = rows_int(&rows, at++);

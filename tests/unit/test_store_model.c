@@ -362,7 +362,7 @@ static void check(struct world *world) {
 
 /* Sends, in random order and with repeats, about that share of the unsent reports from a period. */
 static void send(struct world *world, unsigned percent, int64_t since_ms, int64_t until_ms) {
-    struct report *chosen[REPORTS];
+    struct report *chosen[REPORTS] = {0};
     size_t count = 0;
     struct err err;
     for (struct report *report = world->reports; report < world->reports + world->count; report++) {
@@ -370,7 +370,7 @@ static void send(struct world *world, unsigned percent, int64_t since_ms, int64_
             report->state == UNSENT ? below(world, 100) < percent : report->state == STORED && one_in(world, 30);
         if (wanted && report->dump.time_ms >= since_ms && report->dump.time_ms < until_ms) {
             size_t at = below(world, ++count);
-            chosen[count - 1] = at + 1 < count ? chosen[at] : NULL;
+            chosen[count - 1] = chosen[at];
             chosen[at] = report;
         }
     }
