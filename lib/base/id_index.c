@@ -42,7 +42,7 @@ bool id_index_reserve(struct id_index *index, size_t extra) {
 }
 
 bool id_index_add(struct id_index *index, uint64_t hash, uint32_t id) {
-    if (!id_index_reserve(index, 1))
+    if ((index->len >= index->mask / 2 || index->len == MAX_IDS) && !id_index_reserve(index, 1))
         return false;
     place(index->slots, index->mask, (struct id_slot){.hash = (uint32_t)hash, .id_plus_one = id + 1});
     index->len++;

@@ -47,17 +47,45 @@ bool heap_text_push(struct heap_text *text, uint32_t location, struct err *err) 
     return true;
 }
 
+static inline struct seen_text *seen_slot(struct heap_text *text, const uint8_t *at) {
+    uint64_t mixed = (load_u64le(at) + (load_u64le(at + sizeof(uint64_t)) * 3)) * 0x9e3779b97f4a7c15U;
+    return &text->seen[mixed >> (64 - SEEN_TEXT_BITS)];
+}
+
+/* Takes a run of addresses that are spelt as before. */
+static void take_seen(struct heap_text *text, struct cursor *line) {
+    const uint8_t *at = line->base + line->pos, *end = line->base + line->len;
+    size_t depth = text->depth;
+    while (end - at >= SEEN_TEXT_BYTES && depth < STACK_MAX_DEPTH) {
+        const struct seen_text *seen = seen_slot(text, at);
+        if (!seen->len || memcmp(seen->text, at, SEEN_TEXT_BYTES) != 0)
+            break;
+        text->stack[depth++] = seen->location;
+        at += seen->len;
+    }
+    text->depth = depth;
+    line->pos = (size_t)(at - line->base);
+}
+
 bool heap_text_read_stack(struct heap_text *text, struct cursor *line, struct err *err) {
-    for (text->depth = 0; !scan_end(line);) {
+    for (text->depth = 0;;) {
+        take_seen(text, line);
+        struct cursor before = *line;
         uint64_t address;
         uint32_t location;
+        if (scan_end(line))
+            return true;
         if (!scan_hex(line, &address))
             return heap_text_expected(text, "addresses in hex", err);
         if (!address_space_locate(&text->space, &text->out->profile.stacks, address, &location, err) ||
             !heap_text_push(text, location, err))
             return false;
+        if (cursor_left(&before) >= SEEN_TEXT_BYTES && line->pos - before.pos < SEEN_TEXT_BYTES) {
+            struct seen_text *seen = seen_slot(text, before.base + before.pos);
+            *seen = (struct seen_text){.location = location, .len = (uint32_t)(line->pos - before.pos)};
+            memcpy(seen->text, before.base + before.pos, SEEN_TEXT_BYTES);
+        }
     }
-    return true;
 }
 
 bool heap_text_read_counts(const struct heap_text *text, struct cursor *line, struct heap_counts *out,

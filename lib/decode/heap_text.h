@@ -21,6 +21,14 @@ enum heap_scaling {
     HEAP_SCALE_NEAREST, /* jeprof keeps fractions, so the nearest whole number stays closest to it */
 };
 
+/* Text that holds an address with the blanks before it, in its first `len` bytes, and at least one byte more. A dump
+ * repeats few addresses so often that looking their text up is several times faster than reading it. */
+enum { SEEN_TEXT_BYTES = 16, SEEN_TEXT_BITS = 12 };
+struct seen_text {
+    uint8_t text[SEEN_TEXT_BYTES];
+    uint32_t location, len;
+};
+
 /* Reads one dump into `out`. Start from a zeroed one with these first members set. */
 struct heap_text {
     struct decoded *out;
@@ -32,6 +40,7 @@ struct heap_text {
     struct address_space space;
     uint32_t stack[STACK_MAX_DEPTH]; /* of the record being read */
     size_t depth;
+    struct seen_text seen[1 << SEEN_TEXT_BITS];
 };
 
 void heap_text_deinit(struct heap_text *text);

@@ -80,7 +80,15 @@ bool profile_extend(struct profile *profile, field_set fields, struct err *err) 
 bool profile_add(struct profile *profile, struct stack stack, field_set fields,
                  const uint64_t values[static FIELD_COUNT], struct err *err) {
     uint32_t row;
-    if (!stack_table_add_stack(&profile->stacks, stack, &row, err) || !profile_extend(profile, fields, err))
+    if (!stack_table_add_stack(&profile->stacks, stack, &row, err))
+        return false;
+    if (row == profile->rows && row < profile->row_cap && fields == profile->fields) {
+        FOR_EACH_FIELD (field, fields)
+            profile->columns[field][row] = values[field];
+        profile->rows++;
+        return true;
+    }
+    if (!profile_extend(profile, fields, err))
         return false;
     FOR_EACH_FIELD (field, fields)
         profile->columns[field][row] = field_combine(field, profile->columns[field][row], values[field]);

@@ -125,7 +125,8 @@ bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struc
         }
     }
     found = (uint32_t)stack_table_count(table);
-    if (!stack_table_reserve(table, 1, stack.depth, err) || !id_index_add(&table->stack_index, hash.low, found))
+    if (!vec_reserve(&table->stack_hashes, 1) || !vec_reserve(&table->stack_ends, 1) ||
+        !vec_reserve(&table->stack_locations, stack.depth + 1) || !id_index_add(&table->stack_index, hash.low, found))
         return err_nomem(err);
     if (stack.depth)
         memcpy(table->stack_locations.at + table->stack_locations.len, stack.locations,
