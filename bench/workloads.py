@@ -27,7 +27,7 @@ COMPILER = "clang++-19"
 PLAIN = ("-O2", "-g", *FRAME_FLAGS)
 MEMPROF = (*PLAIN, "-fmemory-profile")
 
-# Requests that give a dump of about 0.1, 0.8, 2, 8 and 50 MB.
+# Requests that give a dump of about 0.4, 1, 2, 8 and 50 MB.
 TINY, TENTH, SMALL, MEDIUM, LARGE = 10, 60, 160, 700, 6900
 
 

@@ -17,7 +17,7 @@ def split(bench: Bench, copies: int) -> None:
     merge = (MEMPROFCTL, "merge", "--binary", workload.binary, *workload.dumps)
     folders = (bench.folder / f"units-{copies}-{run}" for run in itertools.count())
     whole = median_of(lambda: cost_of(*merge, "-o", bench.folder / "whole"))
-    parts = median_of(lambda: cost_of(*merge, "--split-by", "compile-unit", "-o", next(folders)))
+    parts = median_of(lambda: cost_of(*merge, "--split-by", "compile-unit", "-o", next(folders)), runs=3)
     folder = bench.folder / f"units-{copies}-0"
     units, written = list(folder.glob("*.memprof")), folder_bytes(folder, "*.memprof")
     assert len(units) == copies + 1
