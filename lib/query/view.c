@@ -88,12 +88,15 @@ bool view_is_filtered(const struct params *params) {
     return params_get(params, "focus") || params_get(params, "ignore");
 }
 
-static uint8_t match_patterns(const struct builder *builder, const char *text) {
-    uint8_t traits = 0;
-    for (size_t i = 0; *text && i < builder->patterns.len; i++)
-        if (regexec(builder->patterns.at[i].regex, text, 0, NULL, 0) == 0)
-            traits |= builder->patterns.at[i].trait;
-    return traits;
+static bool match_patterns(const struct builder *builder, const char *text, uint8_t *traits, struct err *err) {
+    for (size_t i = 0; *text && i < builder->patterns.len; i++) {
+        bool found;
+        if (!pattern_find(builder->patterns.at[i].regex, text, &found, NULL, err))
+            return false;
+        if (found)
+            *traits |= builder->patterns.at[i].trait;
+    }
+    return true;
 }
 
 /* ThinLTO appends ".llvm.HASH" to local functions, and the hash differs from build to build. */
@@ -117,7 +120,8 @@ static bool know_text(struct builder *builder, const char *text, bool is_functio
         struct known_text known = {.function = ID_NONE};
         if (is_function && !add_function(builder, text, &known.function, err))
             return false;
-        known.traits = match_patterns(builder, is_function ? (const char *)builder->name.data : text);
+        if (!match_patterns(builder, is_function ? (const char *)builder->name.data : text, &known.traits, err))
+            return false;
         if (!vec_push(&builder->known, known))
             return err_nomem(err);
     }

@@ -52,9 +52,10 @@ static bool read_series(struct scan *scan, int64_t id, struct err *err) {
     if (!rows_need(&rows, "series", id))
         return false;
     struct bytes stored = rows_blob(&rows, 0);
-    if (!labels_decode(stored, labels, &count, err))
+    bool matches;
+    if (!labels_decode(stored, labels, &count, err) ||
+        !selection_match_labels(scan->selection, labels, count, &matches, err))
         return false;
-    bool matches = selection_matches_labels(scan->selection, labels, count);
     if (!matches)
         count = stored.len = 0;
     struct scanned_series *series = malloc(sizeof *series + (count * sizeof *labels) + stored.len);

@@ -92,21 +92,27 @@ bool selection_read(struct selection *selection, const struct params *params, co
 }
 
 /* POSIX finds the longest of the leftmost matches, so the whole value matches exactly if that one covers it. */
-static bool matches_whole(const regex_t *pattern, const char *value) {
-    regmatch_t found;
-    return regexec(pattern, value, 1, &found, 0) == 0 && found.rm_so == 0 && value[found.rm_eo] == '\0';
+static bool match_whole(const regex_t *pattern, const char *value, bool *matches, struct err *err) {
+    regmatch_t where;
+    if (!pattern_find(pattern, value, matches, &where, err))
+        return false;
+    *matches = *matches && where.rm_so == 0 && value[where.rm_eo] == '\0';
+    return true;
 }
 
-bool selection_matches_labels(const struct selection *selection, const struct label *labels, size_t count) {
-    for (size_t m = 0; m < selection->matches.len; m++) {
+bool selection_match_labels(const struct selection *selection, const struct label *labels, size_t count, bool *matches,
+                            struct err *err) {
+    *matches = true;
+    for (size_t m = 0; *matches && m < selection->matches.len; m++) {
         const struct label_match *match = &selection->matches.at[m];
         const char *value = "";
         for (size_t i = 0; i < count; i++)
             if (strcmp(labels[i].key, match->key) == 0)
                 value = labels[i].value;
-        bool equal = match->pattern ? matches_whole(match->pattern, value) : strcmp(value, match->value) == 0;
-        if (equal != (match->kind == MATCH_EQUAL || match->kind == MATCH_PATTERN))
+        bool equal = strcmp(value, match->value) == 0;
+        if (match->pattern && !match_whole(match->pattern, value, &equal, err))
             return false;
+        *matches = equal == (match->kind == MATCH_EQUAL || match->kind == MATCH_PATTERN);
     }
     return true;
 }

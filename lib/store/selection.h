@@ -41,4 +41,5 @@ bool selection_read(struct selection *selection, const struct params *params, co
 bool selection_add_where(struct selection *selection, const char *text, struct err *err);
 bool selection_add_match(struct selection *selection, const char *key, enum match_kind kind, const char *value,
                          struct err *err);
-bool selection_matches_labels(const struct selection *selection, const struct label *labels, size_t count);
+bool selection_match_labels(const struct selection *selection, const struct label *labels, size_t count, bool *matches,
+                            struct err *err);

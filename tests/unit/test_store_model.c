@@ -156,10 +156,12 @@ static bool matches(const struct report *report, const struct selection *selecti
     if (report->dump.labels[0])
         labels[count++] = (struct label){"version", strchr(report->dump.labels[0], '=') + 1};
     labels[count++] = (struct label){"zone", strchr(report->dump.labels[1], '=') + 1};
+    bool labels_match;
+    struct err err;
+    assert_ok(selection_match_labels(selection, labels, count, &labels_match, &err));
     return report->state == STORED && (!selection->service || strcmp(selection->service, report->dump.service) == 0) &&
            (!selection->process || selection->process == report->dump.process) &&
-           (!selection->sources || selection->sources & SOURCE_BIT(report->dump.source)) &&
-           selection_matches_labels(selection, labels, count);
+           (!selection->sources || selection->sources & SOURCE_BIT(report->dump.source)) && labels_match;
 }
 
 static int64_t until_of(const struct selection *selection) {
