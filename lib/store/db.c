@@ -17,7 +17,10 @@ bool db_go_on(const struct db *db, struct err *err) {
 bool db_fail(struct db *db, int code, struct err *err) {
     enum { PRIMARY_CODE = 0xff };
     int primary = code & PRIMARY_CODE;
-    int number = primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN ? sqlite3_system_errno(db->handle) : 0;
+    /* SQLite keeps no errno of a failed commit, and calls only ENOSPC a full disk. */
+    int number = primary == SQLITE_IOERR ? errno : 0;
+    if (primary == SQLITE_CANTOPEN)
+        number = sqlite3_system_errno(db->handle);
     const char *text = sqlite3_extended_errcode(db->handle) == code ? sqlite3_errmsg(db->handle) : sqlite3_errstr(code);
     if (primary == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM)
         return err_nomem(err);
@@ -91,6 +94,10 @@ static int bind_value(sqlite3_stmt *statement, int at, const struct db_value *va
 struct rows db_query(struct db *db, const char *sql, const struct db_value *values, struct err *err) {
     struct rows rows = {.db = db, .err = err};
     int code = prepare(db, sql, &rows.statement);
+    if (code == SQLITE_ERROR) { /* the SQL is ours, so it is the tables that are wrong */
+        rows.failed = !err_damaged(err, "%s", sqlite3_errmsg(db->handle));
+        return rows;
+    }
     for (int i = 0; code == SQLITE_OK && values[i].type; i++)
         code = bind_value(rows.statement, i + 1, &values[i]);
     rows.failed = code != SQLITE_OK && !db_fail(db, code, err);

@@ -13,9 +13,10 @@ static bool open_writer(struct store *store, struct err *err) {
         !db_open(&store->writer, store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, store->vfs, err))
         return false;
     bool had_log = stat(log, &status) == 0;
-    /* SQLite would take this for a new database, and delete the log. */
-    if (had_log && status.st_size > 0 && stat(store->path, &status) == 0 && status.st_size == 0)
-        return err_damaged(err, "it is empty, but its log is not");
+    bool log_has_data = had_log && status.st_size > 0;
+    /* SQLite would take either for a new database, and delete the log. */
+    if (stat(store->path, &status) == 0 && (status.st_size == 1 || (status.st_size == 0 && log_has_data)))
+        return err_damaged(err, "%s", status.st_size ? "only one byte is left" : "it is empty, but its log is not");
     if (!schema_prepare(&store->writer, err) || !db_int(&store->writer, &clock_ms, err, "SELECT clock_ms FROM state")) {
         /* Closing would otherwise move the log into a database that has been refused. */
         store->damaged = had_log;

@@ -85,9 +85,10 @@ bool http_read_error(const json_t *error, struct err *err) {
     for (enum err_cause known = ERR_TRUNCATED; known <= ERR_CANCELLED; known++)
         if (strcmp(json_text_at(error, "cause"), err_cause_name(known)) == 0)
             cause = known;
+    const char *message = json_text_at(error, "message");
     bool has_offset = json_is_number(json_object_get(error, "offset"));
     return err_at(err, cause, has_offset ? json_u64_at(error, "offset") : ERR_NO_OFFSET, "%s",
-                  json_text_at(error, "message"));
+                  *message ? message : "the server gave no reason");
 }
 
 static json_t *json_of_wanted(const Memprofd__Receipt *receipt) {
