@@ -231,7 +231,9 @@ pageTest("missing symbols and the doctor's findings are shown", async (page) => 
   await visit(page, { view: "doctor", service: "stripped" });
   const { findings } = answerOf("doctor", "--service", "stripped");
   assert.ok(findings.length > 0);
-  for (const { fix } of findings) await panel(page, "Findings").getByText(fix).first().waitFor();
+  for (const { fix } of findings) {
+    await panel(page, "Findings").getByText(fix.replaceAll("`", "")).first().waitFor();
+  }
   await panel(page, "Missing symbols").getByText("0102030405060708090a0b0c0d0e0f1011121314").waitFor();
 });
 
@@ -252,7 +254,8 @@ pageTest("names and labels stay text, in the page and in the exported file", asy
 
 pageTest("the exported file needs nothing else", async (page) => {
   await page.context().setOffline(true);
-  await page.setContent(memprofctl("export", "--service", "storefront", "--format", "html", "-o", "-").toString());
+  const file = memprofctl("export", "--service", "storefront", "--skip-std", "--format", "html", "-o", "-");
+  await page.setContent(file.toString());
   const answer = top();
   assertBytes(await summary(page), answer.total);
   await box(page, "shop::Server::browse").click();
