@@ -1,0 +1,20 @@
+/* The program's own malloc() comes before libc's and a sanitizer's, also for the libraries. */
+#include "tests/faults/inject/fault.h"
+
+#include <stddef.h>
+
+#define STAND_IN(name, parameters, arguments)                                                                          \
+    void *libc_##name parameters __asm__("__libc_" #name);                                                             \
+    __attribute__((weak)) void *sanitizer_##name parameters __asm__("__interceptor_" #name);                           \
+    FAULT_EXPORTED void *name parameters;                                                                              \
+    void *name parameters {                                                                                            \
+        if (fault_strikes_allocation())                                                                                \
+            return NULL;                                                                                               \
+        return sanitizer_##name ? sanitizer_##name arguments : libc_##name arguments;                                  \
+    }
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+STAND_IN(malloc, (size_t bytes), (bytes))
+STAND_IN(calloc, (size_t count, size_t bytes), (count, bytes))
+STAND_IN(realloc, (void *block, size_t bytes), (block, bytes))
+/* NOLINTEND(bugprone-macro-parentheses) */

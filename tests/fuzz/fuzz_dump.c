@@ -1,0 +1,59 @@
+/* Every format of dump, and then one of the exports of what it decodes to. The first byte chooses. */
+#include "lib/decode/decode.h"
+#include "lib/decode/gunzip.h"
+#include "lib/export/export.h"
+#include "tests/faults/support/samples.h"
+#include "tests/fuzz/fuzz.h"
+
+enum { PAIRED = 0x80, INHERITED = 0x40, MAX_DUMP_BYTES = 1 << 20 };
+
+static const char *const formats[] = {"memprof", "pprof", "folded", "yaml", "compact", "html"};
+static struct symbols *symbols;
+
+static void seed_twice(uint8_t options, struct bytes dump) {
+    SCOPED(buf_deinit) struct buf twice = {0};
+    buf_append(&twice, dump.data, dump.len);
+    buf_append(&twice, dump.data, dump.len);
+    fuzz_seed_after(options, buf_bytes(&twice));
+}
+
+void fuzz_make_seeds(void) {
+    SCOPED(buf_deinit) struct buf plain_pprof = {0};
+    struct err err;
+    assert_ok(symbols_open(&(struct symbols_options){0}, &symbols, &err));
+    for (enum sample sample = 0; sample < SAMPLE_COUNT; sample++)
+        fuzz_seed_after((uint8_t)sample, sample_dump(sample));
+    assert_ok(gunzip(sample_dump(SAMPLE_PPROF), MAX_DUMP_BYTES, &plain_pprof, &err));
+    fuzz_seed_after(1, buf_bytes(&plain_pprof));
+    seed_twice(PAIRED, sample_dump(SAMPLE_RAW));
+    seed_twice(INHERITED | 2, sample_dump(SAMPLE_GPERFTOOLS));
+}
+
+static void export(const struct decoded *decoded, const char *format) {
+    SCOPED(params_deinit) struct params params = {0};
+    json_auto_t *report = NULL;
+    const struct exporter *exporter;
+    field_set needed;
+    struct err err = {0};
+    const struct coverage coverage = {
+        .profiles = 1, .fields = decoded->profile.fields, .sources = SOURCE_BIT(decoded->source)};
+    const struct export_input input = {
+        .profile = &decoded->profile, .coverage = &coverage, .params = &params, .symbols = symbols};
+    assert_ok(params_add(&params, "format", format, &err) && exporter_choose(&params, &exporter, &err));
+    fuzz_outcome(exporter->needs(&params, coverage.fields, &needed, &err) &&
+                     export_profile(exporter, &input, fuzz_sink(), &report, &err),
+                 &err);
+}
+
+void fuzz_one(struct bytes input) {
+    uint8_t options = fuzz_take_byte(&input);
+    struct envelope envelope = ENVELOPE_INIT;
+    SCOPED(decoded_deinit) struct decoded decoded = {0};
+    struct err err = {0};
+    envelope.paired = options & PAIRED;
+    envelope.inherited_bytes = options & INHERITED ? input.len / 2 : 0;
+    if (fuzz_outcome(decode(&(struct decode_input){input, &envelope, MAX_DUMP_BYTES}, &decoded, &err) &&
+                         profile_extend(&decoded.profile, 0, &err),
+                     &err))
+        export(&decoded, formats[(options % INHERITED) % COUNT_OF(formats)]);
+}

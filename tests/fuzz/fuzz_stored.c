@@ -1,0 +1,115 @@
+/* What the daemon reads back from its own files and from the symbolizer. The first byte chooses the reader. */
+#include "lib/base/file.h"
+#include "lib/base/hash.h"
+#include "lib/store/entries.h"
+#include "lib/store/plan.h"
+#include "lib/store/report.h"
+#include "lib/symbols/batch.h"
+#include "lib/symbols/parts.h"
+#include "tests/faults/support/story.h"
+#include "tests/fuzz/fuzz.h"
+
+enum reader { BLOCK, TOTALS, LABELS, TERMS, LOCATION, STACK, BATCH, PARTS, READERS };
+enum { CHECKSUM_BYTES = 8, ADDRESS = 0x10 };
+
+static void seed_from(struct db *db, enum reader reader, const char *sql) {
+    struct err err;
+    SCOPED(rows_end) struct rows rows = db_rows(db, &err, sql);
+    assert_ok(rows_need(&rows, sql, 0));
+    struct bytes stored = rows_blob(&rows, 0);
+    stored.len -= reader == BLOCK ? CHECKSUM_BYTES : 0;
+    fuzz_seed_after(reader, stored);
+}
+
+static void seed_from_store(void) {
+    struct story story = story_begin(NULL);
+    SCOPED(db_close) struct db db = {0};
+    char path[PATH_MAX];
+    struct err err;
+    while (!story.made.store || made_store_count(&story.made).rollups == 0)
+        assert_ok(story_step(&story, &err));
+    const struct made_row rows[] = {{1, {2, 64, [FIELD_LIFETIME_MS] = 9}}, {7, {1, 8, 1, 8, [FIELD_MAX_SIZE] = 8}}};
+    made_dump_push(&story.made, &(struct made_dump){
+                                    .labels = {"a=b"}, .path = "", .fields = FIELDS_ALL, .rows = rows, .row_count = 2});
+    made_store_close(&story.made);
+    assert_ok(path_format(path, &err, "%s/" STORE_FILE_NAME, story.made.options.dir) &&
+              db_open(&db, path, SQLITE_OPEN_READWRITE, NULL, &err));
+    seed_from(&db, BLOCK, "SELECT data FROM block ORDER BY id DESC");
+    seed_from(&db, BLOCK, "SELECT data FROM rollup");
+    seed_from(&db, TOTALS, "SELECT totals FROM profile");
+    seed_from(&db, LABELS, "SELECT labels FROM series ORDER BY id DESC");
+    seed_from(&db, TERMS, "SELECT terms FROM rollup");
+    seed_from(&db, LOCATION, "SELECT content FROM location");
+    seed_from(&db, STACK, "SELECT content FROM stack");
+}
+
+void fuzz_make_seeds(void) {
+    SCOPED(batch_writer_deinit) struct batch_writer writer = {0};
+    SCOPED(vec_scoped) struct part_list parts = {0};
+    SCOPED(buf_deinit) struct buf batch = {0}, list = {0};
+    const struct frame frame = {.function = "main", .file = "main.c", .origin = FRAME_SYMBOL};
+    struct err err;
+    seed_from_store();
+    assert_ok(batch_add(&writer, ADDRESS, (struct frame_chain){&frame, 1}, &err) && batch_write(&writer, &batch, &err));
+    fuzz_seed_after(BATCH, buf_bytes(&batch));
+    assert_true(vec_push(&parts.items, (struct part){PART_DWO, 1, "main.dwo", "/src", "", 2}));
+    part_list_write(&parts, &list);
+    fuzz_seed_after(PARTS, buf_bytes(&list));
+}
+
+/* It is given the right checksum, or no changed block would get any further. */
+static bool read_block(struct bytes input, struct err *err) {
+    SCOPED(block_deinit) struct block block = {0};
+    SCOPED(buf_deinit) struct buf stored = {0};
+    buf_append(&stored, input.data, input.len);
+    buf_u64le(&stored, hash64(input.data, input.len, 0));
+    return block_decode(&block, buf_bytes(&stored), FIELDS_ALL, err);
+}
+
+static bool read_terms(struct bytes input, struct err *err) {
+    struct term term = {0};
+    for (struct cursor c = cursor_over(input); cursor_left(&c);)
+        if (!terms_decode_next(&c, &term, err))
+            return false;
+    return true;
+}
+
+static bool read_batch(struct bytes input, struct err *err) {
+    SCOPED(answers_deinit) struct answers answers = {0};
+    SCOPED(string_set_deinit) struct string_set strings = {0};
+    return answers_want(&answers, ADDRESS, &(uint32_t){0}, err) && answers_read(&answers, input, &strings, err);
+}
+
+static bool read_parts(struct bytes input, struct err *err) {
+    SCOPED(vec_scoped) struct part_list parts = {0};
+    struct cursor c = cursor_over(input);
+    return part_list_read(&c, &parts, err);
+}
+
+static bool read_as(enum reader reader, struct bytes input, struct err *err) {
+    size_t count;
+    switch (reader) {
+    case BLOCK:
+        return read_block(input, err);
+    case TOTALS:
+        return totals_decode(input, &(struct totals){0}, err);
+    case LABELS:
+        return labels_decode(input, (struct label[LABELS_MAX]){0}, &count, err);
+    case TERMS:
+        return read_terms(input, err);
+    case LOCATION:
+        return entry_location_decode(input, &(struct location){0}, err);
+    case STACK:
+        return entry_stack_decode(input, (uint32_t[STACK_MAX_DEPTH]){0}, &count, err);
+    case BATCH:
+        return read_batch(input, err);
+    default:
+        return read_parts(input, err);
+    }
+}
+
+void fuzz_one(struct bytes input) {
+    enum reader reader = fuzz_take_byte(&input) % READERS;
+    struct err err = {0};
+    fuzz_outcome(read_as(reader, input, &err), &err);
+}
