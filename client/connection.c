@@ -1,5 +1,6 @@
 #include "client/connection.h"
 
+#include "client/fleet_connection.h"
 #include "client/http_connection.h"
 #include "client/socket_connection.h"
 #include "lib/wire/wire.h"
@@ -17,6 +18,18 @@ static bool open_default_socket(struct connection **out, struct err *err) {
     return socket_connection_create(has_own ? own : WIRE_SYSTEM_SOCKET, out, err);
 }
 
+/* `first` is the first --server, or else the variable's value. */
+static bool open_servers(const char *first, const struct params *options, struct connection **out, struct err *err) {
+    SCOPED(roster_deinit) struct roster roster = {0};
+    size_t at = 0;
+    for (const char *urls = first; urls; urls = params_next(options, "server", &at))
+        if (!roster_add(&roster, urls, err))
+            return false;
+    if (roster.urls.items.len > 1)
+        return fleet_connection_open(&roster, options, out, err);
+    return http_connection_open(roster.urls.items.len ? roster.urls.items.at[0].text : first, options, NULL, out, err);
+}
+
 bool connection_open(const struct params *options, struct connection **out, struct err *err) {
     const char *socket = params_get(options, "socket");
     const char *server = params_get(options, "server");
@@ -27,7 +40,7 @@ bool connection_open(const struct params *options, struct connection **out, stru
         server = from_environment("MEMPROFD_SERVER");
     }
     if (server)
-        return http_connection_open(server, options, out, err);
+        return open_servers(server, options, out, err);
     return socket ? socket_connection_create(socket, out, err) : open_default_socket(out, err);
 }
 

@@ -36,7 +36,8 @@ struct connection {
     void (*destroy)(struct connection *connection);
 };
 
-/* Chooses by --socket, --server and their environment variables. It connects on first use. */
+/* Chooses by --socket, --server and their environment variables. It connects on first use, and borrows the
+ * options. */
 bool connection_open(const struct params *options, struct connection **out, struct err *err);
 /* Takes the address of the pointer, which may be NULL, so that it serves SCOPED. */
 void connection_close(struct connection **connection);

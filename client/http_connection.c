@@ -73,7 +73,8 @@ static void destroy(struct connection *connection) {
     free(connection);
 }
 
-bool http_connection_open(const char *url, const struct params *options, struct connection **out, struct err *err) {
+bool http_connection_open(const char *url, const struct params *options, const atomic_bool *cancelled,
+                          struct connection **out, struct err *err) {
     const char *ca_file = params_get(options, "ca-file");
     if (!ca_file)
         ca_file = getenv("MEMPROFD_CA_FILE");
@@ -82,6 +83,7 @@ bool http_connection_open(const char *url, const struct params *options, struct 
         .token_file = params_get(options, "token-file"),
         .token = getenv("MEMPROFD_TOKEN"),
         .ca_file = ca_file && *ca_file ? ca_file : NULL,
+        .cancelled = cancelled,
     };
     struct http_connection *connection = calloc(1, sizeof *connection);
     if (!connection)

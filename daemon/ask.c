@@ -146,7 +146,8 @@ bool ask_start(struct daemon *daemon, const char *command, struct params *params
                         .rights = rights,
                         .reply = {.file = -1}};
     taken = (struct params){0};
-    if (!ask->name || (strcmp(command, "status") == 0 && !monitor_status(daemon, &ask->status, err))) {
+    bool needs_status = strcmp(command, "status") == 0 || daemon->settings->consume_from;
+    if (!ask->name || (needs_status && !monitor_status(daemon, &ask->status, err))) {
         ask_destroy(ask);
         return err_nomem(err);
     }

@@ -49,6 +49,11 @@ struct settings *settings_retain(struct settings *settings);
 /* Accepts NULL. */
 void settings_release(struct settings *settings);
 
+/* Where the daemon forwards to, or NULL. An aggregator forwards to its own broker. */
+static inline const char *settings_upstream(const struct settings *settings) {
+    return settings->forward_to ? settings->forward_to : settings->consume_from;
+}
+
 /* How memory-budget is shared out. The rest is for decoding and queries. */
 static inline uint64_t settings_in_flight_bytes(const struct settings *settings) {
     return settings->memory_budget_bytes / 4;

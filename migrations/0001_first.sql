@@ -134,6 +134,18 @@ CREATE TABLE chore (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX chore_by_due ON chore (level, due_ms);
 
+-- How far an aggregator has applied a stream; see lib/store/bookmark.h.
+CREATE TABLE bookmark (
+    stream TEXT PRIMARY KEY,
+    shard INTEGER NOT NULL,
+    shards INTEGER NOT NULL,
+    applied INTEGER NOT NULL,
+    applied_ns INTEGER NOT NULL,
+    passed INTEGER NOT NULL,
+    set_aside INTEGER NOT NULL,
+    missing_before_ms INTEGER
+) STRICT, WITHOUT ROWID;
+
 CREATE TRIGGER profile_added AFTER INSERT ON profile BEGIN
     UPDATE series SET profiles = profiles + 1 WHERE id = new.series;
     UPDATE catalog SET profiles = profiles + 1 WHERE id = new.catalog;

@@ -1,6 +1,6 @@
 #include "client/command.h"
 #include "client/table.h"
-#include "lib/base/text.h"
+#include "lib/base/times.h"
 
 static struct short_text many(const json_t *object, const char *key, const char *noun) {
     return text_of_many(json_u64_at(object, key), noun);
@@ -62,6 +62,28 @@ static void add_forwarding(struct table *table, const json_t *forward) {
     add_problem(table, forward);
 }
 
+static void add_consuming(struct table *table, const json_t *consume) {
+    const char *state = json_text_at(consume, "state"), *missing = json_text_at(consume, "missing_before");
+    double age_ms = json_number_at(consume, "stream_age_ms");
+    table_text(table, "Shard");
+    table_printf(table, "%s, %s: %s waiting, %s set aside", json_text_at(consume, "shard"),
+                 strcmp(state, "cut_off") == 0 ? "cut off" : state, many(consume, "backlog", "record").s,
+                 count(consume, "set_aside").s);
+    table_style(table, strcmp(state, "current") == 0 ? STYLE_PLAIN : STYLE_WARN);
+    add_problem(table, consume);
+    if (json_u64_at(consume, "stream_replicas")) {
+        table_text(table, "Stream");
+        table_printf(table, "%s, kept for %s, at %s", many(consume, "stream_replicas", "replica").s,
+                     age_ms > 0 ? text_of_duration(age_ms).s : "ever", json_text_at(consume, "url"));
+    }
+    if (*missing) {
+        table_text(table, "Missing");
+        table_printf(table, "the stream did not reach back far enough: profiles sent before %s may be missing",
+                     text_of_answer_time(missing).s);
+        table_style(table, STYLE_BAD);
+    }
+}
+
 static bool show_status(const struct invocation *invocation, const json_t *answer, struct err *err) {
     (void)invocation;
     static const struct column columns[] = {{"", COLUMN_TEXT}, {"", COLUMN_TEXT}, {0}};
@@ -79,6 +101,8 @@ static bool show_status(const struct invocation *invocation, const json_t *answe
     }
     add_contents(&table, answer);
     add_activity(&table, answer);
+    if (json_object_get(answer, "consume"))
+        add_consuming(&table, json_object_get(answer, "consume"));
     if (json_object_get(answer, "forward"))
         add_forwarding(&table, json_object_get(answer, "forward"));
     return table_print(&table, err);

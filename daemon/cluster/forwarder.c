@@ -30,10 +30,6 @@ struct forwarder {
     struct forward_figures shown;
 };
 
-static const char *url_of(const struct settings *settings) {
-    return settings->forward_to ? settings->forward_to : settings->consume_from;
-}
-
 static bool create_upstream(const struct upstream_options *options, struct upstream **out, struct err *err) {
 #if MEMPROFD_NATS
     if (scheme_is_broker(options->urls->scheme))
@@ -199,7 +195,7 @@ static bool check_file(const char *setting, const char *path, bool usable, const
 
 static bool check_upstream(const struct settings *settings, struct err *err) {
     SCOPED(upstream_urls_deinit) struct upstream_urls urls = {0};
-    const char *url = url_of(settings);
+    const char *url = settings_upstream(settings);
     if (url && !upstream_urls_read(url, &urls, err))
         return false;
     bool tls = urls.scheme == SCHEME_TLS;
@@ -235,7 +231,7 @@ static bool forwarder_check(const struct settings *settings, struct err *err) {
 
 static bool forwarder_start(struct daemon *daemon, void **self, struct err *err) {
     struct settings *settings = daemon->settings;
-    if (!url_of(settings))
+    if (!settings_upstream(settings))
         return true;
     struct forwarder *forwarder = *self = malloc(sizeof *forwarder);
     if (!forwarder)
@@ -247,7 +243,7 @@ static bool forwarder_start(struct daemon *daemon, void **self, struct err *err)
                                     .lock = PTHREAD_MUTEX_INITIALIZER};
     daemon->symbols_pinned = true;
     char dir[PATH_MAX];
-    return upstream_urls_read(url_of(settings), &forwarder->urls, err) &&
+    return upstream_urls_read(settings_upstream(settings), &forwarder->urls, err) &&
            path_format(dir, err, "%s/" STATE_SPOOL, settings->state_dir) &&
            spool_open(dir, (struct spool_limits){settings->spool_bytes, settings->spool_keep_ms}, &daemon->spool,
                       err) &&
@@ -274,14 +270,14 @@ static bool forwarder_status(void *self, json_t *status, struct err *err) {
     struct forward_figures figures = figures_of(forwarder);
     return json_put(
         status, "forward",
-        json_pack("{so so so so so so so so so so sb so so}", "url", json_of_text(url_of(forwarder->settings)),
-                  "problem", json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
-                  json_of_u64(spool.waiting), "backlog_bytes", json_of_u64(spool.waiting_bytes), "backlog_since",
-                  json_of_time(spool.oldest_ms), "kept", json_of_u64(spool.kept), "kept_bytes",
-                  json_of_u64(spool.kept_bytes), "sent", json_of_u64(figures.sent), "sent_bytes",
-                  json_of_u64(figures.sent_bytes), "refused", json_of_u64(figures.refused), "symbols_wait",
-                  !figures.symbols_done, "symbol_files_sent", json_of_u64(figures.symbol_files_sent),
-                  "symbol_files_refused", json_of_u64(figures.symbol_files_refused)),
+        json_pack(
+            "{so so so so so so so so so so sb so so}", "url", json_of_text(settings_upstream(forwarder->settings)),
+            "problem", json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
+            json_of_u64(spool.waiting), "backlog_bytes", json_of_u64(spool.waiting_bytes), "backlog_since",
+            json_of_time(spool.oldest_ms), "kept", json_of_u64(spool.kept), "kept_bytes", json_of_u64(spool.kept_bytes),
+            "sent", json_of_u64(figures.sent), "sent_bytes", json_of_u64(figures.sent_bytes), "refused",
+            json_of_u64(figures.refused), "symbols_wait", !figures.symbols_done, "symbol_files_sent",
+            json_of_u64(figures.symbol_files_sent), "symbol_files_refused", json_of_u64(figures.symbol_files_refused)),
         err);
 }
 

@@ -95,7 +95,7 @@ const struct setting setting_table[] = {
     {FLAG("snapshot-keep", "N", "how many snapshots of each service and format stay"), VALUE(COUNT, snapshot_keep, "5"),
      .min = 1, .max = 10000},
     {FLAG("snapshot-memprof-version", "N", "3, or 4 for a clang that reads it"),
-     VALUE(TEXT, snapshot_memprof_version, "3"), .check = check_memprof_version},
+     VALUE(TEXT, snapshot_memprof_version, "3"), .flag.choices = "3 4", .check = check_memprof_version},
     {FLAG("snapshot-hook", "COMMAND", "run this, without a shell, with each new snapshot's path as the last argument"),
      TEXT(snapshot_hook), .check = hook_check},
     {FLAG("snapshot-hook-timeout", "DURATION", "kill the hook after this long"),
@@ -171,9 +171,10 @@ const struct setting setting_table[] = {
     {.heading = "Logging",
      FLAG("log-level", "LEVEL", "error, warning, info or debug"),
      VALUE(TEXT, log_level, "info"),
+     .flag.choices = "error warning info debug",
      .check = check_log_level},
     {FLAG("log-format", "FORMAT", "text, which is logfmt, or json"), VALUE(TEXT, log_format, "text"),
-     .check = check_log_format},
+     .flag.choices = "text json", .check = check_log_format},
     {0},
 };
 

@@ -3,6 +3,7 @@
 #include "daemon/monitor.h"
 #include "daemon/snapshots/hook.h"
 #include "daemon/snapshots/maker.h"
+#include "lib/cluster/shard.h"
 #include "lib/store/listing.h"
 #include "lib/symbols/symbols.h"
 
@@ -124,8 +125,13 @@ static void run(void *context) {
         return;
     }
     snapshots->again = services.items.len > 0 && snapshots->duty.settings->snapshot_window_ms;
+    struct shard shard = SHARD_WHOLE;
+    shard_parse(snapshots->duty.settings->shard, &shard, &err);
     for (size_t i = 0; i < services.items.len && !snapshots->duty.stopping; i++) {
         struct service *service = &services.items.at[i];
+        /* What it has of another shard's service is incomplete, and must not reach a compiler. */
+        if (!shard_owns(shard, service->name))
+            continue;
         service->basis.reloads = snapshots->duty.settings->reloads;
         refresh(snapshots, service, now_ms);
         snapshots->again |= !service->settled;

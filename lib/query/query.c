@@ -1,5 +1,7 @@
 #include "lib/query/query.h"
 
+#include "lib/query/shard_note.h"
+
 #include <stdarg.h>
 
 #define ROW(name) extern const struct query_command query_##name;
@@ -37,7 +39,10 @@ bool query_run(const char *name, const struct query *query, json_t **answer, str
     json_auto_t *result = json_object();
     if (!result)
         return err_nomem(err);
+    bool reads_profiles = param_spec_find(command->params, "service") != NULL;
     if (!json_put(result, "warnings", json_array(), err) || !command->run(query, result, err))
+        return reads_profiles && shard_note_failure(query, err);
+    if (reads_profiles && !shard_note_answer(query, result, err))
         return false;
     *answer = json_incref(result);
     return true;

@@ -21,7 +21,7 @@ struct query {
     const char *state_dir;        /* for `backup` */
     const char *snapshot_dir;
     const struct params *snapshot_params; /* the export parameters, less the service, of the next snapshot */
-    const json_t *daemon_status;          /* what only the daemon knows, for `status`; may be NULL */
+    const json_t *daemon_status;          /* what only the daemon knows, for `status` and on an aggregator; else NULL */
     struct spool *spool;                  /* a collector's, for `resend`; else NULL */
     FILE *body;                           /* for a command that gives a file */
 };

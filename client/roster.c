@@ -1,0 +1,197 @@
+#include "client/roster.h"
+
+#include "client/http_connection.h"
+#include "lib/base/buf.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+enum { GRACE_S = 1, PATIENCE_S = 30 };
+
+bool roster_add(struct roster *roster, const char *urls, struct err *err) {
+    for (const char *url = urls; *(url += strspn(url, ", "));) {
+        size_t len = strcspn(url, ", ");
+        uint32_t id;
+        if (!string_set_add(&roster->urls, url, len, &id, err))
+            return false;
+        url += len;
+    }
+    return true;
+}
+
+bool roster_open(struct roster *roster, const struct params *options, struct err *err) {
+    if (!vec_reserve(&roster->members, roster->urls.items.len))
+        return err_nomem(err);
+    for (size_t i = 0; i < roster->urls.items.len; i++) {
+        struct member *member = &roster->members.at[roster->members.len++];
+        *member = (struct member){0};
+        if (!http_connection_open(roster->urls.items.at[i].text, options, NULL, &member->connection, err))
+            return false;
+    }
+    return true;
+}
+
+void roster_deinit(struct roster *roster) {
+    for (size_t i = 0; i < roster->members.len; i++)
+        connection_close(&roster->members.at[i].connection);
+    vec_deinit(&roster->members);
+    string_set_deinit(&roster->urls);
+}
+
+struct call {
+    pthread_mutex_t lock; /* guards the members and `open` */
+    pthread_cond_t answered;
+    size_t open;
+    atomic_bool over;
+};
+
+struct question {
+    struct call *call;
+    struct member *member;
+    struct connection *connection;
+    pthread_t thread;
+    bool started;
+};
+
+static enum standing standing_named(const char *state) {
+    if (strcmp(state, "current") == 0)
+        return STANDING_CURRENT;
+    return strcmp(state, "behind") == 0 ? STANDING_BEHIND : STANDING_CUT_OFF;
+}
+
+static void *ask(void *context) {
+    const struct question *question = context;
+    struct member *member = question->member;
+    json_auto_t *answer = NULL;
+    struct shard shard;
+    struct err err;
+    bool ok = question->connection->query(question->connection, "shard", &(struct params){0}, NULL, &answer, &err) &&
+              shard_parse(json_text_at(answer, "shard"), &shard, &err);
+    pthread_mutex_lock(&question->call->lock);
+    if (ok) {
+        member->standing = standing_named(json_text_at(answer, "state"));
+        member->shard = shard;
+    } else if (err.cause != ERR_CANCELLED) {
+        member->err = err;
+    }
+    question->call->open--;
+    pthread_cond_signal(&question->call->answered);
+    pthread_mutex_unlock(&question->call->lock);
+    return NULL;
+}
+
+/* With the lock held. */
+static void await_answers(const struct roster *roster, struct need need, struct call *call) {
+    struct timespec start;
+    clock_gettime(CLOCK_REALTIME, &start);
+    for (int status = 0; call->open > 0 && status == 0;) {
+        struct timespec end = {start.tv_sec + (roster_meets(roster, need) ? GRACE_S : PATIENCE_S), start.tv_nsec};
+        status = pthread_cond_timedwait(&call->answered, &call->lock, &end);
+    }
+}
+
+bool roster_call(struct roster *roster, const struct params *options, struct need need, struct err *err) {
+    SCOPED(free_scoped) struct question *questions = calloc(roster->members.len, sizeof *questions);
+    if (!questions)
+        return err_nomem(err);
+    struct call call = {.lock = PTHREAD_MUTEX_INITIALIZER, .answered = PTHREAD_COND_INITIALIZER};
+    bool ok = true;
+    pthread_mutex_lock(&call.lock);
+    for (size_t i = 0; ok && i < roster->members.len; i++) {
+        struct question *question = &questions[i];
+        const char *url = roster->urls.items.at[i].text;
+        *question = (struct question){.call = &call, .member = &roster->members.at[i]};
+        question->member->standing = STANDING_AWAY;
+        err_fill(&question->member->err, ERR_UNAVAILABLE, ERR_NO_OFFSET, "no answer from %s in time", url);
+        ok = question->started = http_connection_open(url, options, &call.over, &question->connection, err) &&
+                                 ((errno = pthread_create(&question->thread, NULL, ask, question)) == 0 ||
+                                  err_errno(err, "cannot start a thread"));
+        call.open += ok;
+    }
+    if (ok)
+        await_answers(roster, need, &call);
+    call.over = true;
+    pthread_mutex_unlock(&call.lock);
+    for (size_t i = 0; i < roster->members.len; i++) {
+        if (questions[i].started)
+            pthread_join(questions[i].thread, NULL);
+        connection_close(&questions[i].connection);
+    }
+    return roster->called = ok;
+}
+
+static void keep_better(struct member **best, struct member *member) {
+    if (!*best || member->standing > (*best)->standing)
+        *best = member;
+}
+
+struct member *roster_owner(const struct roster *roster, const char *service) {
+    struct member *best = NULL;
+    for (struct member *member = roster->members.at; member < roster->members.at + roster->members.len; member++)
+        if (member->standing != STANDING_AWAY && (!service || shard_owns(member->shard, service)))
+            keep_better(&best, member);
+    return best;
+}
+
+struct member *roster_replica(const struct roster *roster, struct shard shard) {
+    struct member *best = NULL;
+    for (struct member *member = roster->members.at; member < roster->members.at + roster->members.len; member++)
+        if (member->standing != STANDING_AWAY && member->shard.number == shard.number &&
+            member->shard.count == shard.count)
+            keep_better(&best, member);
+    return best;
+}
+
+static unsigned count_live(const struct roster *roster, unsigned count, enum standing at_least) {
+    unsigned live = 0;
+    for (struct shard shard = {1, count}; shard.number <= count; shard.number++) {
+        const struct member *member = roster_replica(roster, shard);
+        live += member && member->standing >= at_least;
+    }
+    return live;
+}
+
+unsigned roster_shard_count(const struct roster *roster) {
+    unsigned best = 0, best_live = 0;
+    for (unsigned count = 1; count <= SHARDS_MAX; count++) {
+        if (count_live(roster, count, STANDING_CURRENT) == count)
+            return count;
+        unsigned live = count_live(roster, count, STANDING_CUT_OFF);
+        if (live > 0 && (!best || live * best > best_live * count)) {
+            best = count;
+            best_live = live;
+        }
+    }
+    return best;
+}
+
+bool roster_meets(const struct roster *roster, struct need need) {
+    if (need.service || !need.all_shards)
+        return roster_owner(roster, need.service) != NULL;
+    unsigned count = roster_shard_count(roster);
+    return count > 0 && count_live(roster, count, STANDING_CUT_OFF) == count;
+}
+
+bool roster_explain(const struct roster *roster, struct need need, struct err *err) {
+    SCOPED(buf_deinit) struct buf text = {0};
+    unsigned count = roster_shard_count(roster);
+    if (count && need.service)
+        buf_printf(&text, "no live server is of shard %s, which owns %s",
+                   text_of_shard(shard_of(need.service, count)).s, need.service);
+    else
+        buf_printf(&text, "none of the servers can be used");
+    size_t denied = 0;
+    for (size_t i = 0; i < roster->members.len; i++) {
+        const struct member *member = &roster->members.at[i];
+        const char *url = roster->urls.items.at[i].text;
+        if (member->standing != STANDING_AWAY)
+            continue;
+        denied += member->err.cause == ERR_DENIED;
+        if (strstr(member->err.msg, url))
+            buf_printf(&text, "; %s", member->err.msg);
+        else
+            buf_printf(&text, "; %s: %s", url, member->err.msg);
+    }
+    return buf_ok(&text, err) &&
+           err_set(err, denied == roster->members.len ? ERR_DENIED : ERR_UNAVAILABLE, "%s", text.data);
+}

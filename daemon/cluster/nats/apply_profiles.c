@@ -1,0 +1,110 @@
+#include "daemon/cluster/nats/apply.h"
+#include "lib/cluster/parcel.h"
+#include "lib/store/ingest.h"
+#include "lib/wire/wire.h"
+
+#include <zstd.h>
+
+struct task {
+    const struct applying *applying;
+    struct arrival *arrival;
+    struct buf packed;
+    struct pending_dump *pending;
+    uint64_t dump_bytes;
+};
+
+static bool collect(void *context, struct bytes part, struct err *err) {
+    struct task *task = context;
+    uint64_t max_bytes = task->applying->settings->max_dump_bytes;
+    if (task->packed.len > ZSTD_compressBound(max_bytes + WIRE_MAX_MESSAGE_BYTES))
+        return err_set(err, ERR_LIMIT, "the dump is larger than max-dump-size (%s)",
+                       text_of_bytes((double)max_bytes).s);
+    buf_append(&task->packed, part.data, part.len);
+    return buf_ok(&task->packed, err);
+}
+
+static bool fetch_and_prepare(struct task *task, struct err *err) {
+    const struct applying *applying = task->applying;
+    uint64_t max_bytes = applying->settings->max_dump_bytes;
+    SCOPED(parcel_deinit) struct parcel parcel = PARCEL_INIT;
+    if (!record_read_body(applying->broker, STREAM_PROFILES, task->arrival->record, &applying->runner->stopping,
+                          collect, task, err) ||
+        !parcel_unpack(buf_bytes(&task->packed), max_bytes, &parcel, err))
+        return false;
+    /* Collectors give a time. For any other publisher, replicas must still agree on one. */
+    if (parcel.envelope.file_time_ms == TIME_NONE)
+        parcel.envelope.file_time_ms = task->arrival->time_ns / NS_PER_MS;
+    task->dump_bytes = parcel.dump.len;
+    struct decode_input input = {.bytes = parcel.dump, .envelope = &parcel.envelope, .max_bytes = max_bytes};
+    return ingest_prepare(applying->runner->daemon->store, &input, time_now_ms(), &task->pending, err) ||
+           err_prefix(err, "a dump of %s", parcel.envelope.service);
+}
+
+static void prepare(void *item) {
+    struct task *task = item;
+    struct err err;
+    if (!task->arrival->err.cause && !fetch_and_prepare(task, &err)) {
+        task->arrival->err = err;
+        task->pending = NULL;
+    }
+    buf_deinit(&task->packed);
+}
+
+struct tally {
+    struct daemon *daemon;
+    uint64_t stored, repeated, dump_bytes;
+    const struct err *trouble;
+};
+
+static void announce(void *context) {
+    const struct tally *tally = context;
+    struct counters *counters = &tally->daemon->counters;
+    counters->commits++;
+    counters->dumps_stored += tally->stored;
+    counters->dumps_repeated += tally->repeated;
+    counters->dump_bytes += tally->dump_bytes;
+    if (tally->stored || tally->trouble) {
+        daemon_note_write(tally->daemon, tally->trouble);
+        daemon_changed(tally->daemon);
+    }
+}
+
+static void commit(struct runner *runner, struct task *tasks, size_t count) {
+    struct pending_dump *pending[CONSUMER_WINDOW];
+    struct task *owners[CONSUMER_WINDOW];
+    size_t ready = 0;
+    for (size_t i = 0; i < count && !arrival_blocks(tasks[i].arrival); i++) {
+        owners[ready] = &tasks[i];
+        pending[ready] = tasks[i].pending;
+        ready += tasks[i].pending != NULL;
+    }
+    if (ready == 0)
+        return;
+    ingest_commit(runner->daemon->store, pending, ready);
+    struct tally tally = {.daemon = runner->daemon};
+    for (size_t i = 0; i < ready; i++) {
+        struct arrival *arrival = owners[i]->arrival;
+        struct receipt receipt;
+        if (!ingest_outcome(pending[i], &receipt, &arrival->err)) {
+            if (arrival_blocks(arrival))
+                tally.trouble = &arrival->err;
+        } else if (receipt.repeat) {
+            tally.repeated++;
+        } else {
+            tally.stored++;
+            tally.dump_bytes += owners[i]->dump_bytes;
+        }
+    }
+    runner_call(runner, announce, &tally);
+}
+
+void apply_profiles(const struct applying *applying) {
+    struct task tasks[CONSUMER_WINDOW];
+    for (size_t i = 0; i < applying->count; i++)
+        tasks[i] = (struct task){.applying = applying, .arrival = &applying->arrivals[i]};
+    if (runner_share_out(applying->runner, POOL_DECODE, prepare, tasks, applying->count, sizeof *tasks,
+                         &applying->arrivals[0].err))
+        commit(applying->runner, tasks, applying->count);
+    for (size_t i = 0; i < applying->count; i++)
+        pending_dump_destroy(tasks[i].pending);
+}

@@ -1,0 +1,40 @@
+/* A thread that applies one stream to this daemon from its bookmark on, and starts over from there after any failure.
+ * Thread: the loop's. */
+#pragma once
+
+#include "daemon/cluster/nats/consumer.h"
+#include "daemon/cluster/runner.h"
+#include "lib/store/bookmark.h"
+
+struct feed_figures {
+    struct bookmark bookmark;
+    struct stream_facts stream; /* zeroes until it has been reached */
+    uint64_t backlog;
+    bool connected;
+    bool behind;        /* it has yet to reach the stream's end, or lags by more than a minute */
+    struct err problem; /* cause 0 if there is none */
+};
+
+/* A zeroed one is inactive. */
+struct feed {
+    struct runner runner;
+    enum stream stream;
+    struct short_text name;
+    struct settings *first_settings; /* for those that only a restart changes */
+
+    /* The runner's. */
+    struct settings *settings;
+    struct feed_figures own;
+    struct arrival batch[CONSUMER_WINDOW];
+    size_t batch_len;
+    int64_t checked_ms; /* when the stream's start was last compared with the bookmark, by the steady clock */
+    uint64_t passed_at_check;
+
+    pthread_mutex_t lock;
+    struct feed_figures shown;
+};
+
+bool feed_start(struct feed *feed, struct daemon *daemon, enum stream stream, struct shard shard, struct err *err);
+/* After the loop has ended. */
+void feed_deinit(struct feed *feed);
+struct feed_figures feed_figures(struct feed *feed);
