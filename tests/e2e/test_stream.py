@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import shutil
 import sqlite3
 import tarfile
@@ -14,7 +15,7 @@ from harness.fleet import Wire, exports, noisy_dump, wait_for_forwarding_problem
 from harness.nats import Node, consuming, wait_until_current, wait_until_holding
 from harness.nats_accounts import make_operator
 from harness.operate import counter, reload, small_dump, store, wait_for_log, wide_dump
-from harness.product import MEMPROFD, run, wait_until
+from harness.product import MEMPROFD, ROOT, run, wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Server, make_certificate
 
@@ -294,6 +295,23 @@ def test_credentials_come_from_a_file(node, start_collector, start_aggregator, t
     wait_for_forwarding_problem(collector, "Authorization Violation")
     (tmp_path / "secret").write_bytes(right)
     wait_until_holding(start_aggregator("--upstream-credentials", tmp_path / "secret"), 1)
+
+
+def test_the_permissions_in_the_manual_are_enough(node, start_collector, start_aggregator, tmp_path):
+    rows = re.findall(r"^\| An? (collector|aggregator) \|(.*)\|(.*)\|$", (ROOT / "docs/cluster.md").read_text(), re.M)
+    users = []
+    for name, *columns in rows:
+        publish, subscribe = (re.findall("`(.*?)`", column) for column in columns)
+        users.append({"user": name, "password": "p", "permissions": {"publish": publish, "subscribe": subscribe}})
+        (tmp_path / name).write_text(f"{name}:p")
+    node.config = f"max_payload: 4096\nauthorization: {json.dumps({'users': users})}"
+    node.start()
+    collector = start_collector("--upstream-credentials", tmp_path / "collector")
+    collector.ctl("symbols", "add", shapes())
+    store(collector, noisy_dump(1, 500))
+    wait_until_forwarded(collector)
+    wait_until_holding(start_aggregator("--upstream-credentials", tmp_path / "aggregator"), 1, build_ids=1)
+    assert "Violation" not in (node.folder / "log").read_text()
 
 
 def test_a_creds_file(node, start_collector, start_aggregator, tmp_path):
