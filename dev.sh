@@ -85,18 +85,22 @@ build() {
     cmake --build "$1"
 }
 
-# run_tests FOLDER [PYTEST ARG...]
-run_tests() {
-    [ $# != 1 ] || ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
+unit_tests() {
+    ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
+}
+
+# end_to_end_tests FOLDER [PYTEST ARG...]
+end_to_end_tests() {
     MEMPROFD_BUILD=$1 MEMPROFD_TEST_CACHE=${MEMPROFD_TEST_CACHE:-$PWD/build/test-cache} \
         "$python" -m pytest -q -n "$(($(nproc) + 1))" tests/e2e "${@:2}"
 }
 
 sanitize() {
     build build-asan -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang-19 -DMEMPROFD_SANITIZE=address,undefined
-    run_tests build-asan
+    unit_tests build-asan
+    end_to_end_tests build-asan -m 'not installed'
     build build-tsan -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang-19 -DMEMPROFD_SANITIZE=thread
-    run_tests build-tsan -m threads
+    end_to_end_tests build-tsan -m threads
 }
 
 sources() {
@@ -134,7 +138,8 @@ demo)
 test)
     set_up_tests
     build build -DBUILD_TESTING=ON
-    run_tests build "${@:2}"
+    [ $# != 1 ] || unit_tests build
+    end_to_end_tests build "${@:2}"
     ;;
 sanitize)
     set_up_tests
