@@ -4,8 +4,9 @@
 #include "lib/base/vec.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, ITEMS_AHEAD = 6 };
 
 static void sort_by_digit(const struct keyed *from, struct keyed *to, size_t count, int shift) {
     size_t next[DIGITS] = {0};
@@ -16,8 +17,12 @@ static void sort_by_digit(const struct keyed *from, struct keyed *to, size_t cou
         next[digit] = start;
         start += run;
     }
-    for (size_t i = 0; i < count; i++)
-        to[next[(from[i].key >> shift) % DIGITS]++] = from[i];
+    /* The processor cannot follow so many runs of writes by itself. */
+    for (size_t i = 0; i < count; i++) {
+        size_t place = next[(from[i].key >> shift) % DIGITS]++;
+        to[place] = from[i];
+        __builtin_prefetch(&to[MIN(place + ITEMS_AHEAD, count)], 1);
+    }
 }
 
 bool radix_sort(struct keyed *items, size_t count, struct err *err) {

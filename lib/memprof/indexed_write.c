@@ -5,6 +5,8 @@
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/indexed_layout.h"
 
+#include <sys/param.h>
+
 enum {
     CONTAINER_VERSION = 12, /* the newest that clang 19 reads */
     FUNCTION_TABLE_AT = 520,
@@ -13,6 +15,7 @@ enum {
     SUMMARY_FIELDS = 6,
     FLUSH_BYTES = 128 << 10,
     PREFETCH_AHEAD = 16,
+    WORDS_PER_LINE = 8,
 };
 
 struct writer {
@@ -259,11 +262,16 @@ static void put_alloc_site(struct writer *writer, const struct memprof_alloc_sit
 
 static void put_record(struct writer *writer, const struct memprof_record *record) {
     const struct memprof *memprof = writer->memprof;
+    size_t fields = (size_t)__builtin_popcount(writer->schema);
     PUT_WORDS(writer, record->guid, WORD_BYTES, record_bytes(writer, record), record->guid, record->alloc_count);
     for (size_t i = record->first_alloc; i < (size_t)record->first_alloc + record->alloc_count; i++) {
         if (i + PREFETCH_AHEAD < memprof->allocs.len) {
             const struct memprof_alloc_site *ahead = &memprof->allocs.at[i + PREFETCH_AHEAD];
-            __builtin_prefetch(&memprof->info_words.at[ahead->info.index]);
+            const uint64_t *info = &memprof->info_words.at[ahead->info.index];
+            size_t words = MIN(fields, memprof->info_words.len - ahead->info.index);
+            for (size_t word = 0; word < words; word += WORDS_PER_LINE)
+                __builtin_prefetch(info + word);
+            __builtin_prefetch(info + words);
             __builtin_prefetch(&writer->radix_ids[ahead->stack.index]);
         }
         put_alloc_site(writer, &memprof->allocs.at[i]);

@@ -76,7 +76,7 @@ static bool learn_shape(struct walk *walk, Dwarf_Die *example, struct shape *out
     return vec_push(&walk->steps, step) || err_nomem(err);
 }
 
-static bool find_shape(struct walk *walk, uint64_t code, Dwarf_Die *example, const struct shape **out,
+static bool find_shape(struct walk *walk, uint64_t code, const uint8_t *example, const struct shape **out,
                        struct err *err) {
     if (code > ABBREVIATION_MAX)
         return err_set(err, ERR_MALFORMED, "an entry has an absurd abbreviation code");
@@ -84,7 +84,8 @@ static bool find_shape(struct walk *walk, uint64_t code, Dwarf_Die *example, con
         if (!vec_push(&walk->shapes, (struct shape){0}))
             return err_nomem(err);
     *out = &walk->shapes.at[code];
-    return (*out)->abbreviation || learn_shape(walk, example, &walk->shapes.at[code], err);
+    return (*out)->abbreviation ||
+           learn_shape(walk, &(Dwarf_Die){.addr = (void *)example, .cu = walk->unit}, &walk->shapes.at[code], err);
 }
 
 /* Nearly all values of no fixed size are a variable's location or a number, so those take a short way. */
@@ -117,8 +118,7 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
         return false;
     size_t depth = 0, ended_from = 0;
     do {
-        struct function_entry entry = {
-            .die = {.addr = (void *)(walk.entries.base + walk.entries.pos), .cu = walk.unit}};
+        const uint8_t *start = walk.entries.base + walk.entries.pos;
         const struct shape *shape;
         uint64_t code;
         if (!cursor_varint(&walk.entries, "an abbreviation code", &code, err))
@@ -128,14 +128,16 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
             ended_from = depth < ended_from ? depth : ended_from;
             continue;
         }
-        if (!find_shape(&walk, code, &entry.die, &shape, err) || !skip_attributes(&walk, shape, err))
+        if (!find_shape(&walk, code, start, &shape, err) || !skip_attributes(&walk, shape, err))
             return false;
         if (shape->is_code) {
-            entry.die.abbrev = shape->abbreviation;
-            entry.depth = depth;
-            entry.ended_from = ended_from;
+            struct function_entry entry = {
+                .die = {.addr = (void *)start, .cu = walk.unit, .abbrev = shape->abbreviation},
+                .depth = depth,
+                .ended_from = ended_from,
+                .inlined = shape->inlined,
+            };
             ended_from = depth + shape->has_children;
-            entry.inlined = shape->inlined;
             if (!visit(context, &entry, err))
                 return false;
             if (entry.is_enough)

@@ -239,12 +239,19 @@ bool line_table_find(const struct line_table *table, const struct addresses *add
     struct machine m = {.table = table, .addresses = addresses, .places = places, .program = table->program};
     m.unplaced = addresses->count;
     begin_sequence(&m);
+    struct {
+        uint32_t address, line;
+    } steps[LAST_OPCODE + 1] = {0}; /* of the special opcodes, each of which would take a division */
+    for (unsigned opcode = table->opcode_base; opcode <= LAST_OPCODE; opcode++) {
+        steps[opcode].address = (uint32_t)special_advance(table, opcode);
+        steps[opcode].line = (uint32_t)(table->line_base + (int)((opcode - table->opcode_base) % table->line_range));
+    }
     for (const uint8_t *opcode; m.unplaced && cursor_left(&m.program);) {
         if (!cursor_take(&m.program, "an opcode", 1, &opcode, err))
             return false;
         if (*opcode >= table->opcode_base) {
-            m.address += special_advance(table, *opcode);
-            m.place.line += (uint32_t)(table->line_base + ((*opcode - table->opcode_base) % table->line_range));
+            m.address += steps[*opcode].address;
+            m.place.line += steps[*opcode].line;
             add_row(&m);
         } else if (!(*opcode ? run_standard(&m, *opcode, err) : run_extended(&m, err))) {
             return false;
