@@ -3,6 +3,7 @@
  * totals since the start, and its second exactly the live objects. */
 #include "lib/agent/allocator.h"
 
+#include "lib/agent/large_objects.h"
 #include "lib/base/file.h"
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
@@ -65,9 +66,11 @@ _Noreturn static void dump_twice(int fd, pid_t host) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int score = open("/proc/self/oom_score_adj", O_WRONLY);
     (void)!write(score, first_victim, strlen(first_victim));
-    prctl(PR_SET_DUMPABLE, 0); /* its crash is only a failed attempt, and worth no core file */
+    int pagemap = open("/proc/self/pagemap", O_RDONLY); /* while it may */
+    prctl(PR_SET_DUMPABLE, 0);                          /* its crash is only a failed attempt, and worth no core file */
     leave_rather_than_wait();
     if (getppid() == host) {
+        large_objects_reveal(pagemap);
         memprof_set_report_fd(fd);
         memprof_dump();
         memprof_dump();

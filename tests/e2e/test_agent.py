@@ -65,6 +65,22 @@ def test_the_memprof_export_has_a_live_object_once_with_its_full_age(daemon, tmp
     assert int(site[2]) >= 7 * 600, "eight dumps that are 100 ms apart"
 
 
+@pytest.mark.parametrize("allocator", ["memprof-19", "memprof-22"])
+@pytest.mark.parametrize("first_step", ["", "hide"])
+def test_large_live_objects_count_though_memprof_passes_them_over(allocator, first_step, daemon, tmp_path):
+    sizes = [1000, 131040, 131041, 131072, 1 << 20, (1 << 20) - 32, 64 << 20]
+    for path in (daemon.socket, *daemon.socket.parents[:2]):
+        path.chmod(0o777 if path == daemon.socket else 0o711)
+    steps = [first_step, *(f"keep 3 {size} churn 1 {size}" for size in sizes), "hold"]
+    with holding(host_for(allocator), " ".join(steps), agent_environment(allocator, daemon.socket, **OFTEN), tmp_path):
+        wait_for_reports(tmp_path, 4)
+    assert flat(daemon, "keep_objects", "alloc_bytes") == flat(daemon, "keep_objects", "inuse_bytes") == 3 * sum(sizes)
+    assert flat(daemon, "keep_objects", "alloc_objects") == 3 * len(sizes)
+    assert flat(daemon, "keep_objects", "accesses") == 0
+    assert flat(daemon, "churn_objects", "alloc_bytes") == sum(sizes)
+    assert flat(daemon, "churn_objects", "inuse_bytes") == 0
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_a_short_program_reports_at_its_exit(allocator, daemon, tmp_path):
     assert run_host(allocator, daemon, tmp_path, "keep 10 4096").stdout == "done\n"

@@ -7,6 +7,7 @@
  *     daemon          the same, but the parent leaves at once
  *     exec            starts again with the remaining steps
  *     close           closes every descriptor above 2, and opens own.txt under the numbers up to 63
+ *     hide            loses the right to read its own pagemap, as a server does that gives up root
  *     load LIBRARY    calls plugin_allocate() of that library
  *     busy            until the exit, threads allocate, free, fork and load libraries
  *     leave           main() ends with pthread_exit(), and a thread takes the remaining steps
@@ -24,10 +25,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { BUSY_THREADS = 4, OWN_DESCRIPTORS = 64 };
+enum { BUSY_THREADS = 4, OWN_DESCRIPTORS = 64, NOBODY = 65534 };
 
 static void *volatile last;
 static atomic_bool stopping, expects_children;
@@ -137,6 +139,8 @@ static void *take_steps(void *steps) {
             hold();
         } else if (strcmp(*step, "close") == 0) {
             take_descriptors();
+        } else if (strcmp(*step, "hide") == 0) {
+            require(getuid() == 0 ? setuid(NOBODY) == 0 : prctl(PR_SET_DUMPABLE, 0) == 0, "hide");
         } else if (strcmp(*step, "load") == 0) {
             load(*++step);
         } else if (strcmp(*step, "busy") == 0) {
