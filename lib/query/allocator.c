@@ -7,16 +7,40 @@ static const char *const entry_names[] = {
     "malloc",  "calloc",  "realloc", "reallocarray", "memalign", "posix_memalign", "aligned_alloc", "valloc",
     "pvalloc", "mallocx", "rallocx", "xallocx",      NULL,
 };
+/* The entries of jemalloc and tcmalloc jump to these, and so are missing from a stack. Where the allocator is linked
+ * into the program, only the names tell its frames. */
+static const char *const slow_path_names[] = {
+    "malloc_default", "do_rallocx", "prof_tctx_create", "prof_backtrace", "prof_backtrace_impl", NULL,
+};
+static const char *const slow_path_prefixes[] = {
+    "_Z13fallback_implILb",
+    "_Z7newImplILb",
+    "_ZN8tcmalloc24allocate_full_",
+    "_ZN8tcmalloc27allocate_full_",
+    "_ZN8tcmalloc29allocate_full_",
+    "_ZN8tcmallocL14memalign_pages",
+    "_ZN12_GLOBAL__N_1L15do_malloc_pagesEPN8tcmalloc",
+    "_ZL19DoSampledAllocation",
+    NULL,
+};
 static const char *const entry_name_prefixes[] = {
-    "", "__interceptor_", "___interceptor_", "__interceptor_trampoline_", "__libc_", "je_", "_rjem_", "tc_", NULL,
+    "",
+    "__interceptor_",
+    "___interceptor_",
+    "__interceptor_trampoline_",
+    "__libc_",
+    "je_",
+    "_rjem_",
+    "_rjem_je_",
+    "tc_",
+    NULL,
 };
 static const char *const entry_prefixes[] = {
     "_Znwm", "_Znam", "_Znwj", "_Znaj", "operator new", "tc_new", "tc_malloc_skip_new_handler", NULL,
 };
 static const char *const runtime_prefixes[] = {
-    "__interceptor_",    "___interceptor_", "__memprof",  "_ZN9__memprof", "__sanitizer",
-    "_ZN11__sanitizer",  "_ZN8tcmalloc",    "tcmalloc::", "runtime.",      "internal/runtime/",
-    "je_malloc_default", "je_prof_",        NULL,
+    "__interceptor_", "___interceptor_", "__memprof", "_ZN9__memprof",     "__sanitizer", "_ZN11__sanitizer",
+    "_ZN8tcmalloc",   "tcmalloc::",      "runtime.",  "internal/runtime/", "je_prof_",    NULL,
 };
 static const char *const runtime_files[] = {
     "memprof_malloc_linux.cpp",
@@ -49,10 +73,11 @@ static bool is_any(const char *text, const char *const *names) {
 static bool is_entry(const char *name) {
     for (const char *const *prefix = entry_name_prefixes; *prefix; prefix++) {
         size_t len = strlen(*prefix);
-        if (strncmp(name, *prefix, len) == 0 && is_any(name + len, entry_names))
+        if (strncmp(name, *prefix, len) == 0 &&
+            (is_any(name + len, entry_names) || is_any(name + len, slow_path_names)))
             return true;
     }
-    return starts_with_any(name, entry_prefixes);
+    return starts_with_any(name, entry_prefixes) || starts_with_any(name, slow_path_prefixes);
 }
 
 enum allocator_role allocator_role(const struct frame *frame, const char *module) {

@@ -85,6 +85,22 @@ def test_tcmalloc_samples_and_their_protobuf_without_names(daemon, tmp_path):
     assert "growth profile" in daemon.ctl("push", "-", input=run(sampler, "growth").stdout, status=1).stderr
 
 
+def test_a_jemalloc_inside_the_program_is_cut_too(daemon, tmp_path):
+    linked = plain_host("-l:libjemalloc_pic.a", "-lm")
+    run(linked, "keep", 4, 1024, env=jemalloc_environment() | {"LD_PRELOAD": ""}, cwd=tmp_path)
+    daemon.push(*tmp_path.glob("je.*.f.heap"))
+    assert flat(daemon, "keep_objects", "inuse_bytes") == 4096
+    assert not [stack for stack in daemon.folded() if re.search("prof_|malloc_default", stack)]
+
+
+def test_a_tcmalloc_inside_the_program_is_cut_too(daemon, tmp_path):
+    sampler = build("heap_sample", "g++", *PLAIN_FLAGS, PROGRAMS / "heap_sample.cpp", "-l:libtcmalloc.a", "-lunwind")
+    (tmp_path / "sample").write_text(run(sampler, env={"TCMALLOC_SAMPLE_PARAMETER": "524288"}).stdout)
+    daemon.push(tmp_path / "sample")
+    assert flat(daemon, "keep_objects", "inuse_bytes") > 64_000_000
+    assert not [stack for stack in daemon.folded() if "tcmalloc" in stack]
+
+
 @pytest.mark.parametrize("name", ["first.pb.gz", "first.txt"])
 def test_go_totals_are_pprofs(name, go_profiles, daemon):
     daemon.push(go_profiles / name)
