@@ -95,12 +95,18 @@ static bool add_function(void *context, struct function_entry *entry, struct err
     return !name || key_set_add(&functions->guids, guid_of_canonical(name), &id, err);
 }
 
+/* No profile is of use to such a unit, and libc alone has nearly two thousand. */
+static bool is_by_gnu_tools(Dwarf_Die *unit) {
+    static const char gnu[] = "GNU ";
+    return strncmp(die_text(unit, DW_AT_producer), gnu, strlen(gnu)) == 0;
+}
+
 static bool write_unit(struct debug_info *info, Dwarf_Die *unit, struct buf *record, struct err *err) {
     SCOPED(unit_functions_deinit) struct unit_functions functions = {0};
     Dwarf_Die content;
     if (!debug_info_content(info, unit, &content, NULL, err))
         return false;
-    if (!content.addr)
+    if (!content.addr || is_by_gnu_tools(&content))
         return true;
     if (!functions_visit(&content, add_function, &functions, err))
         return false;

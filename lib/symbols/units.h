@@ -14,7 +14,7 @@ struct compile_unit {
 
 typedef bool compile_unit_fn(void *context, const struct compile_unit *unit, struct err *err);
 
-/* Visits the units in the file's order. A build id without DWARF has none, and a unit whose .dwo file is missing is
- * left out. `cancelled` may be NULL. */
+/* Visits the units in the file's order. A build id without DWARF has none. Left out are those of gcc and GNU as,
+ * and those whose .dwo file is missing. `cancelled` may be NULL. */
 bool symbols_list_units(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
                         compile_unit_fn *visit, void *context, struct err *err);

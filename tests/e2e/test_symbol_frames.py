@@ -206,7 +206,7 @@ def test_dwarf_that_dwz_shared_out(tmp_path):
     assert names(answer) == [("symbol", "main")] and "common.debug is missing" in answer["problem"]
 
 
-@pytest.mark.parametrize("build", ["clang 22", "clang 22, split", "gcc"])
+@pytest.mark.parametrize("build", ["clang 22", "clang 22, split"])
 def test_units_list_what_they_define_or_inline(build):
     units = symbolize([], shapes(*BUILDS[build]), kind="units")
     first, second = (set(units.pop(str(SHAPES / name))) for name in ("first.cpp", "second.cpp"))
@@ -214,6 +214,10 @@ def test_units_list_what_they_define_or_inline(build):
     assert {guid("main"), guid("_Z9discardedi")} <= first - second
     assert {guid("plain_name"), guid("_ZN6shapes4nestILi4EEEii")} <= second - first
     assert {guid("_ZN6shapes7in_bothEi"), guid("_ZN6shapes4nestILi0EEEii")} <= first & second
+
+
+def test_units_that_gcc_compiled_are_left_out():
+    assert symbolize([], shapes(*BUILDS["gcc"]), kind="units") == {}
 
 
 @pytest.mark.parametrize("name", [".debug_info", ".debug_abbrev", ".debug_line", ".debug_rnglists", ".symtab"])
