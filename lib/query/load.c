@@ -41,20 +41,29 @@ static bool check_one_service(const struct load *load, struct store_reader *read
            err_set(err, ERR_USAGE, "the compiler's profile is for one service; choose with --service: %s", names.data);
 }
 
-static bool cover(struct load *load, struct store_reader *reader, struct err *err) {
+/* A range between two reports has the earlier one's in-use values. For any other metric it is empty. */
+static field_set available_fields(const struct coverage *coverage, const struct params *params) {
+    const char *asked = params_get(params, "metric");
+    for (const struct metric *metric = metrics; asked && !coverage->profiles && metric->name; metric++)
+        if (strcmp(metric->name, asked) == 0 && !metric_is_gauge(metric))
+            return 0;
+    return coverage->fields;
+}
+
+static bool cover(struct load *load, const struct query *query, struct store_reader *reader, struct err *err) {
     if (!store_cover(reader, &load->selection, &load->coverage, err))
         return false;
-    load->available = load->coverage.fields;
+    load->available = available_fields(&load->coverage, query->params);
     return store_list_services(reader, &load->selection, note_service, &load->services, err);
 }
 
 bool load_select(struct load *load, const struct query *query, struct store_reader *reader, struct err *err) {
-    return choose_selection(load, query, reader, err) && cover(load, reader, err);
+    return choose_selection(load, query, reader, err) && cover(load, query, reader, err);
 }
 
 bool load_select_base(struct load *load, const struct load *other, const struct query *query,
                       struct store_reader *reader, struct err *err) {
-    return choose_base(load, other, query, reader, err) && cover(load, reader, err);
+    return choose_base(load, other, query, reader, err) && cover(load, query, reader, err);
 }
 
 bool load_profile(struct load *load, struct store_reader *reader, enum select_mode mode, field_set fields,

@@ -55,6 +55,16 @@ def test_series_adds_memory_in_use_over_processes_only(daemon):
     assert set(service["trend"]["values"]) == {120}
 
 
+def test_a_range_between_two_reports_is_empty_except_for_memory_in_use(daemon):
+    report(daemon, "one", 0, {"main;f": 100})
+    between = ("--since", START + 10, "--until", START + 20)
+    assert daemon.json("top", *between)["total"] == 100
+    for command in ("top", "series"):
+        assert "no profile matches" in daemon.ctl(command, *between, "--metric", "alloc_bytes").stderr
+    for flags in ((), ("--format", "folded", "--metric", "alloc_bytes")):
+        assert "no profile matches" in daemon.ctl("export", *between, *flags, "-o", "-", status=1).stderr
+
+
 def test_diff_matches_two_builds_by_name(daemon, tmp_path):
     for version, clang, args in [(1, 19, []), (2, 22, ["twice"])]:
         program = build_memprof("ledger.cpp", clang=clang)

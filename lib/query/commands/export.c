@@ -30,7 +30,7 @@ static bool load_for_export(struct load *load, const struct query *query, const 
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(load, query, reader, err))
         return false;
-    if (!load->available)
+    if (!load->available || (exporter->mode == SELECT_FOR_COMPILER && !load->coverage.profiles))
         return load_explain_empty(load, reader, err);
     field_set fields;
     enum select_mode mode;
