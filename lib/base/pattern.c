@@ -1,5 +1,8 @@
 #include "lib/base/pattern.h"
 
+#include "lib/base/buf.h"
+
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,13 +68,63 @@ void pattern_destroy(regex_t *pattern) {
     free(pattern);
 }
 
+static bool take(const char **at, const char *text) {
+    bool there = strncmp(*at, text, strlen(text)) == 0;
+    *at += there ? strlen(text) : 0;
+    return there;
+}
+
+/* Copies the escape at *at, which POSIX would take for a plain letter, or in a set for a plain backslash. */
+static bool spell_escape(const char **at, bool in_set, struct buf *out) {
+    char letter = (*at)[1];
+    *at += 2;
+    if (letter == 'd' || (letter == 'D' && !in_set))
+        buf_printf(out, in_set ? "0-9" : "[%s0-9]", letter == 'D' ? "^" : "");
+    else if (in_set && (letter == 'w' || letter == 's'))
+        buf_printf(out, "%s", letter == 'w' ? "[:alnum:]_" : "[:space:]");
+    else if (isalpha((unsigned char)letter) && (in_set || !strchr("wWsSbB", letter)))
+        return false;
+    else
+        buf_printf(out, in_set && ispunct((unsigned char)letter) ? "[.%c.]" : "\\%c", letter);
+    return true;
+}
+
+/* Rewrites what users of pprof and Prometheus are used to typing. */
+static bool spell_as_posix(const char *text, struct buf *out, int *flags, struct err *err) {
+    const char *at = text;
+    bool in_set = false;
+    *flags = take(&at, "(?i)") ? REG_EXTENDED | REG_ICASE : REG_EXTENDED;
+    while (*at) {
+        const char *from = at;
+        if (*at == '\\' && at[1]) {
+            if (!spell_escape(&at, in_set, out))
+                return err_set(err, ERR_USAGE, "bad pattern \"%.200s\": %.2s is not supported%s", text, from,
+                               in_set ? " in brackets" : "");
+        } else if (!in_set && take(&at, "(?:")) {
+            buf_printf(out, "(");
+        } else {
+            if (!in_set && (take(&at, "[^]") || take(&at, "[]") || take(&at, "[")))
+                in_set = true;
+            else if (in_set && take(&at, "[:") && strstr(at, ":]"))
+                at = strstr(at, ":]") + 2;
+            else if (at == from)
+                in_set &= *at++ != ']';
+            buf_append(out, from, (size_t)(at - from));
+        }
+    }
+    buf_append(out, "", 1);
+    return buf_ok(out, err);
+}
+
 bool pattern_create(const char *text, regex_t **out, struct err *err) {
-    if (!check_size(text, err))
+    SCOPED(buf_deinit) struct buf posix = {0};
+    int flags;
+    if (!spell_as_posix(text, &posix, &flags, err) || !check_size((const char *)posix.data, err))
         return false;
     regex_t *pattern = malloc(sizeof *pattern);
     if (!pattern)
         return err_nomem(err);
-    int code = regcomp(pattern, text, REG_EXTENDED);
+    int code = regcomp(pattern, (const char *)posix.data, flags);
     if (code == 0) {
         *out = pattern;
         return true;

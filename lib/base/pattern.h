@@ -1,4 +1,5 @@
-/* POSIX extended regular expressions from users. */
+/* POSIX extended regular expressions from users, with the common additions: \d, \w, \s, \b, (?:...) and a first (?i).
+ */
 #pragma once
 
 #include "lib/base/err.h"
