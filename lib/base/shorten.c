@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <locale.h>
+#include <pthread.h>
 #include <wchar.h>
 
 #define ELLIPSIS "…"
@@ -17,12 +18,19 @@ enum {
     SHORTEST_HINT = 4,
 };
 
+static locale_t utf8;
+
+/* Each newlocale() reads the locale's file again. */
+static void load_utf8(void) {
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+}
+
 size_t text_width(const char *text) {
     size_t len = strlen(text), width = 0;
     while (width < len && isascii(text[width]))
         width++;
-    locale_t utf8 = width < len ? newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL) : NULL;
-    if (!utf8)
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (width == len || pthread_once(&once, load_utf8) != 0 || !utf8)
         return len;
     locale_t before = uselocale(utf8);
     for (size_t at = width; at < len;) {
@@ -33,7 +41,6 @@ size_t text_width(const char *text) {
         at += bytes <= len - at ? bytes : 1;
     }
     uselocale(before);
-    freelocale(utf8);
     return width;
 }
 
