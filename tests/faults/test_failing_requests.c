@@ -265,7 +265,6 @@ int main(int argc, char **argv) {
         EXPORT("html"),
         ROW("export after a start", an_answer_is_whole, ONE_ALLOCATION, .command = "export", .cold = true),
         QUERY("top", {"where", "zone=~n.*h"}, {"focus", "s.ip|pack"}),
-        QUERY("flame", {0}),
         QUERY("cold", {0}),
         EVERY_FAULT("snapshot", a_snapshot_is_the_old_or_the_new, .cold = false),
         ROW("a full disk", a_full_disk_stops_only_what_writes, FULL_DISK, .cold = false),

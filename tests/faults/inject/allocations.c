@@ -1,6 +1,7 @@
 /* The program's own malloc() comes before libc's and a sanitizer's, also for the libraries. */
 #include "tests/faults/inject/fault.h"
 
+#include <regex.h>
 #include <stddef.h>
 
 #define STAND_IN(name, parameters, arguments)                                                                          \
@@ -18,3 +19,18 @@ STAND_IN(malloc, (size_t bytes), (bytes))
 STAND_IN(calloc, (size_t count, size_t bytes), (count, bytes))
 STAND_IN(realloc, (void *block, size_t bytes), (block, bytes))
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* glibc's regcomp() leaks a few bytes when it runs out of memory. */
+__attribute__((weak)) void ignore_leaks(void) __asm__("__lsan_disable");
+__attribute__((weak)) void heed_leaks(void) __asm__("__lsan_enable");
+int real_regcomp(regex_t *pattern, const char *text, int flags) __asm__("__real_regcomp");
+int leaky_regcomp(regex_t *pattern, const char *text, int flags) __asm__("__wrap_regcomp");
+
+int leaky_regcomp(regex_t *pattern, const char *text, int flags) {
+    if (ignore_leaks)
+        ignore_leaks();
+    int code = real_regcomp(pattern, text, flags);
+    if (heed_leaks)
+        heed_leaks();
+    return code;
+}
