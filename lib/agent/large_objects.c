@@ -10,7 +10,8 @@
 extern uintptr_t memprof_shadow __asm__("__memprof_shadow_memory_dynamic_address") WEAK_IMPORT;
 
 /* The runtime exists only for x86-64. Its counters take an eighth of the addresses. */
-enum { PAGE_BYTES = 4096, SHADOW_BITS = 47 - 3, WINDOW_PAGES = 4096, OBJECT_HEADER_WORDS = 4, FORWARD_WORDS = 2 };
+enum { PAGE_BYTES = 4096, SHADOW_BITS = 47 - 3, WINDOW_PAGES = 4096 };
+enum { OBJECT_HEADER_WORDS = 4, SIZE_WORD = 2, FORWARD_WORDS = 2 };
 
 static const uint64_t FORWARD_MARK = 0xCC6E96B9CC6E96B9;
 static const uint64_t PAGE_IS_PRESENT = 1ULL << 63, PAGE_IS_SWAPPED = 1ULL << 62, PAGE_IS_GUARD = 1ULL << 58;
@@ -50,6 +51,9 @@ static void window_move(struct window *window, uintptr_t start, uintptr_t limit)
 static void forward(volatile uint64_t *words) {
     if (words[0] == FORWARD_MARK)
         return;
+    /* The runtime keeps 32 bits of a size, and divides by them. */
+    if (words[SIZE_WORD] > UINT32_MAX)
+        words[SIZE_WORD] = UINT32_MAX;
     /* Not memmove(), which the runtime would count as accesses. */
     for (size_t i = OBJECT_HEADER_WORDS; i-- > 0;)
         words[i + FORWARD_WORDS] = words[i];

@@ -81,6 +81,11 @@ def test_large_live_objects_count_though_memprof_passes_them_over(allocator, fir
     assert flat(daemon, "churn_objects", "inuse_bytes") == 0
 
 
+def test_a_live_object_past_32_bits_counts_as_the_most_that_memprof_records(daemon, tmp_path):
+    run_host("memprof-22", daemon, tmp_path, f"keep 1 {4 << 30}")
+    assert flat(daemon, "keep_objects", "alloc_bytes") == (4 << 30) - 1
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_a_short_program_reports_at_its_exit(allocator, daemon, tmp_path):
     assert run_host(allocator, daemon, tmp_path, "keep 10 4096").stdout == "done\n"

@@ -68,6 +68,7 @@ static void wait_for(pid_t child) {
 static void *allocate_until_stopped(void *unused) {
     for (size_t round = 0; !stopping; round++) {
         churn_objects(200, 16 << (round % 12));
+        churn_objects(1, 1 << 18);
         usleep(50);
     }
     return unused;
