@@ -59,7 +59,7 @@ static bool run(char *const *argv, const struct command **command, struct err *e
     size_t at = 0;
     while (argv[at] && argument_is_option(argv[at]))
         if (!argument_read_option(argv, &at, lists, &invocation.options, err))
-            return false;
+            return err_prefix(err, "before the command");
     if (params_switch(&invocation.options, "version")) {
         puts("memprofctl " MEMPROFD_VERSION);
         return true;

@@ -195,9 +195,12 @@ static bool run_push(const struct command *command, const struct invocation *inv
     if (!push.given_up && !sender_send_wanted(&push.sender, connection, err))
         return err_prefix(err, "cannot send the symbols");
     uint64_t failed = json_u64_at(answer, "failed_files");
+    /* A stated time is part of a dump's identity, and `now` or an age is another one each time. */
+    int64_t time_ms = push.sender.envelope.time_ms;
     if (failed > 0)
-        return err_set(err, ERR_IO, "%s of %s failed; pushing again stores nothing twice", text_of_count(failed).s,
-                       text_of_many(push.list.files.len, "file").s);
+        return err_set(err, ERR_IO, "%s of %s failed; pushing again%s%s stores nothing twice", text_of_count(failed).s,
+                       text_of_many(push.list.files.len, "file").s, time_ms == TIME_NONE ? "" : " with --time ",
+                       time_ms == TIME_NONE ? "" : text_of_time(time_ms).s);
     return json_u64_at(answer, "dumps") > 0 || err_set(err, ERR_NOT_FOUND, "there was no dump to push");
 }
 

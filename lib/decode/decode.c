@@ -41,6 +41,7 @@ static bool refuse_unknown(struct bytes bytes, struct err *err) {
     } others[] = {
         {"\177ELF", "this is a program, not a profile; give it with --binary or `symbols add`"},
         {"\x28\xb5\x2f\xfd", "this is a zstd file; decompress it first"},
+        {"Recorded MIBs", "this is MemProf's report for people; run again without print_text in MEMPROF_OPTIONS"},
         {"\xff\xfe", "this is UTF-16 text; save it as UTF-8"},
         {"\xfe\xff", "this is UTF-16 text; save it as UTF-8"},
     };

@@ -125,8 +125,9 @@ def test_a_bad_dump_is_named_and_those_before_it_are_kept(daemon, tmp_path, case
         (b"please read me\n", "not a heap profile"),
         (b"\x7fELF" + bytes(60), "--binary"),
         (b"program output\n" + DUMP, "15 bytes of something else"),
+        (b"Recorded MIBs (incl. live on exit):\n", "without print_text"),
     ],
-    ids=["empty", "text", "program", "output first"],
+    ids=["empty", "text", "program", "output first", "print_text"],
 )
 def test_what_is_no_profile_is_refused(daemon, tmp_path, data, cause):
     assert cause in daemon.ctl("push", write(tmp_path, "file", data), status=1).stderr
@@ -136,6 +137,13 @@ def test_a_missing_file_does_not_stop_the_others(daemon, tmp_path):
     result = daemon.ctl("push", tmp_path / "no\x1bsuch", write(tmp_path, "dump", DUMP), status=1)
     assert "no\\x1bsuch: cannot open: No such file" in result.stderr
     assert daemon.total() == 340
+
+
+def test_a_failed_push_names_the_time_with_which_it_can_be_repeated(daemon, tmp_path):
+    dump = write(tmp_path, "dump", DUMP)
+    advice = daemon.ctl("push", "--time", "2h", tmp_path / "none", dump, status=1).stderr
+    time = advice.partition("again with --time ")[2].split()[0]
+    assert "1 repeat" in daemon.ctl("push", "--time", time, dump).stdout
 
 
 def test_says_when_the_program_has_no_symbols(daemon, tmp_path):
@@ -153,6 +161,7 @@ def test_says_when_the_program_has_no_symbols(daemon, tmp_path):
         (["push", "--serv", "shop", "f"], "unknown option --serv"),
         (["push", "f", "--service"], "--service needs a value"),
         (["push", "--service=a", "--service=b", "f"], "given twice"),
+        (["--service", "shop", "top"], "before the command: unknown option --service"),
         (["export"], "-o FILE"),
         (["status", "extra"], "extra"),
         (["frobnicate"], "unknown command"),
