@@ -17,8 +17,9 @@ static bool show_services(const struct invocation *invocation, const json_t *ans
         return true;
     }
     static const struct column columns[] = {
-        {"SERVICE", COLUMN_TEXT},  {"PROFILES", COLUMN_NUMBER}, {"PROCESSES", COLUMN_NUMBER}, {"NEWEST", COLUMN_TEXT},
-        {"IN USE", COLUMN_NUMBER}, {"TREND", COLUMN_PATH},      {"SOURCES", COLUMN_NOTE},     {0},
+        {"SERVICE", COLUMN_TEXT},     {"SHARD", COLUMN_TEXT},   {"PROFILES", COLUMN_NUMBER},
+        {"PROCESSES", COLUMN_NUMBER}, {"NEWEST", COLUMN_TEXT},  {"IN USE", COLUMN_NUMBER},
+        {"TREND", COLUMN_PATH},       {"SOURCES", COLUMN_NOTE}, {0},
     };
     SCOPED(table_deinit) struct table table = {.columns = columns};
     size_t i;
@@ -28,6 +29,7 @@ static bool show_services(const struct invocation *invocation, const json_t *ans
         const json_t *last = json_array_get(values, json_array_size(values) - 1);
         bool in_use = last && strcmp(json_text_at(row, "metric"), "inuse_bytes") == 0;
         table_text(&table, json_text_at(row, "service"));
+        table_text(&table, json_text_at(row, "shard"));
         table_count(&table, json_u64_at(row, "profiles"));
         table_count(&table, json_u64_at(row, "processes"));
         table_time(&table, json_text_at(row, "last_time"));

@@ -2,11 +2,11 @@
 
 #include <sys/param.h>
 
-enum { MOMENT_MS = 200, HEARTBEAT_MS = 1000, SILENCE_MS = 5 * HEARTBEAT_MS };
+enum { MOMENT_MS = 200, HEARTBEAT_MS = 1000, SILENCE_MS = 5 * HEARTBEAT_MS, FIRST_WAIT_MS = 500, LAST_WAIT_MS = 8000 };
 #define REDELIVER_AFTER_MS (5 * MINUTE_MS)
 
 static natsStatus add_consumer(struct consumer *consumer, enum stream stream, struct shard shard,
-                               struct consumer_start start, const char *inbox) {
+                               struct consumer_start start, const char *inbox, int64_t wait_ms) {
     const struct settings *settings = consumer->broker->settings;
     struct subject filter = subject_filter(settings, stream, shard);
     struct short_text description = text_of_shard(shard);
@@ -26,25 +26,41 @@ static natsStatus add_consumer(struct consumer *consumer, enum stream stream, st
     config.Heartbeat = HEARTBEAT_MS * NS_PER_MS;
     config.MemoryStorage = true;
     jsConsumerInfo *info = NULL;
-    natsStatus status =
-        js_AddConsumer(&info, consumer->broker->jetstream, stream_name(settings, stream).s, &config, NULL, NULL);
+    natsStatus status = js_AddConsumer(&info, consumer->broker->jetstream, stream_name(settings, stream).s, &config,
+                                       &(jsOptions){.Wait = wait_ms}, NULL);
     if (status == NATS_OK)
         consumer->backlog = info->NumPending + info->Delivered.Consumer;
     jsConsumerInfo_Destroy(info);
     return status;
 }
 
-bool consumer_init(struct consumer *consumer, struct broker *broker, enum stream stream, struct shard shard,
-                   struct consumer_start start, struct err *err) {
-    *consumer = (struct consumer){.broker = broker};
+/* Each try has an inbox of its own, in case an earlier one succeeds after all. */
+static natsStatus subscribe(struct consumer *consumer, enum stream stream, struct shard shard,
+                            struct consumer_start start, int64_t wait_ms) {
     natsInbox *inbox = NULL;
+    natsSubscription_Destroy(consumer->subscription);
+    consumer->subscription = NULL;
     natsStatus status = natsInbox_Create(&inbox);
+    if (status == NATS_OK)
+        status = natsConnection_SubscribeSync(&consumer->subscription, consumer->broker->connection, inbox);
     /* The window is the only limit on what waits in memory. */
-    bool ok = !status && !(status = natsConnection_SubscribeSync(&consumer->subscription, broker->connection, inbox)) &&
-              !(status = natsSubscription_SetPendingLimits(consumer->subscription, -1, -1)) &&
-              !(status = add_consumer(consumer, stream, shard, start, inbox));
+    if (status == NATS_OK)
+        status = natsSubscription_SetPendingLimits(consumer->subscription, -1, -1);
+    if (status == NATS_OK)
+        status = add_consumer(consumer, stream, shard, start, inbox, wait_ms);
     natsInbox_Destroy(inbox);
-    return ok || broker_fail(broker, status, "consume", err);
+    return status;
+}
+
+bool consumer_init(struct consumer *consumer, struct broker *broker, enum stream stream, struct shard shard,
+                   struct consumer_start start, const atomic_bool *cancelled, struct err *err) {
+    *consumer = (struct consumer){.broker = broker};
+    /* A cluster gives the consumer to a random server, even to one that has just died. Only silence tells. */
+    natsStatus status = NATS_TIMEOUT;
+    for (int64_t wait_ms = FIRST_WAIT_MS; status == NATS_TIMEOUT && wait_ms <= LAST_WAIT_MS && !*cancelled;
+         wait_ms *= 2)
+        status = subscribe(consumer, stream, shard, start, wait_ms);
+    return status == NATS_OK || broker_fail(broker, status, "consume", err);
 }
 
 void consumer_deinit(struct consumer *consumer) {

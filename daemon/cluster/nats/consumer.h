@@ -33,7 +33,7 @@ struct arrival {
 };
 
 bool consumer_init(struct consumer *consumer, struct broker *broker, enum stream stream, struct shard shard,
-                   struct consumer_start start, struct err *err);
+                   struct consumer_start start, const atomic_bool *cancelled, struct err *err);
 void consumer_deinit(struct consumer *consumer);
 /* *out stays empty if none is there; with `wait`, if none comes within a moment. Fails if anything was lost, or the
  * broker has gone silent. */

@@ -182,7 +182,7 @@ static bool follow(struct feed *feed, struct err *err) {
     struct consumer_start start;
     if (!broker_create(feed->first_settings, &broker, err) || !broker_connect(broker, err) ||
         !broker_need_stream(broker, feed->stream, &feed->own.stream, err) || !find_start(feed, broker, &start, err) ||
-        !consumer_init(&consumer, broker, feed->stream, feed->own.bookmark.shard, start, err) ||
+        !consumer_init(&consumer, broker, feed->stream, feed->own.bookmark.shard, start, &feed->runner.stopping, err) ||
         !check_reach(feed, feed->own.bookmark.passed, err))
         return false;
     feed->own.behind = true;
