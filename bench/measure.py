@@ -51,6 +51,14 @@ def process_status(pid: int, name: str) -> int:
     return int(match[1]) * (1024 if match[2] else 1)
 
 
+def cpu_seconds(pid: int, thread: str = "") -> float:
+    """Of the process's threads, or of those with this name."""
+    tasks = [
+        task for task in Path(f"/proc/{pid}/task").iterdir() if thread in ("", (task / "comm").read_text().strip())
+    ]
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
 def folder_bytes(folder: Path, pattern: str = "**/*") -> int:
     return sum(path.stat().st_size for path in folder.glob(pattern) if path.is_file())
 

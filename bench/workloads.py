@@ -79,12 +79,14 @@ def _link_copies(copies: int) -> Path:
     return cached("documents-copies", [library, MAIN, copies], make) / "documents"
 
 
-def _fleet(name: str, binary: Path, size: int, runs: int, run_one: Callable[[Path, int], object]) -> Workload:
-    def make(at: Path) -> None:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda seed: run_one(at, seed), range(runs)))
+def _run_all(runs: int, run_one: Callable[[int], object]) -> None:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(run_one, range(runs)))
 
-    return Workload(binary, sorted(cached(name, [binary, size, runs], make).glob("[!.]*")))
+
+def _fleet(name: str, binary: Path, size: int, runs: int, run_one: Callable[[Path, int], object]) -> Workload:
+    folder = cached(name, [binary, size, runs], lambda at: _run_all(runs, lambda seed: run_one(at, seed)))
+    return Workload(binary, sorted(folder.glob("[!.]*")))
 
 
 def memprof(requests: int, runs: int = 1, copies: int = 1) -> Workload:
@@ -92,11 +94,14 @@ def memprof(requests: int, runs: int = 1, copies: int = 1) -> Workload:
     return _fleet("memprof", binary, requests, runs, lambda at, seed: run_memprof(binary, at, requests, seed))
 
 
-def jemalloc(runs: int, requests: int = 110) -> Workload:
+def jemalloc(folder: Path, runs: int, requests: int = 30) -> Workload:
+    """Never cached: a library that has been touched since a dump gives that dump no names."""
     binary = _link(PLAIN)
     options = "prof:true,prof_accum:true,prof_final:true,lg_prof_sample:0,prof_prefix:je"
     env = {"LD_PRELOAD": "libjemalloc.so.2", "MALLOC_CONF": options}
-    return _fleet("jemalloc", binary, requests, runs, lambda at, seed: run(binary, requests, seed, cwd=at, env=env))
+    folder.mkdir()
+    _run_all(runs, lambda seed: run(binary, requests, seed, cwd=folder, env=env))
+    return Workload(binary, sorted(folder.iterdir()))
 
 
 def go(runs: int) -> Workload:

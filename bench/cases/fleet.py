@@ -28,14 +28,18 @@ def answered(bench: Bench, key: str) -> int:
     return int(json.loads((bench.folder / "answer.json").read_text())[key])
 
 
-def memprof(bench: Bench, requests: int) -> None:
+def memprof(bench: Bench, requests: int, peer_runs: int) -> None:
+    """The peer needs about thirty times its input in memory, so it may get the dumps in shares, left unjoined."""
     fleet, ours, theirs = workloads.memprof(requests, runs=100), bench.folder / "ours", bench.folder / "theirs"
     cost = median_of(lambda: push_and_ask(bench, ["--binary", fleet.binary, *fleet.dumps], ["export", "-o", ours]))
     written = sum(size for _, size, _, _ in indexed.content(ours.read_bytes()).sums.values())
     assert written + answered(bench, "bytes_left_out") == fleet.allocated_bytes
-    peer = cost_of("llvm-profdata-19", "merge", "--profiled-binary", fleet.binary, *fleet.dumps, "-o", theirs)
+    merge = ("llvm-profdata-19", "merge", "--profiled-binary", fleet.binary, "-o", theirs)
+    shares = [cost_of(*merge, *fleet.dumps[first::peer_runs]) for first in range(peer_runs)]
+    peer = Cost(sum(share.seconds for share in shares), max(share.peak_bytes for share in shares))
     theirs.unlink()
-    bench.compare(f"`push` and `export` 100 dumps of {fleet.size / 100 / MB:.1f} MB", cost, "llvm-profdata-19", peer)
+    name = "llvm-profdata-19" + (f" in {peer_runs} runs" if peer_runs > 1 else "")
+    bench.compare(f"`push` and `export` 100 dumps of {fleet.size / 100 / MB:.1f} MB", cost, name, peer)
 
 
 def pprof_totals(path: Path) -> list[str]:
@@ -55,7 +59,7 @@ def go(bench: Bench) -> None:
 
 
 def jemalloc(bench: Bench) -> None:
-    fleet, theirs = workloads.jemalloc(100), bench.folder / "jeprof.txt"
+    fleet, theirs = workloads.jemalloc(bench.folder / "jemalloc", 100), bench.folder / "jeprof.txt"
     cost = median_of(lambda: push_and_ask(bench, [*fleet.dumps], ["top", "--metric", "alloc_bytes"]))
     with open(theirs, "w") as out:
         peer = cost_of("jeprof", "--text", "--show_bytes", "--alloc_space", fleet.binary, *fleet.dumps, stdout=out)
@@ -65,7 +69,7 @@ def jemalloc(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    memprof(bench, workloads.TENTH)
-    memprof(bench, workloads.MEDIUM)
+    memprof(bench, workloads.TENTH, peer_runs=1)
+    memprof(bench, workloads.MEDIUM, peer_runs=2)
     go(bench)
     jemalloc(bench)

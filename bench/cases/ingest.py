@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 
 import workloads
-from harness.product import BUILD, Daemon
+from harness.product import BUILD, Daemon, wait_until
 from harness.product import run as run_program
-from measure import MB, Bench, Cost, cost_of, folder_bytes, median_of, process_status, seconds_of
+from measure import MB, Bench, Cost, cost_of, cpu_seconds, folder_bytes, median_of, process_status, seconds_of
 
 GB = 1000 * MB
 RUNS = 5
+QUIET_SECONDS = 2
 
 
 def steady_rate(bench: Bench, name: str, distinct: workloads.Workload, copies: int) -> None:
@@ -19,13 +20,16 @@ def steady_rate(bench: Bench, name: str, distinct: workloads.Workload, copies: i
     with Daemon(bench.folder / name) as daemon:
         daemon.push(*distinct.dumps, "--process", "first")
         times = iter(range(RUNS))  # another stated time makes the same files count again
+        before = cpu_seconds(daemon.pid), cpu_seconds(daemon.pid, "upkeep")
         ours = median_of(lambda: Cost(seconds_of(lambda: daemon.push(*fleet.dumps, "--time", f"{next(times)}m"))), RUNS)
+        busy, rolling = cpu_seconds(daemon.pid) - before[0], cpu_seconds(daemon.pid, "upkeep") - before[1]
         peak = process_status(daemon.pid, "VmHWM")
         assert daemon.json("top")["total"] == distinct.allocated_bytes * (1 + RUNS * copies)
     rate, floor_rate = fleet.size / ours.seconds, fleet.size / floor.seconds
     bench.report(
         f"steady durable ingest of {fleet.size / len(fleet.dumps) / MB:.0f} MB dumps",
-        f"{rate / GB:.2f} GB/s, {peak / MB:.0f} MB",
+        f"{rate / GB:.2f} GB/s, {peak / MB:.0f} MB; "
+        f"{busy * GB / (RUNS * fleet.size):.1f} s of CPU a GB, {rolling / busy:.0%} of it for roll-ups",
         f"a socket into XXH3: {floor_rate / GB:.2f} GB/s",
         f"{rate / floor_rate:.0%} of its rate",
     )
@@ -43,6 +47,12 @@ def disk(bench: Bench, name: str, fleet: workloads.Workload) -> None:
     packed = len(run_program("zstd", "-3", "--stdout", fleet.dumps[1], text=False).stdout)
     work = f"disk for each further dump of {fleet.size / len(fleet.dumps) / MB:.0f} MB"
     bench.report(work, f"{each / MB:.3f} MB", f"`zstd -3`: {packed / MB:.3f} MB", f"{each / packed:.0%} of its size")
+
+
+def is_quiet(daemon: Daemon) -> bool:
+    before = cpu_seconds(daemon.pid)
+    time.sleep(QUIET_SECONDS)
+    return cpu_seconds(daemon.pid) - before < QUIET_SECONDS / 100
 
 
 def snapshot(bench: Bench) -> None:
@@ -65,6 +75,7 @@ def snapshot(bench: Bench) -> None:
         export("single", 1)
         single = median_of(lambda: export("single", 1), RUNS)
         daemon.push(*(dumps.pop() for _ in range(1000)), service="many")
+        wait_until(lambda: is_quiet(daemon), "the roll-ups")
         export("many", 1000)
         many = median_of(export_after_one_more, RUNS)
     ratio = f"{many.seconds / single.seconds:.2f} times as long"
