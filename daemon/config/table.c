@@ -89,7 +89,7 @@ const struct setting setting_table[] = {
      FLAG("snapshot-interval", "DURATION", "how soon after a change snapshots are made; 0 makes none"),
      VALUE(DURATION, snapshot_interval_ms, "10m")},
     {FLAG("snapshot-window", "DURATION", "use only profiles that are at most this old"),
-     VALUE(DURATION, snapshot_window_ms, NULL)},
+     VALUE(AGE, snapshot_window_ms, NULL)},
     {FLAG("snapshot-where", "MATCH", "use only profiles whose labels match: K=V, K!=V, K=~RE or K!~RE; repeats"),
      .flag.repeats = true, .check = check_where},
     {FLAG("snapshot-keep", "N", "how many snapshots of each service and format stay"), VALUE(COUNT, snapshot_keep, "5"),
@@ -103,13 +103,13 @@ const struct setting setting_table[] = {
 
     {.heading = "Retention",
      FLAG("retention", "DURATION", "drop profiles that are older (default: keep them all)"),
-     VALUE(DURATION, retention_ms, NULL)},
+     VALUE(AGE, retention_ms, NULL)},
     {FLAG("keep-detail", "DURATION", "keep only hourly sums of profiles that are older"),
-     VALUE(DURATION, keep_detail_ms, NULL)},
+     VALUE(AGE, keep_detail_ms, NULL)},
     {FLAG("max-store-size", "SIZE", "drop the oldest profiles to keep the database this small"),
      VALUE(SIZE, max_store_bytes, NULL)},
     {FLAG("symbol-grace", "DURATION", "with retention or max-store-size, how long unused symbols stay after arriving"),
-     VALUE(DURATION, symbol_grace_ms, "7d")},
+     VALUE(AGE, symbol_grace_ms, "7d")},
 
     {.heading = "Symbols",
      FLAG("symbol-path", "DIR", "look here for the build ids that nobody has sent; repeats"),
@@ -130,7 +130,7 @@ const struct setting setting_table[] = {
     {FLAG("spool-size", "SIZE", "the disk for profiles on their way upstream; senders are refused when it is full"),
      VALUE(SIZE, spool_bytes, "1G"), .min = 4 << 10, .needs_restart = true},
     {FLAG("spool-keep", "DURATION", "how long a profile that was sent can be sent again, as far as there is room"),
-     VALUE(DURATION, spool_keep_ms, "1d"), .needs_restart = true},
+     VALUE(AGE, spool_keep_ms, "1d"), .needs_restart = true},
     {FLAG("consume-from", "URL", "store what collectors have sent to these NATS servers"), TEXT(consume_from),
      .check = upstream_url_check_broker, .needs_restart = true},
     {FLAG("shard", "K/N", "with consume-from, hold only the Kth of N shares of the services"),
@@ -138,7 +138,7 @@ const struct setting setting_table[] = {
     {FLAG("stream-name", "NAME", "what the names of the streams and their subjects start with"),
      VALUE(TEXT, stream_name, "memprofd"), .check = check_stream_name, .needs_restart = true},
     {FLAG("stream-age", "DURATION", "how long a stream that this daemon creates keeps profiles; 0 is for ever"),
-     VALUE(DURATION, stream_age_ms, "7d"), .max = 36500 * DAY_MS, .needs_restart = true},
+     VALUE(AGE, stream_age_ms, "7d"), .max = 36500 * DAY_MS, .needs_restart = true},
     {FLAG("stream-replicas", "N", "how many NATS servers hold a stream that this daemon creates"),
      VALUE(COUNT, stream_replicas, "1"), .min = 1, .max = 5, .needs_restart = true},
     {FLAG("upstream-credentials", "FILE", "holds a token; for NATS also USER:PASSWORD, or it is a .creds file"),
@@ -193,6 +193,12 @@ static bool parse_mode(const char *text, uint64_t *out, struct err *err) {
            err_set(err, ERR_USAGE, "\"%s\" is not a mode such as 0660", text);
 }
 
+/* Whoever means 90 days and writes 90 must not lose all but the last 90 seconds. */
+static bool parse_age(const char *text, int64_t *out_ms, struct err *err) {
+    return duration_parse(text, out_ms, err) && (*out_ms == 0 || text[strspn(text, "0123456789. \t")] ||
+                                                 err_set(err, ERR_USAGE, "\"%s\" needs a unit: s, m, h, d or w", text));
+}
+
 static bool parse_number(enum setting_kind kind, const char *text, uint64_t *out, struct err *err) {
     switch (kind) {
     case SETTING_SIZE:
@@ -201,6 +207,8 @@ static bool parse_number(enum setting_kind kind, const char *text, uint64_t *out
         return parse_mode(text, out, err);
     case SETTING_DURATION:
         return duration_parse(text, (int64_t *)out, err);
+    case SETTING_AGE:
+        return parse_age(text, (int64_t *)out, err);
     default:
         return text_to_u64(text, out, err);
     }
@@ -209,7 +217,7 @@ static bool parse_number(enum setting_kind kind, const char *text, uint64_t *out
 static struct short_text text_of_limit(enum setting_kind kind, uint64_t limit) {
     if (kind == SETTING_SIZE)
         return text_of_bytes((double)limit);
-    return kind == SETTING_DURATION ? text_of_duration((double)limit) : text_of_count(limit);
+    return kind == SETTING_DURATION || kind == SETTING_AGE ? text_of_duration((double)limit) : text_of_count(limit);
 }
 
 bool setting_parse(const struct setting *setting, const char *text, struct settings *settings, struct err *err) {

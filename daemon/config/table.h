@@ -3,7 +3,7 @@
 
 #include "daemon/settings.h"
 
-enum setting_kind { SETTING_TEXT, SETTING_COUNT, SETTING_SIZE, SETTING_MODE, SETTING_DURATION };
+enum setting_kind { SETTING_TEXT, SETTING_COUNT, SETTING_SIZE, SETTING_MODE, SETTING_DURATION, SETTING_AGE };
 
 struct setting {
     const char *heading; /* in the help, of this row and those that follow */

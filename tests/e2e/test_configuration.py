@@ -49,6 +49,8 @@ def test_a_file_reads_the_same_however_it_was_saved(start_daemon, tmp_path, cont
     [
         (b"\n# note\nretension = 90d\n", 'line 3: unknown key "retension"'),
         (b"retention = soon", "line 1: retention"),
+        (b"retention = 90", 'line 1: retention: "90" needs a unit'),
+        (b"keep-detail = 1.5", "needs a unit"),
         (b"retention =", "line 1: retention: it needs a value"),
         (b"retention = 1d\n\nretention = 2d", "line 3: retention is set on line 1 already"),
         (b"workers = 1\nretention 90d\n", "line 2: expected KEY = VALUE"),
