@@ -110,8 +110,12 @@ static void take_receipt(void *context, const Memprofd__Receipt *receipt) {
     const struct sending *sending = context;
     struct bytes content = sending->file->content;
     struct build_id main = {0};
-    if (receipt->position < content.len)
+    bool is_raw =
+        receipt->position < content.len &&
         raw_main_build((struct bytes){content.data + receipt->position, content.len - receipt->position}, &main);
+    if (is_raw && !main.len && !atomic_exchange(&sending->sender->told_of_no_build_id, true))
+        command_say("%s: its program has no build id, so its frames can get no names; link it with -Wl,--build-id",
+                    sending->file->path);
     for (size_t i = 0; i < receipt->n_wanted; i++) {
         const Memprofd__WantedSymbols *module = receipt->wanted[i];
         struct wanted_symbols wanted = {.build_id = build_id_of(module->build_id.data, module->build_id.len),

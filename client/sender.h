@@ -25,6 +25,7 @@ struct sender {
     VEC(const char *) binaries; /* ends with NULL */
     struct mapped_files *mapped_files;
     struct progress progress;
+    atomic_bool told_of_no_build_id;
     pthread_mutex_t lock; /* guards `wanted` */
     VEC(struct wanted_symbols) wanted;
 };

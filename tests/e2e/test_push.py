@@ -146,6 +146,11 @@ def test_a_failed_push_names_the_time_with_which_it_can_be_repeated(daemon, tmp_
     assert "1 repeat" in daemon.ctl("push", "--time", time, dump).stdout
 
 
+def test_says_once_that_the_program_has_no_build_id(daemon, tmp_path):
+    dump = raw.dump(raw.Site((0x1001, 0x2001)), build_id=b"")
+    assert daemon.ctl("push", write(tmp_path, "dump", dump * 2)).stderr.count("--build-id") == 1
+
+
 def test_says_when_the_program_has_no_symbols(daemon, tmp_path):
     assert raw.BUILD_ID.hex() in daemon.ctl("push", write(tmp_path, "dump", DUMP)).stderr
 

@@ -31,7 +31,7 @@ static const struct param_spec cold_params[] = {
      .value = "KEY",
      .choices = "class bytes margin",
      .help = "class (cold first, the default), bytes, or margin (closest calls first)"},
-    {.name = "limit", .value = "N", .help = "the most contexts to list (20); 0 lists all"},
+    {.name = "limit", .value = "N", .help = "the most contexts to list (20); 0 lists all", .letter = 'n'},
     {.name = "depth", .value = "N", .help = "the most frames to give of each (16); 0 gives all"},
     {.name = "focus", .value = "REGEX", .help = "only stacks in which a function or file matches", .repeats = true},
     {.name = "ignore", .value = "REGEX", .help = "leave out stacks in which one matches", .repeats = true},
