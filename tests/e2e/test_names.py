@@ -11,9 +11,9 @@ def labels(count=1, key="k", value="v"):
 
 UPLOADS = {
     "stack": (1024, lambda n: wire.upload(raw.dump(raw.Site(tuple(range(0x1010, 0x1010 + n)))))),
-    "labels": (64, lambda n: wire.upload(small_dump(), **labels(count=n))),
-    "key": (128, lambda n: wire.upload(small_dump(), **labels(key="k" * n))),
-    "value": (512, lambda n: wire.upload(small_dump(), **labels(value="v" * n))),
+    "labels": (64, lambda n: wire.upload(small_dump(n), **labels(count=n))),
+    "key": (128, lambda n: wire.upload(small_dump(n), **labels(key="k" * n))),
+    "value": (512, lambda n: wire.upload(small_dump(n), **labels(value="v" * n))),
     "service": (128, lambda n: wire.upload(small_dump(), service="s" * n)),
     "process": (512, lambda n: wire.upload(small_dump(), process="p" * n)),
 }

@@ -234,7 +234,9 @@ pageTest("missing symbols and the doctor's findings are shown", async (page) => 
   for (const { fix } of findings) {
     await panel(page, "Findings").getByText(fix.replaceAll("`", "")).first().waitFor();
   }
-  await panel(page, "Missing symbols").getByText("0102030405060708090a0b0c0d0e0f1011121314").waitFor();
+  await panel(page, "Missing symbols")
+    .locator("code", { hasText: "0102030405060708090a0b0c0d0e0f1011121314" })
+    .waitFor();
 });
 
 pageTest("names and labels stay text, in the page and in the exported file", async (page) => {
