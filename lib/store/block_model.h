@@ -15,7 +15,7 @@ static inline unsigned column_from(column_set columns, unsigned from) {
 }
 
 #define FOR_EACH_COLUMN(name, set)                                                                                     \
-    for (unsigned name = column_from(set, 0); (name) < COLUMN_COUNT; (name) = column_from(set, (name) + 1))
+    for (uint32_t name = column_from(set, 0); (name) < COLUMN_COUNT; (name) = column_from(set, (name) + 1))
 
 enum stream_kind { STREAM_DIFFERENCES, STREAM_REMAINDERS, STREAM_UNIFORM };
 

@@ -112,14 +112,16 @@ static void make_dump(uint64_t *seed, size_t rows, struct buf *out) {
     buf_append(out, stacks.data, stacks.len);
 }
 
-static void assert_same_both_ways(struct bytes dump, struct catalog *catalog) {
+/* It is numbered in another catalog first, as a dump is whose catalog is retired before the commit. */
+static void assert_same_both_ways(struct bytes dump, struct catalog *other, struct catalog *catalog) {
     SCOPED(decoded_deinit) struct decoded decoded = {0};
     SCOPED(stack_table_deinit) struct stack_table table = {0};
     SCOPED(raw_dump_deinit) struct raw_dump raw = {0};
     struct dump_block direct = {0}, general = {0};
     struct cursor input = cursor_over(dump);
     struct err err;
-    assert_ok(raw_dump_init(&raw, &input, dump.len, &table, &err) && dump_block_of_raw(&raw, catalog, &direct, &err));
+    assert_ok(raw_dump_init(&raw, &input, dump.len, &table, &err) && dump_block_of_raw(&raw, other, &direct, &err) &&
+              dump_block_of_raw(&raw, catalog, &direct, &err));
     assert_ok(decode(&(struct decode_input){.bytes = dump, .max_bytes = dump.len}, &decoded, &err) &&
               dump_block_of_profile(&decoded.profile, catalog, &general, &err));
     const struct stack_table *stacks = &decoded.profile.stacks;
@@ -137,17 +139,19 @@ static void assert_same_both_ways(struct bytes dump, struct catalog *catalog) {
 static void a_raw_dump_gives_the_block_of_its_profile(void **state) {
     static const size_t sizes[] = {0, 1, 5, CHUNK_ROWS, 1000, 1000, 5000, 300};
     struct store *store;
-    struct catalog *catalog;
+    struct catalog *catalog, *other;
     struct err err;
     (void)state;
     assert_ok(store_open(&(struct store_options){.dir = scratch_folder()}, &store, &err));
     assert_ok(catalog_acquire(store, "shop", &(struct build_id){0}, &catalog, &err));
+    assert_ok(catalog_acquire(store, "other", &(struct build_id){0}, &other, &err));
     uint64_t seed = 2;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         SCOPED(buf_deinit) struct buf dump = {0};
         make_dump(&seed, sizes[i], &dump);
-        assert_same_both_ways(buf_bytes(&dump), catalog);
+        assert_same_both_ways(buf_bytes(&dump), i % 2 ? catalog : other, i % 2 ? other : catalog);
     }
+    catalog_release(store, other);
     catalog_release(store, catalog);
     store_close(store);
 }

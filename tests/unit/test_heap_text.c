@@ -65,6 +65,35 @@ static void is_refused(void **state) {
     assert_refused(decode_bytes(bytes_of(row->text), NULL, &out, &err), row->cause, row->message);
 }
 
+static void recurring_addresses_keep_their_values_in_any_spelling(void **state) {
+    enum { RECORDS = 2000, DEPTH = 6 };
+    static uint64_t addresses[RECORDS][DEPTH];
+    SCOPED(buf_deinit) struct buf text = {0};
+    SCOPED(decoded_deinit) struct decoded out = {0};
+    struct err err;
+    (void)state;
+    buf_printf(&text, "heap_v2/1\n");
+    for (uint64_t record = 0, seed = 1; record < RECORDS; record++) {
+        buf_printf(&text, "@");
+        for (size_t i = 0; i < DEPTH; i++) {
+            /* Of every length, and each the start of the longer ones. The last makes the stack unlike the others. */
+            addresses[record][i] = i + 1 < DEPTH ? UINT64_MAX / 15 >> (4 * random_below(&seed, 16)) : 0x10000 + record;
+            buf_printf(&text, "%*s0x%llx", 1 + (int)random_below(&seed, 2), "",
+                       (unsigned long long)addresses[record][i]);
+        }
+        buf_printf(&text, "\n t*: 1: 64 [0: 0]\n");
+    }
+    buf_printf(&text, MAP);
+    assert_ok(decode_bytes(buf_bytes(&text), NULL, &out, &err));
+    assert_int_equal(out.profile.rows, RECORDS);
+    for (size_t record = 0; record < RECORDS; record++) {
+        struct stack stack = stack_table_stack(&out.profile.stacks, record);
+        assert_int_equal(stack.depth, DEPTH);
+        for (size_t i = 0; i < DEPTH; i++)
+            assert_int_equal(out.profile.stacks.locations.at[stack.locations[i]].address, addresses[record][i] - 1);
+    }
+}
+
 static void addresses_become_offsets_in_files(void **state) {
     (void)state;
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
@@ -207,6 +236,7 @@ int main(void) {
                 "MemStats"),
         REFUSAL("Go's mutex profile", "--- mutex:\ncycles/second=1\n", ERR_UNSUPPORTED, "mutex profile"),
         cmocka_unit_test(addresses_become_offsets_in_files),
+        cmocka_unit_test(recurring_addresses_keep_their_values_in_any_spelling),
         cmocka_unit_test(an_older_map_has_variables),
         cmocka_unit_test(go_names_its_frames),
         cmocka_unit_test(a_cut_never_gives_a_smaller_profile),
