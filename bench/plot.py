@@ -19,9 +19,9 @@ def draw_peers(axes: Any, rows: list[dict[str, Any]]) -> None:
             (-0.2, row["seconds"], OURS, "memprofd"),
             (0.2, row["peer_seconds"], PEER, peer),
         ):
-            axes.bar_label(axes.barh(place + shift, seconds, 0.38, color=colour), [f" {name}, {seconds:.2g} s"], size=8)
+            axes.bar_label(axes.barh(place + shift, seconds, 0.38, color=colour), [f" {name}, {seconds:.3g} s"], size=8)
     axes.set_yticks(range(len(rows)), [row["work"].replace("`", "") for row in rows], size=9)
-    axes.set(xscale="log", xlim=(0.01, 5000), xlabel="seconds (logarithmic)", title="Beside the peers")
+    axes.set(xscale="log", xlim=(0.01, 20000), xlabel="seconds (logarithmic)", title="Beside the peers")
     axes.invert_yaxis()
 
 

@@ -94,7 +94,7 @@ def memprof(requests: int, runs: int = 1, copies: int = 1) -> Workload:
     return _fleet("memprof", binary, requests, runs, lambda at, seed: run_memprof(binary, at, requests, seed))
 
 
-def jemalloc(folder: Path, runs: int, requests: int = 30) -> Workload:
+def jemalloc(folder: Path, runs: int, requests: int = 10) -> Workload:
     """Never cached: a library that has been touched since a dump gives that dump no names."""
     binary = _link(PLAIN)
     options = "prof:true,prof_accum:true,prof_final:true,lg_prof_sample:0,prof_prefix:je"

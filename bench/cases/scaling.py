@@ -10,7 +10,8 @@ import workloads
 from harness.product import Daemon
 from measure import MB, Bench, Cost, process_status
 
-SETTLE_SECONDS, WATCH_SECONDS = 40, 10
+# The daemon gives memory back once, five seconds after its last work.
+START_SECONDS, SETTLE_SECONDS, WATCH_SECONDS = 7, 15, 10
 
 
 def grow(bench: Bench, requests: int) -> None:
@@ -41,7 +42,7 @@ def report_idle(bench: Bench, work: str, daemon: Daemon) -> None:
 def idle(bench: Bench) -> None:
     workload = workloads.memprof(workloads.LARGE)
     with Daemon(bench.folder / "idle") as daemon:
-        time.sleep(1)
+        time.sleep(START_SECONDS)
         report_idle(bench, "an idle daemon with an empty store", daemon)
         daemon.push("--binary", workload.binary, *workload.dumps)
         daemon.export()
