@@ -5,7 +5,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-enum { PACK_LEVEL = 1 };
+/* On raw MemProf dumps it takes no longer than level 1, and leaves less to send. */
+enum { PACK_LEVEL = 3 };
 
 static void packer_scoped(ZSTD_CCtx **packer) {
     ZSTD_freeCCtx(*packer);

@@ -59,7 +59,7 @@ def test_both_ends_start_and_work_without_the_broker(node, start_collector, star
     collector, aggregator = start_collector(), start_aggregator(*LISTEN)
     program = build_memprof("containers.cpp")
     collector.push("--binary", program, run_memprof(program, tmp_path))
-    store(collector, noisy_dump(1, 30_000))
+    store(collector, noisy_dump(1, 30_000), service="in-pieces")
     wait_for_forwarding_problem(collector, "cannot connect")
     wait_until(lambda: consuming(aggregator)["problem"], "a problem")
     assert "cannot read the stream" in aggregator.ctl("services").stderr
@@ -68,7 +68,7 @@ def test_both_ends_start_and_work_without_the_broker(node, start_collector, star
     node.start()
     wait_until_holding(aggregator, 2, build_ids=1)
     assert exports(aggregator, "shop") == exports(collector, "shop")
-    assert aggregator.json("top")["warnings"] == collector.json("top")["warnings"]
+    assert aggregator.json("services") == collector.json("services") and messages(node) > 3
     assert node.stream(PROFILES)["config"]["max_age"] == 7 * 86400 * 10**9
     assert node.stream(SYMBOLS)["config"]["max_age"] == 0
     metrics = Server(aggregator).get("/metrics").body.decode()
