@@ -297,6 +297,12 @@ def test_credentials_come_from_a_file(node, start_collector, start_aggregator, t
     wait_until_holding(start_aggregator("--upstream-credentials", tmp_path / "secret"), 1)
 
 
+def test_credentials_with_old_mac_line_endings_are_named(tmp_path):
+    (tmp_path / "secret").write_bytes(b"# the fleet's\rsesame\r")
+    flags = ["--forward-to=nats://localhost", "--upstream-credentials", tmp_path / "secret"]
+    assert "carriage return" in run(MEMPROFD, "--check-config", *flags, status=2).stderr
+
+
 def test_the_permissions_in_the_manual_are_enough(node, start_collector, start_aggregator, tmp_path):
     rows = re.findall(r"^\| An? (collector|aggregator) \|(.*)\|(.*)\|$", (ROOT / "docs/cluster.md").read_text(), re.M)
     users = []

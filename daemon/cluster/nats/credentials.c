@@ -29,6 +29,8 @@ static bool read_lines(struct bytes text, struct credentials *out, struct err *e
         if (strlen(copy) != line.len)
             return wrong_form(err);
         const char *content = text_trim(copy);
+        if (strchr(content, '\r'))
+            return err_set(err, ERR_USAGE, "lines end with a carriage return alone; save it with LF or CRLF");
         if (!*content || *content == '#')
             continue;
         if (next && (*next || !text_is_plain(content)))
