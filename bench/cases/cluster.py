@@ -6,9 +6,7 @@ upstream is away, then it sends them, and then an aggregator reads them.
 
 from __future__ import annotations
 
-import os
 import time
-from pathlib import Path
 from typing import Callable
 
 import workloads
@@ -17,14 +15,9 @@ from harness.fleet import Wire, forwarding, wait_until_forwarded
 from harness.operate import profiles
 from harness.product import Daemon, wait_until
 from harness.web import LISTEN, Server
-from measure import MB, Bench, folder_bytes, process_status
+from measure import MB, Bench, cpu_seconds, folder_bytes, process_status
 
 GB = 1000 * MB
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Load:

@@ -31,11 +31,11 @@ def test_everything_goes_under_the_prefix(tmp_path):
     assert all(path.is_relative_to("opt/heap") for path in files) and Path("opt/heap", CONFIGURATION) in files
 
 
-def test_a_fresh_clone_builds_with_clang_and_installs(tmp_path):
+def test_a_fresh_clone_builds_with_clang_and_without_nats_and_installs(tmp_path):
     source, prefix = tmp_path / "source", tmp_path / "prefix"
     run("git", "clone", "--quiet", "--depth=1", ROOT.as_uri(), source)
-    unoptimised = ("-DCMAKE_BUILD_TYPE=None", "-DCMAKE_C_COMPILER=clang-19", "-DMEMPROFD_WERROR=ON")
-    run("cmake", "-B", "build", "-GNinja", f"-DCMAKE_INSTALL_PREFIX={prefix}", *unoptimised, cwd=source)
+    options = ("-DCMAKE_BUILD_TYPE=None", "-DCMAKE_C_COMPILER=clang-19", "-DMEMPROFD_WERROR=ON", "-DMEMPROFD_NATS=OFF")
+    run("cmake", "-B", "build", "-GNinja", f"-DCMAKE_INSTALL_PREFIX={prefix}", *options, cwd=source)
     run("cmake", "--build", "build", "--target", "install", "--parallel", 2, cwd=source, timeout=BUILD_PATIENCE)
     assert run("git", "status", "--porcelain", cwd=source).stdout == ""
     shutil.rmtree(source)
