@@ -21,7 +21,7 @@ def build_library(folder):
     """A small file with DWARF, and an address inside each of its functions."""
     (folder / "shop.c").write_text(SOURCE)
     flags = ("-g", "-shared", "-nostdlib", f"-ffile-prefix-map={folder}=/src", f"-Wl,--build-id=0x{raw.BUILD_ID.hex()}")
-    run("gcc", *flags, "shop.c", "-o", "shop", cwd=folder)
+    run("clang-22", *flags, "shop.c", "-o", "shop", cwd=folder)
     starts = {line.split()[2]: int(line.split()[0], 16) for line in run("nm", folder / "shop").stdout.splitlines()}
     return (folder / "shop").read_bytes(), starts["allocate"] + 5, starts["serve"] + 8
 
