@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import workloads
-from harness import indexed
+from harness import indexed, raw
 from harness.product import MEMPROFCTL
 from harness.product import run as run_program
 from measure import MB, Bench, cost_of, median_of
@@ -11,7 +11,9 @@ from measure import MB, Bench, cost_of, median_of
 
 def compare(bench: Bench, workload: workloads.Workload) -> None:
     ours, theirs = bench.folder / "ours.memprof", bench.folder / "theirs.memprof"
-    arguments = ("merge", "--profiled-binary", workload.binary, *workload.dumps, "-o")
+    dump = bench.folder / "dump"
+    dump.write_bytes(raw.without_stray_addresses(workload.dumps[0].read_bytes()))
+    arguments = ("merge", "--profiled-binary", workload.binary, dump, "-o")
     peer = median_of(lambda: cost_of("llvm-profdata-22", *arguments, theirs), runs=3)
     cost = median_of(lambda: cost_of(MEMPROFCTL, *arguments, ours))
     indexed.assert_same(ours.read_bytes(), [theirs.read_bytes()])

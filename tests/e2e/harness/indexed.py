@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Iterable
 
 from .product import run
+from .raw import without_stray_addresses
 
 Frame = tuple[int, int, int]  # GUID, line offset, column: all that clang compares
 Stack = tuple[Frame, ...]  # leaf first
@@ -160,5 +161,8 @@ def by_llvm(source: Path, *flags: object, binary: Path | None = None) -> bytes:
     """What llvm-profdata makes of one raw dump, or of YAML."""
     symbols = ["--profiled-binary", binary] if binary else []
     with tempfile.TemporaryDirectory() as folder:
+        if binary:
+            dump, source = source.read_bytes(), Path(folder, "dump")
+            source.write_bytes(without_stray_addresses(dump))
         run("llvm-profdata-22", "merge", source, *symbols, *flags, "-o", Path(folder, "out"))
         return Path(folder, "out").read_bytes()

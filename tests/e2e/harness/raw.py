@@ -95,3 +95,20 @@ def read(data: bytes) -> Iterator[tuple[list[Site], list[Segment]]]:
 def total(data: bytes, field: str = "size") -> int:
     """A field of Site, summed over all dumps of a file."""
     return sum(getattr(site, field) for sites, _ in read(data) for site in sites)
+
+
+def without_stray_addresses(data: bytes) -> bytes:
+    """One dump, with the small numbers that lie in no module moved far out of every file's range.
+
+    Past a function without a frame pointer, a stack holds whatever numbers the unwinder met. llvm-profdata takes a
+    small one for an address in the program's file, and gives it a function that never ran there."""
+    ((_, segments),) = read(data)
+    changed = bytearray(data)
+    words = memoryview(changed)[struct.unpack_from("<6Q", data)[5] :].cast("Q")
+    at = 1
+    for _ in range(words[0]):
+        first, at = at + 2, at + 2 + words[at + 1]
+        for i in range(first, at):
+            if words[i] < 1 << 32 and not any(each.start <= words[i] <= each.end for each in segments):
+                words[i] |= 1 << 60
+    return bytes(changed)
