@@ -6,6 +6,9 @@ import { change, encode, get, pick } from "./state.js";
 
 /** @typedef {import("./flame_model.js").FlameAnswer} FlameAnswer */
 
+/** Two or three pixels. Slivers cost most of the painting, and cannot be pointed at. */
+const MIN_SHARE = "0.002";
+
 export class FlamePanel extends Panel {
   #graph = new FlameGraph((zoom, name) => change({ zoom, function: name }));
   /** @type {{question: string, answer: FlameAnswer} | undefined} */ #last;
@@ -27,7 +30,7 @@ export class FlamePanel extends Panel {
     // The boxes at hand zoom at once; the finer ones follow.
     if (this.#last?.question === question && this.#last.answer.nodes.some((node) => node.id === zoom))
       this.#graph.show(this.#last.answer, zoom);
-    this.load("flame", { ...params, zoom }, (/** @type {FlameAnswer} */ answer) => {
+    this.load("flame", { ...params, zoom, "min-share": MIN_SHARE }, (/** @type {FlameAnswer} */ answer) => {
       this.#last = { question, answer };
       if (answer.stacks === 0) return emptyState("Nothing to draw", "No selected stack has any of this metric.");
       if (answer.metric.startsWith("inuse"))

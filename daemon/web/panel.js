@@ -44,6 +44,9 @@ export class Panel {
   subtitle = html("span", { class: "dim" });
   /** Whether to show the answer's warnings. Of the panels on one selection, one does. */
   warns = true;
+  /** @type {Panel | undefined} A panel that matters more, whose query this one's should not slow down. */
+  after;
+  #answered = Promise.resolve();
 
   /**
    * @param {string} title
@@ -74,7 +77,8 @@ export class Panel {
     if (question === this.#asked || this.#closed.aborted) return this.#render?.();
     this.#start(question);
     const { signal } = this.#abort;
-    ask(command, params, signal)
+    this.#answered = Promise.resolve(this.after && this.after.#answered)
+      .then(() => ask(command, params, signal))
       .then((answer) => {
         if (signal.aborted) return;
         /** @type {string[]} */

@@ -54,6 +54,7 @@ export const exploreView = {
     const flame = new FlamePanel("Flame graph", closed, focus, save("pprof", { "skip-std": null }), save("html"));
     const top = new Panel("Top functions", closed);
     top.warns = false;
+    top.after = flame;
     /** @param {TopAnswer} answer */
     const renderTop = (answer) => {
       const part = answer.rows.length < answer.row_count ? `the largest ${formatCount(answer.rows.length)} of ` : "";

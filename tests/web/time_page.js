@@ -1,5 +1,6 @@
 // node time_page.js URL
-// Prints the seconds from going to the address until every panel is painted, for each of a few new tabs.
+// For each of a few new tabs with an empty cache, prints the seconds from asking for the flame graph until it is
+// painted, and from going to the address until every panel is.
 import assert from "node:assert/strict";
 import { launchChromium, settled } from "./chromium.js";
 
@@ -9,9 +10,20 @@ const browser = await launchChromium();
 const seconds = [];
 for (let run = 0; run < RUNS; run++) {
   const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
+  await page.addInitScript(async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    while (!document.querySelector(".box")) await frame();
+    await frame();
+    performance.mark("drawn");
+  });
   await page.goto(process.argv[2]);
   await settled(page);
-  seconds.push((await page.evaluate(() => performance.now())) / 1000);
+  const [asked, drawn, done] = await page.evaluate(() => [
+    performance.getEntriesByType("resource").find(({ name }) => name.includes("/flame?"))?.startTime ?? 0,
+    performance.getEntriesByName("drawn")[0].startTime,
+    performance.now(),
+  ]);
+  seconds.push([(drawn - asked) / 1000, done / 1000]);
   assert.ok((await page.locator(".box").count()) > 1);
   assert.deepEqual(await page.getByRole("alert").allTextContents(), []);
   await page.close();
