@@ -40,5 +40,5 @@ def month(bench: Bench, stacks: int, reports_a_day: int) -> None:
 
 
 def run(bench: Bench) -> None:
-    for stacks, reports_a_day in ((10_000, 2), (100_000, 2), (100_000, 24)):
+    for stacks, reports_a_day in ((100_000, 2), (10_000, 2), (10_000, 24)):
         month(bench, stacks, reports_a_day)
