@@ -100,7 +100,7 @@ sanitize() {
     unit_tests build-asan
     end_to_end_tests build-asan -m 'not installed'
     build build-tsan -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang-19 -DMEMPROFD_SANITIZE=thread
-    end_to_end_tests build-tsan -m threads
+    TSAN_OPTIONS="suppressions='$PWD/tests/e2e/tsan.supp'" end_to_end_tests build-tsan -m threads
 }
 
 sources() {
