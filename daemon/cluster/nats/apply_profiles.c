@@ -9,6 +9,7 @@ struct task {
     const struct applying *applying;
     struct arrival *arrival;
     struct buf packed;
+    struct parcel parcel; /* which `pending` borrows until the commit */
     struct pending_dump *pending;
     uint64_t dump_bytes;
 };
@@ -26,18 +27,18 @@ static bool collect(void *context, struct bytes part, struct err *err) {
 static bool fetch_and_prepare(struct task *task, struct err *err) {
     const struct applying *applying = task->applying;
     uint64_t max_bytes = applying->settings->max_dump_bytes;
-    SCOPED(parcel_deinit) struct parcel parcel = PARCEL_INIT;
+    struct parcel *parcel = &task->parcel;
     if (!record_read_body(applying->broker, STREAM_PROFILES, task->arrival->record, &applying->runner->stopping,
                           collect, task, err) ||
-        !parcel_unpack(buf_bytes(&task->packed), max_bytes, &parcel, err))
+        !parcel_unpack(buf_bytes(&task->packed), max_bytes, parcel, err))
         return false;
     /* Collectors give a time. For any other publisher, replicas must still agree on one. */
-    if (parcel.envelope.file_time_ms == TIME_NONE)
-        parcel.envelope.file_time_ms = task->arrival->time_ns / NS_PER_MS;
-    task->dump_bytes = parcel.dump.len;
-    struct decode_input input = {.bytes = parcel.dump, .envelope = &parcel.envelope, .max_bytes = max_bytes};
+    if (parcel->envelope.file_time_ms == TIME_NONE)
+        parcel->envelope.file_time_ms = task->arrival->time_ns / NS_PER_MS;
+    task->dump_bytes = parcel->dump.len;
+    struct decode_input input = {.bytes = parcel->dump, .envelope = &parcel->envelope, .max_bytes = max_bytes};
     return ingest_prepare(applying->runner->daemon->store, &input, time_now_ms(), &task->pending, err) ||
-           err_prefix(err, "a dump of %s", parcel.envelope.service);
+           err_prefix(err, "a dump of %s", parcel->envelope.service);
 }
 
 static void prepare(void *item) {
@@ -101,10 +102,12 @@ static void commit(struct runner *runner, struct task *tasks, size_t count) {
 void apply_profiles(const struct applying *applying) {
     struct task tasks[CONSUMER_WINDOW];
     for (size_t i = 0; i < applying->count; i++)
-        tasks[i] = (struct task){.applying = applying, .arrival = &applying->arrivals[i]};
+        tasks[i] = (struct task){.applying = applying, .arrival = &applying->arrivals[i], .parcel = PARCEL_INIT};
     if (runner_share_out(applying->runner, POOL_DECODE, prepare, tasks, applying->count, sizeof *tasks,
                          &applying->arrivals[0].err))
         commit(applying->runner, tasks, applying->count);
-    for (size_t i = 0; i < applying->count; i++)
+    for (size_t i = 0; i < applying->count; i++) {
         pending_dump_destroy(tasks[i].pending);
+        parcel_deinit(&tasks[i].parcel);
+    }
 }
