@@ -3,21 +3,19 @@
 #include "daemon/daemon.h"
 #include "daemon/idle.h"
 #include "daemon/log.h"
+#include "daemon/signals.h"
 #include "lib/base/times.h"
 
-#include <errno.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 enum { EXIT_USAGE = 2, MICROSECONDS_PER_MS = 1000 };
 
-static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
-
 struct process {
     const struct params *flags;
     struct daemon *daemon;
-    uv_signal_t signals[COUNT_OF(handled_signals)];
+    struct signals signals;
     uv_timer_t watchdog;
 };
 
@@ -36,8 +34,8 @@ static void reload(struct process *process) {
     sd_notify(0, "READY=1");
 }
 
-static void on_signal(uv_signal_t *handle, int number) {
-    struct process *process = handle->data;
+static void on_signal(void *context, int number) {
+    struct process *process = context;
     if (number != SIGHUP) {
         sd_notify(0, "STOPPING=1");
         daemon_stop(process->daemon, process->daemon->stopping);
@@ -51,23 +49,13 @@ static void pet_watchdog(uv_timer_t *timer) {
     sd_notify(0, "WATCHDOG=1");
 }
 
-static bool attend(struct process *process, struct err *err) {
-    uv_loop_t *loop = &process->daemon->loop;
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        uv_signal_t *handle = &process->signals[i];
-        if ((errno = -uv_signal_init(loop, handle)) ||
-            (errno = -uv_signal_start(handle, on_signal, handled_signals[i])))
-            return err_errno(err, "cannot handle signals");
-        handle->data = process;
-        uv_unref((uv_handle_t *)handle);
-    }
+static void start_watchdog(struct process *process) {
     uint64_t watchdog_us;
     if (sd_watchdog_enabled(0, &watchdog_us) > 0) {
-        uv_timer_init(loop, &process->watchdog);
+        uv_timer_init(&process->daemon->loop, &process->watchdog);
         uv_timer_start(&process->watchdog, pet_watchdog, 0, (watchdog_us / MICROSECONDS_PER_MS / 2) + 1);
         uv_unref((uv_handle_t *)&process->watchdog);
     }
-    return true;
 }
 
 static void prepare_process(void) {
@@ -83,35 +71,50 @@ static void prepare_process(void) {
     json_object_seed(0); /* before there are threads to race for it */
 }
 
-static int serve(const struct params *flags, struct settings *settings) {
-    struct process process = {.flags = flags};
-    struct err err;
-    log_configure(settings);
-    prepare_process();
-    /* A signal that comes before the loop runs, or after it, must not kill the process. */
-    workers_mask_signals(SIG_BLOCK);
-    bool started = daemon_create(settings, &process.daemon, &err) && attend(&process, &err);
-    if (started) {
-        log_event(LEVEL_INFO, "ready", "version", MEMPROFD_VERSION, "state", settings->state_dir, "snapshots",
-                  settings->snapshot_dir);
-        sd_notify(0, "READY=1");
-        workers_mask_signals(SIG_UNBLOCK);
-        uv_run(&process.daemon->loop, UV_RUN_DEFAULT);
-        workers_mask_signals(SIG_BLOCK);
-    } else {
-        log_event(LEVEL_ERROR, "cannot start", "error", err.msg);
-    }
-    daemon_destroy(process.daemon);
-    if (started)
-        log_event(LEVEL_INFO, "stopped");
-    return started ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
 static int complain(const struct err *err) {
     fputs("memprofd: ", stderr);
     text_put_escaped(err->msg, stderr);
     fputc('\n', stderr);
     return err->cause == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+static int run(struct process *process, struct settings *settings) {
+    struct err err;
+    log_configure(settings);
+    prepare_process();
+    bool started = daemon_create(settings, &process->daemon, &err) &&
+                   signals_watch(&process->signals, &process->daemon->loop, &err);
+    if (started) {
+        start_watchdog(process);
+        log_event(LEVEL_INFO, "ready", "version", MEMPROFD_VERSION, "state", settings->state_dir, "snapshots",
+                  settings->snapshot_dir);
+        sd_notify(0, "READY=1");
+        uv_run(&process->daemon->loop, UV_RUN_DEFAULT);
+    } else {
+        log_event(LEVEL_ERROR, "cannot start", "error", err.msg);
+    }
+    daemon_destroy(process->daemon);
+    if (started)
+        log_event(LEVEL_INFO, "stopped");
+    return started ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int serve(const struct params *flags, struct settings *settings) {
+    struct process process = {.flags = flags, .signals = {.on_signal = on_signal, .context = &process}};
+    struct err err;
+    /* In this order, since libnats starts its threads when it checks a setting. */
+    bool ready = signals_init(&process.signals, &err) && daemon_check(settings, &err);
+    int status = ready ? run(&process, settings) : complain(&err);
+    signals_deinit(&process.signals);
+    return status;
+}
+
+static int check_config(const struct settings *settings) {
+    struct err err;
+    if (!daemon_check(settings, &err))
+        return complain(&err);
+    puts("The settings are valid.");
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {
@@ -125,10 +128,10 @@ int main(int argc, char **argv) {
         flags_print_help(stdout);
     else if (params_switch(&flags, "version"))
         puts("memprofd " MEMPROFD_VERSION);
-    else if (!settings_load(&flags, NULL, &settings, &err) || !daemon_check(settings, &err))
+    else if (!settings_load(&flags, NULL, &settings, &err))
         status = complain(&err);
     else if (params_switch(&flags, "check-config"))
-        puts("The settings are valid.");
+        status = check_config(settings);
     else
         status = serve(&flags, settings);
     settings_release(settings);

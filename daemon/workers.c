@@ -49,20 +49,10 @@ static struct job *queue_pop(struct job_queue *queue) {
     return job;
 }
 
-void workers_mask_signals(int how) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGHUP);
-    pthread_sigmask(how, &signals, NULL);
-}
-
 static void *work(void *context) {
     struct pool *pool = context;
     struct workers *workers = pool->workers;
     pthread_setname_np(pthread_self(), pool->name);
-    workers_mask_signals(SIG_BLOCK);
     pthread_mutex_lock(&workers->lock);
     while (!workers->ending) {
         struct job *job = queue_pop(&pool->todo);

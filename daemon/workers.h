@@ -30,5 +30,3 @@ void workers_post(struct workers *workers, struct job *job);
 /* How many jobs have been submitted so far, and how many of them are not done. */
 uint64_t workers_submitted(const struct workers *workers);
 size_t workers_busy(const struct workers *workers);
-/* Blocks or unblocks, in the calling thread, the signals that only the loop may take. Workers keep them blocked. */
-void workers_mask_signals(int how);

@@ -17,7 +17,6 @@ static void let_loop_end(void *context) {
 static void *run_thread(void *context) {
     struct runner *runner = context;
     pthread_setname_np(pthread_self(), runner->name);
-    workers_mask_signals(SIG_BLOCK);
     runner->run(runner->context);
     workers_post(runner->daemon->workers, &runner->ending);
     return NULL;

@@ -1,11 +1,15 @@
 """Starting, stopping, logging, backing up and verifying."""
 
+import itertools
 import json
 import os
 import resource
+import shutil
 import signal
+import socket
 import stat
 import subprocess
+import time
 
 import pytest
 from harness import wire
@@ -77,6 +81,23 @@ def test_sigterm_finishes_what_is_in_flight(daemon):
         assert sending.is_closed()
     assert daemon.process.wait(PATIENCE) == 0
     assert daemon.start().total() == 403
+
+
+@pytest.mark.parametrize("role", [None, "--forward-to", "--consume-from"])
+def test_no_moment_of_starting_or_stopping_lets_a_signal_kill_it(start_daemon, role):
+    with socket.socket() as no_broker:
+        no_broker.bind(("127.0.0.1", 0))
+        daemon = start_daemon(*([role, f"nats://127.0.0.1:{no_broker.getsockname()[1]}"] if role else []))
+        daemon.stop()
+        shutil.rmtree(daemon.state)
+        with subprocess.Popen(daemon.argv, env=environment(), stderr=subprocess.DEVNULL) as process:
+            signals = itertools.cycle([signal.SIGHUP, signal.SIGTERM, signal.SIGINT])
+            deadline = time.monotonic() + PATIENCE
+            while process.poll() is None and time.monotonic() < deadline:
+                if daemon.state.exists():
+                    process.send_signal(next(signals))
+            process.kill()
+    assert process.returncode == 0
 
 
 def test_a_stalled_client_cannot_hold_up_the_stop(start_daemon):
