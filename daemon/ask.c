@@ -27,12 +27,14 @@ struct ask {
 };
 
 static bool run_into(struct ask *ask, FILE *body, struct err *err) {
+    SCOPED(loan_end) struct loan loan = {.from = &ask->daemon->query_memory, .cancelled = &ask->cancelled};
     struct query query = {.params = &ask->params,
                           .rights = ask->rights,
                           .store = ask->daemon->store,
                           .symbols = ask->daemon->symbols,
                           .now_ms = time_now_ms(),
                           .cancelled = &ask->cancelled,
+                          .loan = &loan,
                           .state_dir = ask->settings->state_dir,
                           .snapshot_dir = ask->settings->snapshot_dir,
                           .snapshot_params = &ask->snapshot_params,

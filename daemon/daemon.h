@@ -1,9 +1,10 @@
-/* What the pieces of a running daemon share. Thread: the loop's, except `store`, `symbols` and `spool`, which are for
- * workers because their calls block. */
+/* What the pieces of a running daemon share. Thread: the loop's, except `store`, `symbols`, `spool` and `query_memory`,
+ * which are for workers because their calls block. */
 #pragma once
 
 #include "daemon/settings.h"
 #include "daemon/workers.h"
+#include "lib/base/allowance.h"
 #include "lib/base/buf.h"
 #include "lib/base/json.h"
 
@@ -22,6 +23,7 @@ struct daemon {
     struct store *store;
     struct symbols *symbols;
     struct spool *spool; /* NULL unless the daemon forwards */
+    struct allowance query_memory;
     struct workers *workers;
     struct budget *budget;
     struct pipeline *pipeline;

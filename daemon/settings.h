@@ -54,8 +54,12 @@ static inline const char *settings_upstream(const struct settings *settings) {
     return settings->forward_to ? settings->forward_to : settings->consume_from;
 }
 
-/* How memory-budget is shared out. The rest is for decoding and queries. */
+/* How memory-budget is shared out. */
 static inline uint64_t settings_in_flight_bytes(const struct settings *settings) {
+    return settings->memory_budget_bytes / 4;
+}
+
+static inline uint64_t settings_query_bytes(const struct settings *settings) {
     return settings->memory_budget_bytes / 4;
 }
 

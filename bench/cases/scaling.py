@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import workloads
@@ -12,6 +13,7 @@ from measure import MB, Bench, Cost, process_status
 
 # The daemon gives memory back once, five seconds after its last work.
 START_SECONDS, SETTLE_SECONDS, WATCH_SECONDS = 7, 15, 10
+CROWD = 6
 
 
 def grow(bench: Bench, requests: int) -> None:
@@ -25,6 +27,18 @@ def grow(bench: Bench, requests: int) -> None:
     each = f"{cost.seconds / stacks * 1e6:.1f} µs and {cost.peak_bytes / stacks:,.0f} bytes a stack"
     work = f"`push` and `export` {stacks:,} new stacks"
     bench.report(work, cost, "", each, stacks=stacks, seconds=cost.seconds, peak_bytes=cost.peak_bytes)
+
+
+def crowd(bench: Bench) -> None:
+    workload = workloads.memprof(30_000)
+    with Daemon(bench.folder / "crowd") as daemon:
+        stacks = daemon.push("--binary", workload.binary, *workload.dumps)["receipts"][0]["stacks"]
+        start = time.perf_counter()
+        with ThreadPoolExecutor(CROWD) as pool:
+            exports = [pool.submit(daemon.json, "export", "-o", bench.folder / f"out{i}") for i in range(CROWD)]
+        cost = Cost(time.perf_counter() - start, process_status(daemon.pid, "VmHWM"))
+    assert all(export.result()["bytes_total"] == workload.allocated_bytes for export in exports)
+    bench.report(f"{CROWD} exports at once of {stacks:,} stacks, with a `memory-budget` of 1 GiB", cost)
 
 
 def wakeups(pid: int) -> int:
@@ -53,4 +67,5 @@ def idle(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     for requests in (workloads.MEDIUM, workloads.LARGE, 30_000, 110_000):
         grow(bench, requests)
+    crowd(bench)
     idle(bench)

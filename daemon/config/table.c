@@ -150,7 +150,7 @@ const struct setting setting_table[] = {
     {FLAG("upstream-key", "FILE", "its private key, in PEM"), TEXT(upstream_key), .needs_restart = true},
 
     {.heading = "Limits",
-     FLAG("memory-budget", "SIZE", "a quarter holds dumps on their way in, and half holds caches"),
+     FLAG("memory-budget", "SIZE", "a quarter for dumps on their way in, a quarter for queries, and half for caches"),
      VALUE(SIZE, memory_budget_bytes, "1G"),
      .min = 1 << 20},
     {FLAG("max-dump-size", "SIZE", "the largest dump, also after decompression"), VALUE(SIZE, max_dump_bytes, "1G"),

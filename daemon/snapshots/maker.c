@@ -53,12 +53,15 @@ static bool export_draft(struct candidate *candidate, struct err *err) {
     folder_remove_drafts(history->folder);
     if (!file_draft_init(&candidate->draft, path, err))
         return false;
+    SCOPED(loan_end) struct loan loan = {.from = &order->duty->daemon->query_memory,
+                                         .cancelled = &order->duty->cancelled};
     struct query query = {.params = &params,
                           .rights = RIGHT_READ,
                           .store = order->duty->daemon->store,
                           .symbols = order->duty->daemon->symbols,
                           .now_ms = order->now_ms,
                           .cancelled = &order->duty->cancelled,
+                          .loan = &loan,
                           .body = candidate->draft.stream};
     return query_run("export", &query, &candidate->report, err) && file_flush(candidate->draft.stream, path, err) &&
            file_load(candidate->draft.temporary, &candidate->content, err);

@@ -17,6 +17,10 @@ static inline int64_t time_of_timespec(struct timespec time) {
     return (time.tv_sec * SECOND_MS) + (time.tv_nsec / 1000000);
 }
 
+static inline struct timespec timespec_of_time(int64_t ms) {
+    return (struct timespec){ms / SECOND_MS, ms % SECOND_MS * 1000000};
+}
+
 int64_t time_now_ms(void);
 int64_t time_monotonic_ms(void);
 

@@ -66,15 +66,15 @@ bool load_select_base(struct load *load, const struct load *other, const struct 
     return choose_base(load, other, query, reader, err) && cover(load, query, reader, err);
 }
 
-bool load_profile(struct load *load, struct store_reader *reader, enum select_mode mode, field_set fields,
-                  struct err *err) {
+bool load_profile(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
+                  field_set fields, struct err *err) {
     return (mode != SELECT_FOR_COMPILER || check_one_service(load, reader, err)) &&
-           store_select(reader, &load->selection, mode, fields, &load->profile, &load->coverage, err);
+           store_select(reader, &load->selection, mode, fields, query->loan, &load->profile, &load->coverage, err);
 }
 
 bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
                  field_set fields, struct err *err) {
-    return load_profile(load, reader, mode, fields, err) &&
+    return load_profile(load, query, reader, mode, fields, err) &&
            symbols_resolve(query->symbols, &load->profile.stacks, query->cancelled, &load->frames, err);
 }
 

@@ -37,8 +37,8 @@ bool load_select(struct load *load, const struct query *query, struct store_read
 bool load_select_base(struct load *load, const struct load *other, const struct query *query,
                       struct store_reader *reader, struct err *err);
 /* Fills the profile. SELECT_FOR_COMPILER refuses several services with ERR_USAGE, naming them. */
-bool load_profile(struct load *load, struct store_reader *reader, enum select_mode mode, field_set fields,
-                  struct err *err);
+bool load_profile(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
+                  field_set fields, struct err *err);
 /* The same, and the frames. */
 bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
                  field_set fields, struct err *err);

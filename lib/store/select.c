@@ -197,7 +197,8 @@ static void weighted_columns_deinit(struct weighted_columns *columns) {
         vec_deinit(&columns->of[field]);
 }
 
-static bool sum_catalogs(struct survey *survey, struct db *db, struct profile *out, struct err *err) {
+static bool sum_catalogs(struct survey *survey, struct db *db, struct loan *loan, struct profile *out,
+                         struct err *err) {
     SCOPED(weighted_columns_deinit) struct weighted_columns weighted = {0};
     size_t at[TERM_KINDS] = {0};
     for (enum term_kind kind = 0; kind < TERM_KINDS; kind++)
@@ -213,7 +214,7 @@ static bool sum_catalogs(struct survey *survey, struct db *db, struct profile *o
         if (!sum_init(&sum, db, catalog, err) ||
             !sum_terms(survey, db, TERM_COUNTED, catalog, &at[TERM_COUNTED], &sum, err) ||
             !sum_terms(survey, db, TERM_WEIGHTED, catalog, &at[TERM_WEIGHTED], &sum, err) ||
-            !sum_emit(&sum, db, catalog, out, &weighted, err))
+            !sum_emit(&sum, db, catalog, loan, out, &weighted, err))
             return false;
     }
     FOR_EACH_FIELD (field, out->fields & FIELDS_INUSE)
@@ -223,11 +224,12 @@ static bool sum_catalogs(struct survey *survey, struct db *db, struct profile *o
 }
 
 bool store_select(struct store_reader *reader, const struct selection *selection, enum select_mode mode,
-                  field_set fields, struct profile *out, struct coverage *coverage, struct err *err) {
+                  field_set fields, struct loan *loan, struct profile *out, struct coverage *coverage,
+                  struct err *err) {
     SCOPED(survey_deinit) struct survey survey = {.mode = mode, .wanted = fields & FIELDS_ALL};
     if (!survey_selection(&survey, &reader->db, selection, err) ||
         !profile_extend(out, survey.wanted & survey.coverage.fields, err) ||
-        !sum_catalogs(&survey, &reader->db, out, err))
+        !sum_catalogs(&survey, &reader->db, loan, out, err))
         return false;
     if (coverage)
         *coverage = survey.coverage;

@@ -98,6 +98,17 @@ def test_clients_that_never_read_hold_no_worker_and_one_answer_each(start_daemon
 
 
 @pytest.mark.threads
+def test_queries_too_large_for_the_budget_take_turns(start_daemon):
+    daemon = start_daemon("--memory-budget", "4M", "--snapshot-interval", "10ms")
+    store(daemon, wide_dump(10000))
+    with contextlib.ExitStack() as vanishing:
+        for _ in range(4):
+            vanishing.enter_context(client(daemon, wire.query("top")))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda _: daemon.total(), range(16))) == [10000] * 16
+
+
+@pytest.mark.threads
 def test_senders_that_promise_much_and_stall_keep_nobody_out(start_daemon):
     daemon = start_daemon("--memory-budget", "4M")
     with contextlib.ExitStack() as stack:

@@ -29,7 +29,7 @@ static bool use(struct store *store) {
     unsigned problems = 0;
     struct err err;
     problems += !store_reader_open(store, NULL, &reader, &err) ||
-                !store_select(reader, &(struct selection)SELECTION_INIT, SELECT_FOR_QUERY, FIELDS_ALL, &sum,
+                !store_select(reader, &(struct selection)SELECTION_INIT, SELECT_FOR_QUERY, FIELDS_ALL, NULL, &sum,
                               &(struct coverage){0}, &err);
     store_reader_close(&reader);
     problems += !store_verify(store, NULL, count_problem, &problems, &err);

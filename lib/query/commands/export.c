@@ -35,7 +35,7 @@ static bool load_for_export(struct load *load, const struct query *query, const 
     field_set fields;
     enum select_mode mode;
     if (!exporter->needs(query->params, load->available, &fields, err) ||
-        !choose_mode(load, query, exporter, &mode, err) || !load_profile(load, reader, mode, fields, err))
+        !choose_mode(load, query, exporter, &mode, err) || !load_profile(load, query, reader, mode, fields, err))
         return false;
     if (load_is_empty(load))
         return load_explain_empty(load, reader, err);

@@ -71,7 +71,7 @@ struct profile made_store_select(struct made_store *made, const struct selection
     struct profile profile = {0};
     struct err err;
     assert_ok(store_reader_open(made->store, NULL, &reader, &err) &&
-              store_select(reader, selection, mode, fields, &profile, coverage, &err));
+              store_select(reader, selection, mode, fields, NULL, &profile, coverage, &err));
     return profile;
 }
 
