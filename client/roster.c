@@ -2,11 +2,12 @@
 
 #include "client/http_connection.h"
 #include "lib/base/buf.h"
+#include "lib/base/times.h"
 
 #include <errno.h>
 #include <pthread.h>
 
-enum { GRACE_S = 1, PATIENCE_S = 30 };
+enum { GRACE_MS = SECOND_MS, PATIENCE_MS = 30 * SECOND_MS };
 
 bool roster_add(struct roster *roster, const char *urls, struct err *err) {
     for (const char *url = urls; *(url += strspn(url, ", "));) {
@@ -82,12 +83,10 @@ static void *ask(void *context) {
 
 /* With the lock held. */
 static void await_answers(const struct roster *roster, struct need need, struct call *call) {
-    struct timespec start;
-    clock_gettime(CLOCK_REALTIME, &start);
-    for (int status = 0; call->open > 0 && status == 0;) {
-        struct timespec end = {start.tv_sec + (roster_meets(roster, need) ? GRACE_S : PATIENCE_S), start.tv_nsec};
-        status = pthread_cond_timedwait(&call->answered, &call->lock, &end);
-    }
+    int64_t start_ms = time_monotonic_ms();
+    for (bool in_time = true; call->open > 0 && in_time;)
+        in_time =
+            time_wait(&call->answered, &call->lock, start_ms + (roster_meets(roster, need) ? GRACE_MS : PATIENCE_MS));
 }
 
 bool roster_call(struct roster *roster, const struct params *options, struct need need, struct err *err) {

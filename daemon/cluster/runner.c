@@ -7,7 +7,7 @@
 #include <semaphore.h>
 #include <sys/param.h>
 
-enum { FIRST_BACK_OFF_MS = 100, LAST_BACK_OFF_MS = 10000, NS_PER_MS = 1000000 };
+enum { FIRST_BACK_OFF_MS = 100, LAST_BACK_OFF_MS = 10000 };
 
 static void let_loop_end(void *context) {
     struct runner *runner = context;
@@ -26,10 +26,7 @@ bool runner_start(struct runner *runner, struct daemon *daemon, struct err *err)
     runner->daemon = daemon;
     runner->ending = (struct job){.done = let_loop_end, .context = runner};
     runner->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&runner->changed, &steady);
+    runner->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     if ((errno = -uv_async_init(&daemon->loop, &runner->alive, NULL)))
         return err_errno(err, "cannot start a thread");
     runner->started = (errno = pthread_create(&runner->thread, NULL, run_thread, runner)) == 0;
@@ -59,10 +56,9 @@ void runner_join(struct runner *runner) {
 
 static void wait_for(struct runner *runner, int64_t duration_ms, bool until_woken) {
     int64_t end_ms = time_monotonic_ms() + duration_ms;
-    struct timespec end = {end_ms / SECOND_MS, end_ms % SECOND_MS * NS_PER_MS};
     pthread_mutex_lock(&runner->lock);
     while (!runner->stopping && !(until_woken && runner->woken) && time_monotonic_ms() < end_ms)
-        pthread_cond_timedwait(&runner->changed, &runner->lock, &end);
+        time_wait(&runner->changed, &runner->lock, end_ms);
     runner->woken = false;
     pthread_mutex_unlock(&runner->lock);
 }

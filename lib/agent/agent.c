@@ -5,15 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { NS_PER_MS = 1000000 };
-
-struct timespec agent_deadline(int64_t monotonic_ms) {
-    return (struct timespec){monotonic_ms / SECOND_MS, monotonic_ms % SECOND_MS * NS_PER_MS};
-}
-
 bool agent_wait(struct agent *agent, int64_t deadline_ms) {
-    struct timespec deadline = agent_deadline(deadline_ms);
-    return pthread_cond_clockwait(&agent->changed, &agent->lock, CLOCK_MONOTONIC, &deadline) == 0;
+    return time_wait(&agent->changed, &agent->lock, deadline_ms);
 }
 
 void agent_set_phase(struct agent *agent, enum agent_phase phase) {

@@ -39,7 +39,6 @@ struct agent {
 /* With agent->lock held: waits for a change, and is false once the monotonic clock has passed the deadline. */
 bool agent_wait(struct agent *agent, int64_t deadline_ms);
 void agent_set_phase(struct agent *agent, enum agent_phase phase);
-struct timespec agent_deadline(int64_t monotonic_ms);
 /* Gives the calling thread a table of descriptors of its own, in which none of the host's is open. The host can then
  * close or reuse any number, sees none of ours, and its children inherit none. */
 void agent_isolate_descriptors(const struct agent *agent);

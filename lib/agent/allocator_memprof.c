@@ -25,7 +25,7 @@
 int memprof_dump(void) __asm__("__memprof_profile_dump") WEAK_IMPORT;
 void memprof_set_report_fd(intptr_t fd) __asm__("__sanitizer_set_report_fd") WEAK_IMPORT;
 
-enum { ATTEMPTS = 24, PATIENCE_MS = 60000, LAST_LOOK_MS = 20, NS_PER_MS = 1000000, RAW_SIZE_AT = 16 };
+enum { ATTEMPTS = 24, PATIENCE_MS = 60000, LAST_LOOK_MS = 20, RAW_SIZE_AT = 16 };
 
 static bool is_active(const char **advice) {
     (void)advice;

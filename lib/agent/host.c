@@ -93,7 +93,7 @@ static void wait_for_phase(struct agent *agent, enum agent_phase phase, int64_t 
 }
 
 static void before_fork(void) {
-    struct timespec deadline = agent_deadline(time_monotonic_ms() + FORK_WAIT_MS);
+    struct timespec deadline = timespec_of_time(time_monotonic_ms() + FORK_WAIT_MS);
     if (is_running())
         pthread_mutex_clocklock(&host.agent.dumping, CLOCK_MONOTONIC, &deadline);
 }
@@ -120,7 +120,7 @@ static void in_child(void) {
 
 static void at_exit(void) {
     struct agent *agent = &host.agent;
-    struct timespec deadline = agent_deadline(time_monotonic_ms() + CHILD_WAIT_MS + LAST_DUMP_WAIT_MS);
+    struct timespec deadline = timespec_of_time(time_monotonic_ms() + CHILD_WAIT_MS + LAST_DUMP_WAIT_MS);
     /* A signal handler may call exit() while its thread has the lock. */
     if (!is_running() || pthread_mutex_clocklock(&agent->lock, CLOCK_MONOTONIC, &deadline) != 0)
         return;

@@ -7,8 +7,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-enum { NS_PER_MS = 1000000 };
-
 bool modules_read_map(struct region *out, struct err *err) {
     SCOPED(fd_scoped) int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     return fd < 0 ? err_errno(err, "cannot open /proc/thread-self/maps") : region_read(out, fd, 0, SIZE_MAX, err);
@@ -43,7 +41,7 @@ struct build_id modules_identify(const struct map_line *line, int64_t time_ms, s
     if (fd < 0 || fstat(fd, &status) != 0 || status.st_ino != line->inode)
         return read_from_memory(line, map);
     /* A plugin that was rebuilt and loaded again since can have both its old inode and its old address. */
-    if ((status.st_ctim.tv_sec * SECOND_MS) + (status.st_ctim.tv_nsec / NS_PER_MS) > time_ms)
+    if (time_of_timespec(status.st_ctim) > time_ms)
         return (struct build_id){0};
     return binary_build_id(fd, 0);
 }

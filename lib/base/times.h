@@ -3,9 +3,11 @@
 
 #include "lib/base/text.h"
 
+#include <pthread.h>
 #include <time.h>
 
 #define TIME_NONE INT64_MIN
+#define NS_PER_MS INT64_C(1000000)
 #define SECOND_MS INT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
 #define HOUR_MS (60 * MINUTE_MS)
@@ -14,7 +16,11 @@
 #define TIME_MAX_MS INT64_C(253402300799999)
 
 static inline int64_t time_of_timespec(struct timespec time) {
-    return (time.tv_sec * SECOND_MS) + (time.tv_nsec / 1000000);
+    return (time.tv_sec * SECOND_MS) + (time.tv_nsec / NS_PER_MS);
+}
+
+static inline struct timespec timespec_of_time(int64_t ms) {
+    return (struct timespec){ms / SECOND_MS, ms % SECOND_MS * NS_PER_MS};
 }
 
 static inline struct timespec timespec_of_time(int64_t ms) {
@@ -23,6 +29,12 @@ static inline struct timespec timespec_of_time(int64_t ms) {
 
 int64_t time_now_ms(void);
 int64_t time_monotonic_ms(void);
+
+/* Waits on a condition, with its lock held. False once time_monotonic_ms() has reached the deadline. */
+static inline bool time_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ms) {
+    struct timespec deadline = timespec_of_time(deadline_ms);
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
 
 /* RFC 3339, a date (midnight in UTC), Unix seconds, "now", or an age such as "2h". */
 bool time_parse(const char *text, int64_t now_ms, int64_t *out_ms, struct err *err);

@@ -9,8 +9,6 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-enum { NS_PER_MS = 1000000 };
-
 /* A file as it was when it was last read. */
 struct known_file {
     struct stat status;
@@ -68,7 +66,7 @@ static bool is_unchanged(const struct stat *before, const struct stat *now) {
 }
 
 static bool is_after(struct timespec time, int64_t ms) {
-    return ms != TIME_NONE && (time.tv_sec * SECOND_MS) + (time.tv_nsec / NS_PER_MS) > ms;
+    return ms != TIME_NONE && time_of_timespec(time) > ms;
 }
 
 /* The file that is at the path now, in *status and *out. */

@@ -21,7 +21,7 @@ static void measure_folder(const char *path, struct symbols_row *row) {
             continue;
         row->disk_bytes += (uint64_t)status.st_size;
         if (strcmp(entry->d_name, HOLDING_INDEX) == 0)
-            row->changed_ms = (status.st_mtim.tv_sec * SECOND_MS) + (status.st_mtim.tv_nsec / 1000000);
+            row->changed_ms = time_of_timespec(status.st_mtim);
     }
     closedir(folder);
 }

@@ -5,7 +5,7 @@
 
 #include <dirent.h>
 
-enum { CANCEL_CHECK_NS = 50 * 1000 * 1000, SECOND_NS = 1000 * 1000 * 1000 };
+enum { CANCEL_CHECK_MS = 50 };
 
 /* Attempts that keep failing take at most a twentieth of the time, until the longest pause is reached. */
 enum { PAUSE_PER_ATTEMPT = 20 };
@@ -141,21 +141,12 @@ static bool is_claimed(const struct symbols *symbols, const struct build_id *bui
     return claim;
 }
 
-static void wait_a_moment(struct symbols *symbols) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += CANCEL_CHECK_NS;
-    until.tv_sec += until.tv_nsec / SECOND_NS;
-    until.tv_nsec %= SECOND_NS;
-    pthread_cond_clockwait(&symbols->claim_ended, &symbols->lock, CLOCK_MONOTONIC, &until);
-}
-
 bool claim_begin(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
                  struct claim *claim, struct err *err) {
     pthread_mutex_lock(&symbols->lock);
     bool given_up;
     while (!(given_up = cancelled && atomic_load(cancelled)) && is_claimed(symbols, build_id))
-        wait_a_moment(symbols);
+        time_wait(&symbols->claim_ended, &symbols->lock, time_monotonic_ms() + CANCEL_CHECK_MS);
     if (!given_up) {
         *claim = (struct claim){symbols, *build_id, symbols->claims};
         symbols->claims = claim;

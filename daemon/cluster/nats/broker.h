@@ -6,12 +6,11 @@
 #include "daemon/settings.h"
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
+#include "lib/base/times.h"
 
 #include <nats/nats.h>
 
 enum stream { STREAM_PROFILES, STREAM_SYMBOLS, STREAM_COUNT };
-
-#define NS_PER_MS INT64_C(1000000)
 
 struct broker {
     const struct settings *settings;

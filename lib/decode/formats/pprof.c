@@ -6,7 +6,7 @@
 
 enum { TYPE_NAME = 1, TYPE_UNIT, TYPE_FIELDS };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE };
-enum { MAX_SAMPLE_TYPES = 64, NS_PER_MS = 1000000, LIKELY_DEPTH = 24 };
+enum { MAX_SAMPLE_TYPES = 64, LIKELY_DEPTH = 24 };
 
 static const struct heap_type {
     const char *name, *unit;
