@@ -104,7 +104,6 @@ static size_t default_threads(void) {
     return count < DEFAULT_MAX_THREADS ? (size_t)count : DEFAULT_MAX_THREADS;
 }
 
-/* Also drops the columns that the format does not need, as the store would not have given them. */
 static bool read_files(struct merge *merge, const struct params *options, struct err *err) {
     struct local_read_options reading = {
         .binaries = merge->binaries.at,
@@ -117,20 +116,9 @@ static bool read_files(struct merge *merge, const struct params *options, struct
         !params_u64(options, "num-threads", 0, MAX_THREADS, &threads, err))
         return false;
     reading.threads = threads ? threads : default_threads();
-    if (!local_read(&merge->files, &reading, &merge->inputs, err))
-        return false;
-    if (merge->inputs.sum.coverage.profiles == 0)
-        return err_set(err, ERR_NOT_FOUND, "none of the files is a heap profile");
-    struct profile *profile = &merge->inputs.sum.profile;
-    field_set needed;
-    if (!merge->exporter->needs(merge->export_options, profile->fields, &needed, err))
-        return false;
-    FOR_EACH_FIELD (field, profile->fields & ~needed) {
-        free(profile->columns[field]);
-        profile->columns[field] = NULL;
-    }
-    profile->fields &= needed;
-    return true;
+    return local_read(&merge->files, &reading, &merge->inputs, err) &&
+           (merge->inputs.sum.coverage.profiles > 0 ||
+            err_set(err, ERR_NOT_FOUND, "none of the files is a heap profile"));
 }
 
 static bool report_inputs(const struct local_read_result *inputs, json_t *report, struct err *err) {
@@ -146,15 +134,9 @@ static bool write_whole(void *context, FILE *out, json_t **report, struct err *e
     const struct params *options = &merge->invocation->options;
     if (!open_symbols(merge, options, err) || !read_files(merge, options, err))
         return false;
-    struct export_input input = {
-        .profile = &merge->inputs.sum.profile,
-        .coverage = &merge->inputs.sum.coverage,
-        .params = merge->export_options,
-        .symbols = merge->symbols,
-    };
     json_auto_t *result = NULL;
-    if (!export_profile(merge->exporter, &input, out, &result, err) ||
-        !local_check_symbolized(merge->exporter, result, "--binary", err) ||
+    if (!local_sum_export(&merge->inputs.sum, merge->exporter, merge->export_options, merge->symbols, "--binary", out,
+                          &result, err) ||
         !report_inputs(&merge->inputs, result, err))
         return false;
     *report = json_incref(result);

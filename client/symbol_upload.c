@@ -93,9 +93,7 @@ static bool offer(struct transfer *transfer, const char *path, struct elf_file f
     SCOPED(inspection_deinit) struct inspection found = {0};
     if (file.quality == SYMBOLS_DWARF && held->quality < SYMBOLS_DWARF && !inspect(path, &file, &found, err))
         return false;
-    /* A partial holding has this DWARF already, and lacks only parts. */
-    bool is_better = file.quality > held->quality && held->quality != SYMBOLS_PARTIAL;
-    if ((is_better || (file.has_code && !transfer->has_program)) && !send_file(transfer, path, false, err))
+    if (elf_file_is_wanted(&file, held->quality, transfer->has_program) && !send_file(transfer, path, false, err))
         return false;
     if (held->quality == SYMBOLS_PARTIAL && found.parts.items.len && !send_parts(transfer, &found.parts, err))
         return false;

@@ -38,12 +38,8 @@ static bool ask_if_needed(struct http_upstream *http, const struct symbol_offer 
         !remote_query(http->remote, "held", &params, NULL, &answer, err))
         return false;
     enum symbol_quality held = symbol_quality_named(json_text_at(answer, "symbols"));
-    /* A partial holding has the binary's DWARF already, and lacks only parts. */
-    if (offer->is_part)
-        *needed = held == SYMBOLS_PARTIAL;
-    else
-        *needed = (offer->file.quality > held && held != SYMBOLS_PARTIAL) ||
-                  (offer->file.has_code && !json_is_true(json_object_get(answer, "has_program")));
+    bool has_program = json_is_true(json_object_get(answer, "has_program"));
+    *needed = offer->is_part ? held == SYMBOLS_PARTIAL : elf_file_is_wanted(&offer->file, held, has_program);
     return true;
 }
 

@@ -54,16 +54,20 @@ void upstream_urls_deinit(struct upstream_urls *urls) {
     string_set_deinit(&urls->each);
 }
 
-bool upstream_url_check(const char *text, struct err *err) {
+static bool check(const char *text, bool needs_broker, struct err *err) {
     SCOPED(upstream_urls_deinit) struct upstream_urls urls = {0};
-    return upstream_urls_read(text, &urls, err) &&
-           (MEMPROFD_NATS || !scheme_is_broker(urls.scheme) ||
-            err_set(err, ERR_USAGE, "this memprofd was built without libnats, so it cannot use NATS"));
+    if (!upstream_urls_read(text, &urls, err))
+        return false;
+    if (scheme_is_broker(urls.scheme))
+        return MEMPROFD_NATS ||
+               err_set(err, ERR_USAGE, "this memprofd was built without libnats, so it cannot use NATS");
+    return !needs_broker || err_set(err, ERR_USAGE, "it takes nats:// or tls://; to receive over HTTP, set listen");
+}
+
+bool upstream_url_check(const char *text, struct err *err) {
+    return check(text, false, err);
 }
 
 bool upstream_url_check_broker(const char *text, struct err *err) {
-    SCOPED(upstream_urls_deinit) struct upstream_urls urls = {0};
-    return upstream_url_check(text, err) && upstream_urls_read(text, &urls, err) &&
-           (scheme_is_broker(urls.scheme) ||
-            err_set(err, ERR_USAGE, "it takes nats:// or tls://; to receive over HTTP, set listen"));
+    return check(text, true, err);
 }

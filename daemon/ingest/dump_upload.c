@@ -46,11 +46,6 @@ static bool place_error(struct err *err, uint64_t dump_position) {
     return false;
 }
 
-static bool too_large(const struct dump_upload *upload, struct err *err) {
-    return err_at(err, ERR_LIMIT, next_position(upload), "the dump is larger than max-dump-size (%s)",
-                  text_of_bytes((double)upload->max_bytes).s);
-}
-
 static bool begin_dump(struct dump_upload *upload, struct err *err) {
     struct bytes head = {upload->head, upload->head_len};
     if (!decode_measure(head, upload->base.whole > 0, upload->max_bytes, &upload->arriving_bytes, err))
@@ -58,7 +53,7 @@ static bool begin_dump(struct dump_upload *upload, struct err *err) {
     if (upload->envelope.paired)
         upload->arriving_bytes = DECODE_TO_THE_END;
     if (upload->arriving_bytes == DECODE_TO_THE_END && upload->base.size > upload->max_bytes)
-        return too_large(upload, err);
+        return decode_too_large(next_position(upload), upload->max_bytes, err);
     struct dump *dump = malloc(sizeof *dump);
     if (!dump)
         return err_nomem(err);
@@ -130,7 +125,7 @@ static bool dumps_wrote(struct upload *base, size_t len, struct err *err) {
     }
     uint64_t arrived = base->received - base->whole;
     if (arrived > upload->max_bytes)
-        return too_large(upload, err);
+        return decode_too_large(next_position(upload), upload->max_bytes, err);
     return arrived < upload->arriving_bytes || finish_dump(upload, err);
 }
 

@@ -25,19 +25,8 @@ static bool export(const struct memprofd_profile *handle, const char *format, co
         return false;
     if (handle->sum.coverage.profiles == 0)
         return err_set(err, ERR_NOT_FOUND, "no dump has been read");
-
-    /* It borrows all that it has, and shows only the columns that the store would have given. */
-    struct profile profile = handle->sum.profile;
-    field_set needed;
-    if (!exporter->needs(&params, profile.fields, &needed, err) || !handle_open_symbols(handle, &symbols, err))
-        return false;
-    FOR_EACH_FIELD (field, profile.fields & ~needed)
-        profile.columns[field] = NULL;
-    profile.fields &= needed;
-
-    struct export_input input = {&profile, .coverage = &handle->sum.coverage, .params = &params, .symbols = symbols};
-    return export_profile(exporter, &input, out, report, err) &&
-           local_check_symbolized(exporter, *report, "memprofd_add_binary()", err);
+    return handle_open_symbols(handle, &symbols, err) &&
+           local_sum_export(&handle->sum, exporter, &params, symbols, "memprofd_add_binary()", out, report, err);
 }
 
 static bool write_stream(const struct memprofd_profile *profile, const char *format, const char *const *options,

@@ -8,17 +8,28 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* Steps over one character, the opening of a bracket set, or a member of one such as [:alpha:]. */
+static const char *step_over(const char *at, bool *in_set) {
+    if (*at != '[') {
+        *in_set &= *at != ']';
+        return at + 1;
+    }
+    if (*in_set) {
+        const char *end = at[1] && strchr(":=.", at[1]) ? strstr(at + 2, (char[]){at[1], ']', 0}) : NULL;
+        return end ? end + 2 : at + 1;
+    }
+    *in_set = true;
+    at += 1 + (at[1] == '^');
+    return at + (*at == ']');
+}
+
 /* The closing bracket of the set that opens at `at`, or the last character if there is none. */
 static const char *set_end(const char *at) {
-    at += at[1] == '^';
-    at += at[1] == ']';
-    while (at[1]) {
-        if (*++at == ']')
-            break;
-        const char *end = *at == '[' && at[1] && strchr(":=.", at[1]) ? strstr(at + 2, (char[]){at[1], ']', 0}) : NULL;
-        at = end ? end + 1 : at;
-    }
-    return at;
+    bool in_set = false;
+    do
+        at = step_over(at, &in_set);
+    while (in_set && *at);
+    return at - 1;
 }
 
 /* How many copies glibc makes for the bound that opens at *at, which is left on its last character. */
@@ -103,12 +114,7 @@ static bool spell_as_posix(const char *text, struct buf *out, int *flags, struct
         } else if (!in_set && take(&at, "(?:")) {
             buf_printf(out, "(");
         } else {
-            if (!in_set && (take(&at, "[^]") || take(&at, "[]") || take(&at, "[")))
-                in_set = true;
-            else if (in_set && take(&at, "[:") && strstr(at, ":]"))
-                at = strstr(at, ":]") + 2;
-            else if (at == from)
-                in_set &= *at++ != ']';
+            at = step_over(at, &in_set);
             buf_append(out, from, (size_t)(at - from));
         }
     }

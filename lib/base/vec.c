@@ -20,3 +20,16 @@ void *vec_grow(void *items, size_t len, size_t *cap, size_t extra, size_t item_b
     *cap = wanted;
     return pages_prefer_huge(grown);
 }
+
+void *vec_floor_of(const void *items, size_t len, size_t item_bytes, uint64_t key) {
+    char *first = (char *)items;
+    size_t low = 0, high = len;
+    while (low < high) {
+        size_t middle = low + ((high - low) / 2);
+        if (*(const uint64_t *)(first + (middle * item_bytes)) <= key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? first + ((low - 1) * item_bytes) : NULL;
+}

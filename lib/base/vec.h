@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -31,3 +32,7 @@ static inline void free_scoped(void *pointer_to_pointer) {
 
 /* For SCOPED on any VEC, whose first member is its pointer. */
 #define vec_scoped free_scoped
+
+/* The last item whose key is at most `key`, or NULL. Items ascend by their first member, a uint64_t. */
+void *vec_floor_of(const void *items, size_t len, size_t item_bytes, uint64_t key);
+#define vec_floor(v, key) ((typeof((v)->at))vec_floor_of((v)->at, (v)->len, sizeof *(v)->at, key))

@@ -1,5 +1,6 @@
 #include "lib/cluster/parcel.h"
 
+#include "lib/decode/decode.h"
 #include "lib/wire/wire.h"
 
 #include <zstd.h>
@@ -66,17 +67,12 @@ static bool read_content(struct cursor *c, struct parcel *out, struct err *err) 
     return ok;
 }
 
-static bool too_large(uint64_t max_dump_bytes, struct err *err) {
-    return err_set(err, ERR_LIMIT, "the dump is larger than max-dump-size (%s)",
-                   text_of_bytes((double)max_dump_bytes).s);
-}
-
 bool parcel_unpack(struct bytes packed, uint64_t max_dump_bytes, struct parcel *out, struct err *err) {
     uint64_t size = parcel_unpacked_bytes(packed);
     if (size == 0)
         return err_set(err, ERR_MALFORMED, "it is not a zstd frame that declares its size");
     if (size > max_dump_bytes + WIRE_LENGTH_BYTES + WIRE_MAX_MESSAGE_BYTES)
-        return too_large(max_dump_bytes, err);
+        return decode_too_large(ERR_NO_OFFSET, max_dump_bytes, err);
     if (!(out->memory = malloc(size)))
         return err_nomem(err);
     size_t got = ZSTD_decompress(out->memory, size, packed.data, packed.len);
@@ -84,7 +80,7 @@ bool parcel_unpack(struct bytes packed, uint64_t max_dump_bytes, struct parcel *
         return err_set(err, ZSTD_getErrorCode(got) == ZSTD_error_memory_allocation ? ERR_NOMEM : ERR_MALFORMED,
                        "cannot decompress: %s", ZSTD_getErrorName(got));
     return read_content(&(struct cursor){.base = out->memory, .len = got}, out, err) &&
-           (out->dump.len <= max_dump_bytes || too_large(max_dump_bytes, err));
+           (out->dump.len <= max_dump_bytes || decode_too_large(ERR_NO_OFFSET, max_dump_bytes, err));
 }
 
 void parcel_deinit(struct parcel *parcel) {

@@ -122,15 +122,8 @@ bool address_space_read_map(struct address_space *space, const struct decode_inp
 }
 
 static struct code_range *range_at(const struct address_space *space, uint64_t address) {
-    size_t low = 0, high = space->ranges.len;
-    while (low < high) {
-        size_t middle = low + ((high - low) / 2);
-        if (space->ranges.at[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && address < space->ranges.at[low - 1].end ? &space->ranges.at[low - 1] : NULL;
+    struct code_range *range = vec_floor(&space->ranges, address);
+    return range && address < range->end ? range : NULL;
 }
 
 static bool add_location(struct address_space *space, struct stack_table *table, uint64_t call, uint32_t *id,

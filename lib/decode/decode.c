@@ -60,6 +60,11 @@ static bool refuse_unknown(struct bytes bytes, struct err *err) {
                   "indexed, YAML or compact), jemalloc, gperftools, Go or pprof");
 }
 
+bool decode_too_large(uint64_t offset, uint64_t max_bytes, struct err *err) {
+    return err_at(err, ERR_LIMIT, offset, "the dump is larger than max-dump-size, %s",
+                  text_of_bytes((double)max_bytes).s);
+}
+
 bool decode(const struct decode_input *input, struct decoded *out, struct err *err) {
     out->time_ms = TIME_NONE;
     if (input->bytes.len == 0)
@@ -71,8 +76,7 @@ bool decode(const struct decode_input *input, struct decoded *out, struct err *e
     if (input->envelope && input->envelope->paired)
         return err_at(err, ERR_MALFORMED, 0, "only raw MemProf dumps can be sent as a pair");
     if (input->bytes.len > input->max_bytes)
-        return err_at(err, ERR_LIMIT, 0, "a dump of %s is larger than max-dump-size, %s",
-                      text_of_bytes((double)input->bytes.len).s, text_of_bytes((double)input->max_bytes).s);
+        return decode_too_large(0, input->max_bytes, err);
     for (size_t i = 0; i < COUNT_OF(decoders); i++)
         if (decoders[i]->recognizes(input->bytes))
             return decoders[i]->decode(input, out, err);

@@ -27,6 +27,9 @@ void decoded_deinit(struct decoded *decoded);
 /* *out starts zeroed, and the caller ends it even after a failure. An error's offset counts from input->bytes. */
 bool decode(const struct decode_input *input, struct decoded *out, struct err *err);
 
+/* Fails with the ERR_LIMIT of a dump that is larger than `max_bytes`. */
+bool decode_too_large(uint64_t offset, uint64_t max_bytes, struct err *err);
+
 /* Raw MemProf files hold dumps back to back; every other format is one dump to the end of the file. */
 enum { DECODE_HEAD_BYTES = 24 };
 #define DECODE_TO_THE_END UINT64_MAX

@@ -2,7 +2,7 @@
 
 #include "lib/decode/gunzip.h"
 
-#include "lib/base/text.h"
+#include "lib/decode/decode.h"
 
 #include <limits.h>
 #include <sys/param.h>
@@ -39,8 +39,7 @@ bool gunzip(struct bytes packed, uint64_t max_bytes, struct buf *out, struct err
         out->len = (size_t)(stream.next_out - out->data);
 
         if (out->len > max_bytes)
-            return err_set(err, ERR_LIMIT, "once decompressed, the dump is larger than max-dump-size, %s",
-                           text_of_bytes((double)max_bytes).s);
+            return decode_too_large(ERR_NO_OFFSET, max_bytes, err) || err_prefix(err, "once decompressed");
         if (status == Z_STREAM_END && read == packed.len)
             return true;
         if (status == Z_STREAM_END)

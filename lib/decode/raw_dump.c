@@ -251,15 +251,8 @@ bool raw_dump_init(struct raw_dump *dump, struct cursor *input, uint64_t max_byt
 }
 
 static const struct raw_segment *find_segment(const struct raw_dump *dump, uint64_t pc) {
-    size_t low = 0, high = dump->segments.len;
-    while (low < high) {
-        size_t middle = low + ((high - low) / 2);
-        if (dump->segments.at[middle].start <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low > 0 && pc <= dump->segments.at[low - 1].end ? &dump->segments.at[low - 1] : NULL;
+    const struct raw_segment *segment = vec_floor(&dump->segments, pc);
+    return segment && pc <= segment->end ? segment : NULL;
 }
 
 static bool add_location(struct raw_dump *dump, uint64_t pc, uint32_t *id, struct err *err) {

@@ -64,7 +64,7 @@ bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_
     return true;
 }
 
-bool local_check_symbolized(const struct exporter *exporter, const json_t *report, const char *how, struct err *err) {
+static bool check_symbolized(const struct exporter *exporter, const json_t *report, const char *how, struct err *err) {
     if (exporter->mode != SELECT_FOR_COMPILER || json_u64_at(report, "stacks") > 0 ||
         json_u64_at(report, "bytes_left_out") == 0)
         return true;
@@ -82,4 +82,22 @@ bool local_check_symbolized(const struct exporter *exporter, const json_t *repor
                    "no frame has DWARF, so the profile would be empty. Give %s the very file that ran, built "
                    "with -gmlt -fdebug-info-for-profiling and linked with --build-id. The dumps use %s",
                    how, (const char *)modules.data);
+}
+
+bool local_sum_export(const struct local_sum *sum, const struct exporter *exporter, const struct params *params,
+                      struct symbols *symbols, const char *how, FILE *out, json_t **report, struct err *err) {
+    struct profile shown = sum->profile; /* borrows all that it has */
+    field_set needed;
+    if (!exporter->needs(params, shown.fields, &needed, err))
+        return false;
+    FOR_EACH_FIELD (field, shown.fields & ~needed)
+        shown.columns[field] = NULL;
+    shown.fields &= needed;
+
+    struct export_input input = {&shown, .coverage = &sum->coverage, .params = params, .symbols = symbols};
+    json_auto_t *result = NULL;
+    if (!export_profile(exporter, &input, out, &result, err) || !check_symbolized(exporter, result, how, err))
+        return false;
+    *report = json_incref(result);
+    return true;
 }

@@ -24,6 +24,8 @@ typedef bool local_dump_fn(void *context, const struct decode_input *dump, struc
 bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_bytes, local_dump_fn *visit,
                      void *context, struct err *err);
 
-/* Refuses a MemProf export, by its report, in which no frame has DWARF. Such a profile is valid, but from files it
- * means that a binary was forgotten or is the wrong one. `how` is what the message says to give the binary to. */
-bool local_check_symbolized(const struct exporter *exporter, const json_t *report, const char *how, struct err *err);
+/* Writes the sum, of which the exporter sees only the columns that a store would have given it. The caller owns
+ * *report. A MemProf export in which no frame has DWARF is refused: it is valid, but from files it means that a binary
+ * was forgotten or is the wrong one. `how` is what the message says to give the binary to. */
+bool local_sum_export(const struct local_sum *sum, const struct exporter *exporter, const struct params *params,
+                      struct symbols *symbols, const char *how, FILE *out, json_t **report, struct err *err);

@@ -27,6 +27,12 @@ bool elf_file_check_binary(const struct elf_file *file, struct err *err);
 /* Reads the file and checks it so. */
 bool elf_file_read_binary(const char *path, struct elf_file *out, struct err *err);
 
+/* Whether the file would add to what a daemon holds for its build id. A partial holding has the DWARF already, and
+ * lacks only parts. `has_program` is false for a separate debug file alone. */
+static inline bool elf_file_is_wanted(const struct elf_file *file, enum symbol_quality held, bool has_program) {
+    return (file->quality > held && held != SYMBOLS_PARTIAL) || (file->has_code && !has_program);
+}
+
 /* Looks for the separate debug file of the user's own binary where debuggers do: by its debug link beside it, in
  * .debug/ and under /usr/lib/debug, and by build id. False unless there is a better file with the same build id. */
 bool elf_file_find_debug(const char *path, const struct elf_file *file, char out_path[static PATH_MAX],

@@ -36,6 +36,7 @@ int main(void) {
         ROW("^[\\w.\\-]+[\\s\\]][^\\d]$", "a_1.-]d", "a 7", NULL),
         ROW("^[a\\-z]$", "-", "m", NULL),
         ROW("^[[:alpha:]\\d]\\w\\s\\bx$", "7_ x", "\\_ x", NULL),
+        ROW("^[[.].]\\d]$", "7", "d", NULL),
         ROW("(?i)^(?:json|xml)::parse", "JSON::Parse", "yaml::parse", NULL),
         ROW("^operator new\\[\\]\\\\d$", "operator new[]\\d", "operator new[]\\1", NULL),
         ROW("\\Qa.b\\E", NULL, NULL, "\\Q is not supported"),

@@ -18,8 +18,7 @@ static bool collect(void *context, struct bytes part, struct err *err) {
     struct task *task = context;
     uint64_t max_bytes = task->applying->settings->max_dump_bytes;
     if (task->packed.len > ZSTD_compressBound(max_bytes + WIRE_MAX_MESSAGE_BYTES))
-        return err_set(err, ERR_LIMIT, "the dump is larger than max-dump-size (%s)",
-                       text_of_bytes((double)max_bytes).s);
+        return decode_too_large(ERR_NO_OFFSET, max_bytes, err);
     buf_append(&task->packed, part.data, part.len);
     return buf_ok(&task->packed, err);
 }
