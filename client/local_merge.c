@@ -1,9 +1,9 @@
 #include "client/local_merge.h"
 
-#include "client/list_file.h"
 #include "client/local_read.h"
 #include "client/profile_file.h"
 #include "client/subsets.h"
+#include "lib/base/list_file.h"
 #include "lib/export/export.h"
 #include "lib/query/query.h"
 
@@ -46,7 +46,7 @@ static void merge_deinit(struct merge *merge) {
 }
 
 /* A line of llvm-profdata's list is "PATH" or "WEIGHT,PATH". */
-static bool add_listed(void *files, const char *path, struct err *err) {
+static bool add_listed(void *files, char *path, struct err *err) {
     size_t digits = strspn(path, "0123456789");
     if (digits == 0 || path[digits] != ',')
         return file_list_add(files, path, err);

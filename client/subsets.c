@@ -1,7 +1,7 @@
 #include "client/subsets.h"
 
-#include "client/list_file.h"
 #include "client/unit_profiles.h"
+#include "lib/base/list_file.h"
 #include "lib/local/output.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/subset.h"
@@ -70,7 +70,8 @@ static void function_list_deinit(struct function_list *list) {
     string_set_deinit(&list->strings);
 }
 
-static bool add_function(void *context, const char *name, struct err *err) {
+static bool add_function(void *context, char *line, struct err *err) {
+    const char *name = line;
     struct function_list *list = context;
     enum { HEX = 16, GUID_DIGITS = 16 };
     if (!text_is_plain(name))

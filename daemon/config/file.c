@@ -6,7 +6,6 @@
 #include <ini.h>
 
 enum { LINE_MAX_BYTES = 8192 };
-#define NO_BREAK_SPACE "\u00a0"
 
 struct reader {
     struct lines lines;
@@ -17,11 +16,8 @@ struct reader {
 };
 
 static bool check_line(struct bytes line, struct err *err) {
-    if (memchr(line.data, '\0', line.len))
-        return err_set(err, ERR_USAGE, "there is a NUL byte, as in UTF-16; save the file as UTF-8");
-    if (memchr(line.data, '\r', line.len))
-        return err_set(err, ERR_USAGE, "lines end with a carriage return alone; save the file with LF or CRLF");
-    return line.len < LINE_MAX_BYTES || err_set(err, ERR_USAGE, "it is longer than %d bytes", LINE_MAX_BYTES - 1);
+    return line_check(line, err) &&
+           (line.len < LINE_MAX_BYTES || err_set(err, ERR_USAGE, "it is longer than %d bytes", LINE_MAX_BYTES - 1));
 }
 
 /* Feeding inih line by line is the only way to know the line that its handler is called for. */
@@ -51,8 +47,8 @@ static char *unquote(const struct setting *setting, char *value) {
 static bool add_key(struct reader *reader, const char *section, const char *key, const char *text, struct err *err) {
     if (*section && strcmp(section, "memprofd") != 0)
         return err_set(err, ERR_USAGE, "%s is in [%s], but the only section is [memprofd]", key, section);
-    if (strstr(key, NO_BREAK_SPACE) || strstr(text, NO_BREAK_SPACE))
-        return err_set(err, ERR_USAGE, "there is a no-break space, as in text copied from a page; type a plain one");
+    if (!text_check_spaces(key, err) || !text_check_spaces(text, err))
+        return false;
     const struct setting *setting = setting_find(key);
     if (!setting)
         return err_set(err, ERR_USAGE, "unknown key \"%s\"; memprofd --help lists them", key);

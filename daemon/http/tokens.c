@@ -1,12 +1,12 @@
 #include "daemon/http/tokens.h"
 
 #include "lib/base/file.h"
+#include "lib/base/list_file.h"
 #include "lib/base/text.h"
 #include "lib/query/query.h"
 #include "lib/wire/http.h"
 
 #define SEPARATORS " \t,"
-#define NO_BREAK_SPACE "\u00a0"
 
 void tokens_deinit(struct tokens *tokens) {
     vec_deinit(&tokens->items);
@@ -42,32 +42,22 @@ static unsigned right_named(const char *name) {
     return 0;
 }
 
-static bool refuse_no_break_space(struct err *err) {
-    return err_set(err, ERR_MALFORMED, "there is a no-break space, as in text copied from a page; type a plain one");
-}
-
-static bool parse_line(struct bytes line, struct tokens *tokens, struct err *err) {
-    if (memchr(line.data, 0, line.len))
-        return err_set(err, ERR_MALFORMED, "the line holds a NUL byte; save the file as UTF-8");
-    if (memchr(line.data, '\r', line.len))
-        return err_set(err, ERR_MALFORMED, "lines end with a carriage return alone; save the file with LF or CRLF");
-    SCOPED(free_scoped) char *words = strndup((const char *)line.data, line.len);
-    if (!words)
-        return err_nomem(err);
+static bool add_token(void *context, char *words, struct err *err) {
+    struct tokens *tokens = context;
     char *rest = NULL;
     const char *secret = strtok_r(words, SEPARATORS, &rest);
-    if (!secret || *secret == '#')
+    if (!secret)
         return true;
-    if (strstr(secret, NO_BREAK_SPACE))
-        return refuse_no_break_space(err);
+    if (!text_check_spaces(secret, err))
+        return false;
     if (!http_is_token(secret))
         return err_set(err, ERR_MALFORMED, "a token may hold only letters, digits and -._~+/=");
     if (tokens_rights(tokens, secret))
         return err_set(err, ERR_MALFORMED, "this token is on an earlier line too");
     struct token token = token_of(secret);
     for (const char *word; (word = strtok_r(NULL, SEPARATORS, &rest)) && *word != '#';) {
-        if (strstr(word, NO_BREAK_SPACE))
-            return refuse_no_break_space(err);
+        if (!text_check_spaces(word, err))
+            return false;
         if (!right_named(word))
             return err_set(err, ERR_MALFORMED, "only the rights send, read and admin may follow the token");
         token.rights |= right_named(word);
@@ -78,10 +68,8 @@ static bool parse_line(struct bytes line, struct tokens *tokens, struct err *err
 }
 
 bool tokens_parse(struct bytes text, struct tokens *out, struct err *err) {
-    struct bytes line;
-    for (struct lines lines = lines_over(text); lines_next(&lines, &line);)
-        if (!parse_line(line, out, err))
-            return err_prefix(err, "line %zu", lines.number);
+    if (!list_parse(text, add_token, out, err))
+        return false;
     return out->items.len > 0 ||
            err_set(err, ERR_MALFORMED, "there is no token; write lines such as \"TOKEN send,read\"");
 }

@@ -96,6 +96,11 @@ char *text_trim(char *text) {
     return text + strspn(text, spaces);
 }
 
+bool text_check_spaces(const char *text, struct err *err) {
+    return !strstr(text, "\u00a0") ||
+           err_set(err, ERR_MALFORMED, "there is a no-break space, as in text copied from a page; type a plain one");
+}
+
 size_t text_char_len(const char *text, size_t len) {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     uint8_t first = (uint8_t)text[0];
@@ -171,4 +176,11 @@ bool lines_next(struct lines *lines, struct bytes *line) {
     lines->number++;
     *line = (struct bytes){start, len - (len > 0 && start[len - 1] == '\r')};
     return true;
+}
+
+bool line_check(struct bytes line, struct err *err) {
+    if (memchr(line.data, '\0', line.len))
+        return err_set(err, ERR_MALFORMED, "there is a NUL byte, as in UTF-16; save the file as UTF-8");
+    return !memchr(line.data, '\r', line.len) ||
+           err_set(err, ERR_MALFORMED, "lines end with a carriage return alone; save the file with LF or CRLF");
 }

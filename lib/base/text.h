@@ -25,6 +25,9 @@ bool text_to_size(const char *text, uint64_t *bytes, struct err *err);
 /* Cuts white space off the end, in place, and returns the first other character. */
 char *text_trim(char *text);
 
+/* Refuses a no-break space, which looks like the separator that was meant. */
+bool text_check_spaces(const char *text, struct err *err);
+
 /* The length of the well-formed UTF-8 character at the start of `len` > 0 bytes, or 0 if there is none. */
 size_t text_char_len(const char *text, size_t len);
 /* Whether the text is UTF-8 without control characters. */
@@ -44,3 +47,5 @@ struct lines {
 struct lines lines_over(struct bytes text);
 /* The next line without its ending, or false at the end. It is not NUL-terminated. */
 bool lines_next(struct lines *lines, struct bytes *line);
+/* Refuses a line that shows the text to be UTF-16, or to have carriage returns alone for line ends. */
+bool line_check(struct bytes line, struct err *err);

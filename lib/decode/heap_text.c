@@ -18,9 +18,10 @@ bool heap_text_next_line(struct lines *lines, struct cursor *line) {
 bool heap_text_check_line_ends(struct bytes bytes, struct err *err) {
     struct lines lines = lines_over(bytes);
     struct cursor line;
-    return !heap_text_next_line(&lines, &line) || !memchr(line.base, '\r', line.len) ||
-           err_at(err, ERR_MALFORMED, lines.start,
-                  "line %zu ends with a carriage return alone; save the file with LF or CRLF", lines.number);
+    if (!heap_text_next_line(&lines, &line) || line_check((struct bytes){line.base, line.len}, err))
+        return true;
+    err->offset = lines.start;
+    return err_prefix(err, "line %zu", lines.number);
 }
 
 static bool scan_pair(struct cursor *line, struct heap_pair *out) {

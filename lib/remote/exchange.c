@@ -1,6 +1,7 @@
 #include "lib/remote/exchange.h"
 
 #include "lib/base/file.h"
+#include "lib/base/list_file.h"
 
 #include <curl/curl.h>
 
@@ -50,25 +51,22 @@ static bool set_url(struct remote *remote, const char *url, struct err *err) {
     return (remote->url = strndup(url, len)) || err_nomem(err);
 }
 
+static bool take_token(void *context, char *token, struct err *err) {
+    char **kept = context;
+    if (*kept || !http_is_token(token))
+        return err_set(err, ERR_USAGE, "expected one token alone, of letters, digits and -._~+/=");
+    return (*kept = strdup(token)) || err_nomem(err);
+}
+
 static bool set_token(struct remote *remote, struct bytes text, struct err *err) {
-    bool found = false;
-    struct bytes line;
-    for (struct lines lines = lines_over(text); lines_next(&lines, &line);) {
-        SCOPED(free_scoped) char *copy = strndup((const char *)line.data, line.len);
-        if (!copy)
-            return err_nomem(err);
-        bool is_text = strlen(copy) == line.len;
-        const char *token = text_trim(copy);
-        if (is_text && (!*token || *token == '#'))
-            continue;
-        if (found || !is_text || !http_is_token(token))
-            return err_set(err, ERR_USAGE, "expected one token alone, in UTF-8, of letters, digits and -._~+/=");
-        if (curl_easy_setopt(remote->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER) ||
-            curl_easy_setopt(remote->curl, CURLOPT_XOAUTH2_BEARER, token))
-            return err_nomem(err);
-        found = true;
-    }
-    return found || err_set(err, ERR_USAGE, "there is no token");
+    SCOPED(free_scoped) char *token = NULL;
+    if (!list_parse(text, take_token, (void *)&token, err))
+        return false;
+    if (!token)
+        return err_set(err, ERR_USAGE, "there is no token");
+    return (!curl_easy_setopt(remote->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER) &&
+            !curl_easy_setopt(remote->curl, CURLOPT_XOAUTH2_BEARER, token)) ||
+           err_nomem(err);
 }
 
 static bool set_credentials(struct remote *remote, const struct remote_options *options, struct err *err) {

@@ -2,6 +2,7 @@
 #include "daemon/cluster/nats/credentials.h"
 
 #include "lib/base/file.h"
+#include "lib/base/list_file.h"
 #include "lib/base/text.h"
 #include "lib/base/vec.h"
 
@@ -14,32 +15,29 @@ void credentials_deinit(struct credentials *credentials) {
     free(credentials->secret);
 }
 
-static bool wrong_form(struct err *err) {
-    return err_set(err, ERR_USAGE, "expected a .creds file, or one line of UTF-8: USER:PASSWORD or a token");
+struct reader {
+    struct credentials *out;
+    bool is_creds;
+    char **next; /* what the next line is */
+};
+
+static bool take_line(void *context, char *line, struct err *err) {
+    struct reader *reader = context;
+    if (reader->next && (*reader->next || !text_is_plain(line)))
+        return err_set(err, ERR_USAGE, "expected a .creds file, or one line of UTF-8: USER:PASSWORD or a token");
+    if (reader->next && !(*reader->next = strdup(line)))
+        return err_nomem(err);
+    if (reader->is_creds)
+        reader->next = strstr(line, JWT_HEADING)    ? &reader->out->jwt
+                       : strstr(line, SEED_HEADING) ? &reader->out->seed
+                                                    : NULL;
+    return true;
 }
 
 static bool read_lines(struct bytes text, struct credentials *out, struct err *err) {
     bool is_creds = text.len && memmem(text.data, text.len, JWT_HEADING, strlen(JWT_HEADING));
-    char **next = is_creds ? NULL : &out->secret; /* what the next line is */
-    struct bytes line;
-    for (struct lines lines = lines_over(text); lines_next(&lines, &line);) {
-        SCOPED(free_scoped) char *copy = strndup((const char *)line.data, line.len);
-        if (!copy)
-            return err_nomem(err);
-        if (strlen(copy) != line.len)
-            return wrong_form(err);
-        const char *content = text_trim(copy);
-        if (strchr(content, '\r'))
-            return err_set(err, ERR_USAGE, "lines end with a carriage return alone; save it with LF or CRLF");
-        if (!*content || *content == '#')
-            continue;
-        if (next && (*next || !text_is_plain(content)))
-            return wrong_form(err);
-        if (next && !(*next = strdup(content)))
-            return err_nomem(err);
-        if (is_creds)
-            next = strstr(content, JWT_HEADING) ? &out->jwt : strstr(content, SEED_HEADING) ? &out->seed : NULL;
-    }
+    if (!list_parse(text, take_line, &(struct reader){out, is_creds, is_creds ? NULL : &out->secret}, err))
+        return false;
     if (is_creds)
         return (out->jwt && out->seed) || err_set(err, ERR_USAGE, "the .creds file lacks the user's JWT or seed");
     return out->secret || err_set(err, ERR_USAGE, "there is no token or password");
