@@ -54,12 +54,6 @@ struct question {
     bool started;
 };
 
-static enum standing standing_named(const char *state) {
-    if (strcmp(state, "current") == 0)
-        return STANDING_CURRENT;
-    return strcmp(state, "behind") == 0 ? STANDING_BEHIND : STANDING_CUT_OFF;
-}
-
 static void *ask(void *context) {
     const struct question *question = context;
     struct member *member = question->member;

@@ -5,8 +5,6 @@
 #include "client/connection.h"
 #include "lib/cluster/shard.h"
 
-enum standing { STANDING_AWAY, STANDING_CUT_OFF, STANDING_BEHIND, STANDING_CURRENT };
-
 struct member {
     struct connection *connection;
     enum standing standing;

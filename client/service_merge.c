@@ -2,7 +2,8 @@
 
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
-#include "lib/query/query.h"
+#include "lib/query/describe.h"
+#include "lib/query/shard_note.h"
 
 #include <sys/param.h>
 
@@ -30,23 +31,22 @@ static bool add_all_new(json_t *array, const json_t *items, struct err *err) {
     return true;
 }
 
+/* That a shard is only one of several, or found nothing, does not. */
+static bool holds_for_the_whole(const char *warning) {
+    return warning && strstr(warning, SHARD_NOTE_PARTIAL) != warning && strstr(warning, DESCRIBE_EMPTY) != warning;
+}
+
 static bool take_shard(struct merging *merging, struct shard shard, json_t *answer, struct err *err) {
     size_t i;
-    json_t *row, *warnings = json_object_get(answer, "warnings");
+    json_t *row, *warning;
     json_array_foreach (json_object_get(answer, "services"), i, row)
         if (shard_owns(shard, json_text_at(row, "service")) &&
             !(json_put(row, "shard", json_string(text_of_shard(shard).s), err) &&
               (vec_push(&merging->rows, row) || err_nomem(err))))
             return false;
-    /* Neither that it is only one shard, nor that it found nothing, holds for the whole. */
-    if (json_object_get(answer, "missing_shards"))
-        json_array_remove(warnings, json_array_size(warnings) - 1);
-    if (json_array_size(json_object_get(answer, "services")) == 0)
-        json_array_remove(warnings, 0);
-    for (i = 0; i < json_array_size(warnings); i++)
-        if (json_is_string(json_array_get(warnings, i)) &&
-            !query_warn(merging->answer, err, "shard %s: %s", text_of_shard(shard).s,
-                        json_string_value(json_array_get(warnings, i))))
+    json_array_foreach (json_object_get(answer, "warnings"), i, warning)
+        if (holds_for_the_whole(json_string_value(warning)) &&
+            !query_warn(merging->answer, err, "shard %s: %s", text_of_shard(shard).s, json_string_value(warning)))
             return false;
     return true;
 }
@@ -115,7 +115,7 @@ bool service_merge(json_t *const *answers, unsigned count, json_t **out, struct 
         if (!json_push(rows, json_incref(merging.rows.at[i]), err))
             return false;
     if (!cover_rows(rows, selection, err) ||
-        (merging.rows.len == 0 && !query_warn(merging.answer, err, "no profile was found")))
+        (merging.rows.len == 0 && !query_warn(merging.answer, err, DESCRIBE_EMPTY "was found")))
         return false;
     *out = json_incref(merging.answer);
     return true;

@@ -21,6 +21,8 @@ struct ask {
     char *name;
     struct params params, snapshot_params;
     unsigned rights;
+    bool is_aggregator;
+    struct shard_state shard_state;
     json_t *status, *answer;
     struct reply reply;
     struct err err;
@@ -39,6 +41,7 @@ static bool run_into(struct ask *ask, FILE *body, struct err *err) {
                           .snapshot_dir = ask->settings->snapshot_dir,
                           .snapshot_params = &ask->snapshot_params,
                           .daemon_status = ask->status,
+                          .aggregator = ask->is_aggregator ? &ask->shard_state : NULL,
                           .spool = ask->daemon->spool,
                           .body = body};
     json_decref(ask->answer);
@@ -148,8 +151,11 @@ bool ask_start(struct daemon *daemon, const char *command, struct params *params
                         .rights = rights,
                         .reply = {.file = -1}};
     taken = (struct params){0};
-    bool needs_status = strcmp(command, "status") == 0 || daemon->settings->consume_from;
-    if (!ask->name || (needs_status && !monitor_status(daemon, &ask->status, err))) {
+    FOR_EACH_PART (daemon, running, shard_state) {
+        ask->is_aggregator = true;
+        ask->shard_state = running->part->shard_state(running->self);
+    }
+    if (!ask->name || (strcmp(command, "status") == 0 && !monitor_status(daemon, &ask->status, err))) {
         ask_destroy(ask);
         return err_nomem(err);
     }

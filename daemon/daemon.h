@@ -7,6 +7,7 @@
 #include "lib/base/allowance.h"
 #include "lib/base/buf.h"
 #include "lib/base/json.h"
+#include "lib/cluster/shard.h"
 
 #include <stdatomic.h>
 #include <uv.h>
@@ -52,6 +53,8 @@ struct daemon_part {
     void (*changed)(void *self);
     /* Adds members to the answer of `status`. */
     bool (*status)(void *self, json_t *status, struct err *err);
+    /* The aggregator alone has it. Cheap enough for every query. */
+    struct shard_state (*shard_state)(void *self);
     /* Adds lines with monitor_metric(). */
     void (*metrics)(void *self, struct buf *out);
     /* Takes no new work and finishes what is in flight. The daemon exits once no job and no referenced handle is

@@ -40,3 +40,14 @@ struct shard shard_of(const char *service, unsigned count) {
     }
     return owner;
 }
+
+const char *standing_name(enum standing standing) {
+    return standing == STANDING_CURRENT ? "current" : standing == STANDING_BEHIND ? "behind" : "cut_off";
+}
+
+enum standing standing_named(const char *name) {
+    enum standing standing = STANDING_CURRENT;
+    while (standing > STANDING_CUT_OFF && strcmp(name, standing_name(standing)) != 0)
+        standing--;
+    return standing;
+}

@@ -26,3 +26,15 @@ static inline bool shard_owns(struct shard shard, const char *service) {
 static inline bool shard_contains(struct shard outer, struct shard inner) {
     return outer.count == 1 || (outer.number == inner.number && outer.count <= inner.count);
 }
+
+/* How well an aggregator keeps up with its stream, from worst to best. Only a client finds one to be away. */
+enum standing { STANDING_AWAY, STANDING_CUT_OFF, STANDING_BEHIND, STANDING_CURRENT };
+
+/* "cut_off", "behind" or "current"; any other name reads as STANDING_CUT_OFF. */
+const char *standing_name(enum standing standing);
+enum standing standing_named(const char *name);
+
+struct shard_state {
+    struct shard shard;
+    enum standing standing;
+};

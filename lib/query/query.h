@@ -4,6 +4,7 @@
 
 #include "lib/base/json.h"
 #include "lib/base/params.h"
+#include "lib/cluster/shard.h"
 #include "lib/store/select.h"
 #include "lib/symbols/symbols.h"
 
@@ -22,7 +23,8 @@ struct query {
     const char *state_dir;        /* for `backup` */
     const char *snapshot_dir;
     const struct params *snapshot_params; /* the export parameters, less the service, of the next snapshot */
-    const json_t *daemon_status;          /* what only the daemon knows, for `status` and on an aggregator; else NULL */
+    const json_t *daemon_status;          /* what only the daemon knows, for `status`; else NULL */
+    const struct shard_state *aggregator; /* NULL unless the daemon is one */
     struct spool *spool;                  /* a collector's, for `resend`; else NULL */
     FILE *body;                           /* for a command that gives a file */
 };

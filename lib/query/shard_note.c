@@ -1,21 +1,16 @@
 #include "lib/query/shard_note.h"
 
-#include "lib/cluster/shard.h"
 #include "lib/query/describe.h"
 
 #define ELSEWHERE "%s belongs to shard %s, and this aggregator is shard %s"
 
-static bool read_shard(const struct query *query, struct shard *out) {
-    struct err none;
-    return shard_parse(json_text_at(json_object_get(query->daemon_status, "consume"), "shard"), out, &none);
-}
-
 static const char *lag_of(const struct query *query) {
-    const char *state = json_text_at(json_object_get(query->daemon_status, "consume"), "state");
-    if (strcmp(state, "current") == 0)
-        return NULL;
-    return strcmp(state, "behind") == 0 ? "the aggregator is still catching up, so recent profiles may be missing"
-                                        : "the aggregator cannot read the stream, so recent profiles may be missing";
+    static const char *const sentences[] = {
+        [STANDING_CUT_OFF] = "the aggregator cannot read the stream, so recent profiles may be missing",
+        [STANDING_BEHIND] = "the aggregator is still catching up, so recent profiles may be missing",
+        [STANDING_CURRENT] = NULL,
+    };
+    return sentences[query->aggregator->standing];
 }
 
 /* The service that the query names and the shard does not own, or NULL. */
@@ -52,13 +47,13 @@ static bool note_other_shards(struct shard shard, json_t *answer, struct err *er
     for (struct shard other = {1, shard.count}; other.number <= other.count; other.number++)
         if (other.number != shard.number && !json_push(missing, json_string(text_of_shard(other).s), err))
             return false;
-    return query_warn(answer, err, "this answer covers only the services of shard %s", text_of_shard(shard).s);
+    return query_warn(answer, err, SHARD_NOTE_PARTIAL "%s", text_of_shard(shard).s);
 }
 
 bool shard_note_answer(const struct query *query, json_t *answer, struct err *err) {
-    struct shard shard;
-    if (!read_shard(query, &shard))
+    if (!query->aggregator)
         return true;
+    struct shard shard = query->aggregator->shard;
     const char *lag = lag_of(query), *foreign = foreign_service(query, shard);
     if (lag && !query_warn(answer, err, "%s", lag))
         return false;
@@ -70,9 +65,9 @@ bool shard_note_answer(const struct query *query, json_t *answer, struct err *er
 }
 
 bool shard_note_failure(const struct query *query, struct err *err) {
-    struct shard shard;
-    if (err->cause != ERR_NOT_FOUND || !read_shard(query, &shard))
+    if (err->cause != ERR_NOT_FOUND || !query->aggregator)
         return false;
+    struct shard shard = query->aggregator->shard;
     const char *lag = lag_of(query), *foreign = foreign_service(query, shard);
     if (foreign)
         return err_prefix(err, ELSEWHERE, foreign, text_of_shard(shard_of(foreign, shard.count)).s,

@@ -4,7 +4,9 @@
 
 #include "lib/query/query.h"
 
-/* An answer that covers only one of several shards gets "missing_shards", and says so in the last of its warnings. */
+#define SHARD_NOTE_PARTIAL "this answer covers only the services of shard "
+
+/* An answer that covers only one of several shards gets "missing_shards", and a warning with the opening above. */
 bool shard_note_answer(const struct query *query, json_t *answer, struct err *err);
 /* Adds to a failure why this daemon may lack the profiles, and returns false. */
 bool shard_note_failure(const struct query *query, struct err *err);

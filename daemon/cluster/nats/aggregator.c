@@ -36,11 +36,20 @@ static struct feed_figures figures_of(struct aggregator *aggregator) {
     return all;
 }
 
+static enum standing standing_of(const struct feed_figures *figures) {
+    return !figures->connected ? STANDING_CUT_OFF : figures->behind ? STANDING_BEHIND : STANDING_CURRENT;
+}
+
+static struct shard_state aggregator_shard_state(void *self) {
+    struct feed_figures figures = figures_of(self);
+    return (struct shard_state){figures.bookmark.shard, standing_of(&figures)};
+}
+
 static bool aggregator_status(void *self, json_t *status, struct err *err) {
     struct aggregator *aggregator = self;
     struct feed_figures figures = figures_of(aggregator);
     bool reached = figures.stream.replicas > 0;
-    const char *state = !figures.connected ? "cut_off" : figures.behind ? "behind" : "current";
+    const char *state = standing_name(standing_of(&figures));
     return json_put(status, "consume",
                     json_pack("{so so ss so so so so so so}", "url",
                               json_of_text(aggregator->daemon->settings->consume_from), "shard",
@@ -56,7 +65,7 @@ static bool aggregator_status(void *self, json_t *status, struct err *err) {
 static void aggregator_metrics(void *self, struct buf *out) {
     struct feed_figures figures = figures_of(self);
     monitor_metric(out, "consume_current", "1 if the aggregator reaches the broker and keeps up with the streams.",
-                   figures.connected && !figures.behind);
+                   standing_of(&figures) == STANDING_CURRENT);
     monitor_metric(out, "consume_backlog", "Records that wait for this aggregator, when the broker last said.",
                    (double)figures.backlog);
     monitor_metric(out, "consume_set_aside_total", "Messages that could not be used.",
@@ -78,6 +87,7 @@ static void aggregator_destroy(void *self) {
 
 const struct daemon_part part_aggregator = {.start = aggregator_start,
                                             .status = aggregator_status,
+                                            .shard_state = aggregator_shard_state,
                                             .metrics = aggregator_metrics,
                                             .stop = aggregator_stop,
                                             .destroy = aggregator_destroy};
