@@ -123,8 +123,9 @@ static bool write_all(const struct params *options, const struct subset_source *
            source->write_whole(source->context, output.stream, &whole->report, err) && output_commit(&output, err);
 }
 
+const char *const subset_ways[] = {"compile-unit", NULL};
+
 static bool check_options(const struct params *options, struct err *err) {
-    static const char *const ways[] = {"compile-unit", NULL};
     const char *format = params_get(options, "format"), *output = params_get(options, "output");
     bool split = params_get(options, "split-by"), functions = params_get(options, "functions");
     size_t way;
@@ -135,7 +136,7 @@ static bool check_options(const struct params *options, struct err *err) {
                        split ? "split-by" : "functions");
     if (split && (!output || strcmp(output, "-") == 0))
         return err_set(err, ERR_USAGE, "--split-by needs a folder: -o DIR");
-    return params_choice(options, "split-by", ways, &way, err);
+    return params_choice(options, "split-by", subset_ways, &way, err);
 }
 
 bool subsets_write(const struct params *options, const struct subset_source *source, json_t **report, struct err *err) {

@@ -7,11 +7,13 @@
 
 #include <stdio.h>
 
+extern const char *const subset_ways[];
+
 /* The rows of subset_params, for a list that holds others too. */
 // clang-format off
 #define SUBSET_PARAM_SPECS                                                                                             \
-    {.name = "split-by", .value = "compile-unit", .choices = "compile-unit", \
-     .help = "write a profile for each unit, and index.json, into -o DIR"}, \
+    {.name = "split-by", .value = "compile-unit", .choices = subset_ways,                                             \
+     .help = "write a profile for each unit, and index.json, into -o DIR"},                                        \
     {.name = "functions", .value = "FILE", .help = "keep only the records of these linkage names, one a line"}
 // clang-format on
 

@@ -12,13 +12,10 @@ enum target { TO_INDEXED, TO_YAML, TO_COMPACT, TO_BOLT_YAML };
 static const char *const targets[] = {"memprof", "yaml", "compact", "bolt-yaml", NULL};
 
 static const struct param_spec convert_params[] = {
-    {.name = "to",
-     .value = "FORMAT",
-     .choices = "memprof yaml compact bolt-yaml",
-     .help = "memprof, yaml, compact or bolt-yaml"},
+    {.name = "to", .value = "FORMAT", .choices = targets, .help = "memprof, yaml, compact or bolt-yaml"},
     {.name = "memprof-version",
      .value = "N",
-     .choices = "3 4",
+     .choices = CHOICES("3", "4"),
      .help = "with --to memprof: 3, for clang 19 and later (the default), or 4"},
     {.name = "full-schema", .help = "write all 27 fields, not only those of the input"},
     {.name = "binary", .value = "ELF", .repeats = true, .help = "for a raw dump: the program or a library that ran"},

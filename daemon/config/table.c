@@ -8,28 +8,6 @@
 #include <assert.h>
 #include <inttypes.h>
 
-static bool check_choice(const char *text, const char *choices, struct err *err) {
-    for (const char *choice = choices; *choice; choice += strspn(choice, ", ")) {
-        size_t len = strcspn(choice, ",");
-        if (len == strlen(text) && memcmp(choice, text, len) == 0)
-            return true;
-        choice += len;
-    }
-    return err_set(err, ERR_USAGE, "\"%s\" is not one of %s", text, choices);
-}
-
-static bool check_log_level(const char *text, struct err *err) {
-    return check_choice(text, "error, warning, info, debug", err);
-}
-
-static bool check_log_format(const char *text, struct err *err) {
-    return check_choice(text, "text, json", err);
-}
-
-static bool check_memprof_version(const char *text, struct err *err) {
-    return check_choice(text, "3, 4", err);
-}
-
 static bool check_where(const char *text, struct err *err) {
     SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
     return selection_add_where(&selection, text, err);
@@ -95,7 +73,7 @@ const struct setting setting_table[] = {
     {FLAG("snapshot-keep", "N", "how many snapshots of each service and format stay"), VALUE(COUNT, snapshot_keep, "5"),
      .min = 1, .max = 10000},
     {FLAG("snapshot-memprof-version", "N", "3, or 4 for a clang that reads it"),
-     VALUE(TEXT, snapshot_memprof_version, "3"), .flag.choices = "3 4", .check = check_memprof_version},
+     VALUE(TEXT, snapshot_memprof_version, "3"), .flag.choices = CHOICES("3", "4")},
     {FLAG("snapshot-hook", "COMMAND", "run this, without a shell, with each new snapshot's path as the last argument"),
      TEXT(snapshot_hook), .check = hook_check},
     {FLAG("snapshot-hook-timeout", "DURATION", "kill the hook after this long"),
@@ -171,10 +149,9 @@ const struct setting setting_table[] = {
     {.heading = "Logging",
      FLAG("log-level", "LEVEL", "error, warning, info or debug"),
      VALUE(TEXT, log_level, "info"),
-     .flag.choices = "error warning info debug",
-     .check = check_log_level},
+     .flag.choices = CHOICES("error", "warning", "info", "debug")},
     {FLAG("log-format", "FORMAT", "text, which is logfmt, or json"), VALUE(TEXT, log_format, "text"),
-     .flag.choices = "text json", .check = check_log_format},
+     .flag.choices = CHOICES("text", "json")},
     {0},
 };
 
@@ -226,7 +203,9 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
         return err_set(err, ERR_USAGE, "it needs a value, %s", setting->flag.value);
     if (!text_is_plain(text))
         return err_set(err, ERR_USAGE, "the value holds a control character, or is not UTF-8");
-    /* Empty text is no value, which only a choice with a default cannot do without. */
+    if (setting->flag.choices && !choice_parse(text, setting->flag.choices, &(size_t){0}, err))
+        return false;
+    /* Empty text is no value, which one with a default cannot do without. */
     if (setting->check && (*text || setting->fallback) && !setting->check(text, err))
         return false;
     if (setting->kind == SETTING_TEXT) {

@@ -1,8 +1,18 @@
 /* Completion for bash: the tables that complete.bash reads, and then that file. */
 #include "docs/generate/manual.h"
 
-static const char *const offers[] = {
-    [OFFER_NOTHING] = "", [OFFER_FILES] = "@files", [OFFER_FOLDERS] = "@folders", [OFFER_SERVICES] = "@services"};
+static const char *const offers[] = {[OFFER_NOTHING] = "",
+                                     [OFFER_WORDS] = "",
+                                     [OFFER_FILES] = "@files",
+                                     [OFFER_FOLDERS] = "@folders",
+                                     [OFFER_SERVICES] = "@services"};
+
+static void put_values(const char *dashes, const char *name, const struct param_spec *spec, FILE *out) {
+    fprintf(out, "        values[%s%s]='%s", dashes, name, offers[manual_offer_for_value(spec)]);
+    for (size_t i = 0; spec->choices && spec->choices[i]; i++)
+        fprintf(out, "%s%s", i ? " " : "", spec->choices[i]);
+    fputs("'\n", out);
+}
 
 static void put_command(const struct manual_command *command, FILE *out) {
     fputs("        options+=(", out);
@@ -13,10 +23,9 @@ static void put_command(const struct manual_command *command, FILE *out) {
         const struct param_spec *spec = &command->options.at[i].spec;
         if (!spec->value)
             continue;
-        const char *offer = spec->choices ? spec->choices : offers[manual_offer_for_value(spec)];
-        fprintf(out, "        values[--%s]='%s'\n", spec->name, offer);
+        put_values("--", spec->name, spec, out);
         if (spec->letter)
-            fprintf(out, "        values[-%c]='%s'\n", spec->letter, offer);
+            put_values("-", (char[]){spec->letter, 0}, spec, out);
     }
 }
 

@@ -11,14 +11,17 @@ static void put(const char *text, const char *special, FILE *out) {
     }
 }
 
-static void put_action(const struct manual *manual, enum offer offer, const char *words, FILE *out) {
+static void put_action(const struct manual *manual, enum offer offer, const char *const *words, FILE *out) {
     static const char *const actions[] = {
         [OFFER_NOTHING] = " ", [OFFER_FILES] = "_files", [OFFER_FOLDERS] = "_files -/"};
     if (offer == OFFER_SERVICES) {
         fprintf(out, ":_%s_services'", manual->program.name);
     } else if (offer == OFFER_WORDS) {
         fputs(":(", out);
-        put(words, ":", out);
+        for (size_t i = 0; words && words[i]; i++) {
+            fputs(i ? " " : "", out);
+            put(words[i], ":", out);
+        }
         fputs(")'", out);
     } else {
         fprintf(out, ":%s'", actions[offer]);
@@ -58,7 +61,7 @@ static void put_operands(const struct manual *manual, const char *operands, FILE
     }
     fprintf(out, "            '%s:", strstr(operands, "...") ? "*" : "");
     put(operands, ":", out);
-    put_action(manual, manual_offer_for_operands(operands), "", out);
+    put_action(manual, manual_offer_for_operands(operands), NULL, out);
     fputc('\n', out);
 }
 

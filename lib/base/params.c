@@ -91,19 +91,21 @@ bool params_duration(const struct params *params, const char *name, int64_t *out
     return !text || duration_parse(text, out_ms, err) || err_prefix(err, "--%s", name);
 }
 
-bool params_choice(const struct params *params, const char *name, const char *const *choices, size_t *out,
-                   struct err *err) {
-    const char *text = params_get(params, name);
-    if (!text)
-        return true;
+bool choice_parse(const char *text, const char *const *choices, size_t *out, struct err *err) {
     for (size_t i = 0; choices[i]; i++) {
         if (strcmp(choices[i], text) == 0) {
             *out = i;
             return true;
         }
     }
-    err_fill(err, ERR_USAGE, ERR_NO_OFFSET, "--%s: \"%.80s\" is not one of", name, text);
+    err_fill(err, ERR_USAGE, ERR_NO_OFFSET, "\"%.80s\" is not one of", text);
     for (size_t i = 0; choices[i]; i++)
         err_fill(err, ERR_USAGE, ERR_NO_OFFSET, "%s%s %s", err->msg, i ? "," : "", choices[i]);
     return false;
+}
+
+bool params_choice(const struct params *params, const char *name, const char *const *choices, size_t *out,
+                   struct err *err) {
+    const char *text = params_get(params, name);
+    return !text || choice_parse(text, choices, out, err) || err_prefix(err, "--%s", name);
 }

@@ -9,10 +9,12 @@ struct param_spec {
     const char *name;  /* without dashes */
     const char *value; /* how help shows the value, such as "TIME"; NULL for a switch */
     const char *help;
-    const char *choices; /* for a shell to complete, with spaces between; or NULL */
+    const char *const *choices; /* the values, which end with NULL, for a shell to complete; or NULL */
     bool repeats;
     char letter; /* a short form for the command line, or 0 */
 };
+
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A command takes several lists, so that commands can share one. Unused places are NULL. */
 enum { PARAM_LISTS = 6 };
@@ -48,5 +50,6 @@ bool params_number(const struct params *params, const char *name, double *out, s
 bool params_time(const struct params *params, const char *name, int64_t now_ms, int64_t *out_ms, struct err *err);
 bool params_duration(const struct params *params, const char *name, int64_t *out_ms, struct err *err);
 /* The index of the value among `choices`, which end with NULL. */
+bool choice_parse(const char *text, const char *const *choices, size_t *out, struct err *err);
 bool params_choice(const struct params *params, const char *name, const char *const *choices, size_t *out,
                    struct err *err);

@@ -16,10 +16,17 @@ static const struct exporter *const exporters[] = {
 #undef ROW
 };
 
+static const char *const format_names[] = {
+#define ROW(name) #name,
+#include "exporters.inc"
+#undef ROW
+    NULL,
+};
+
 const struct param_spec export_params[] = {
     {.name = "format",
      .value = "FORMAT",
-     .choices = "memprof pprof folded yaml compact html",
+     .choices = format_names,
      .help = "memprof (the default), pprof, folded, yaml, compact or html"},
     {.name = "metric",
      .value = "NAME",
@@ -27,7 +34,7 @@ const struct param_spec export_params[] = {
      .help = "what folded counts, and what pprof and html show first"},
     {.name = "memprof-version",
      .value = "N",
-     .choices = "3 4",
+     .choices = CHOICES("3", "4"),
      .help = "3 (the default, for clang 19 and later) or 4 (for clang 22)"},
     {.name = "full-schema", .help = "write all 27 MemProf fields, not just the four that clang reads"},
     {.name = "full-names", .help = "keep C++ names whole even if the file becomes huge (folded)"},
@@ -38,20 +45,14 @@ const struct param_spec export_params[] = {
 };
 
 bool exporter_choose(const struct params *params, const struct exporter **out, struct err *err) {
-    const char *names[COUNT_OF(exporters) + 1] = {0};
-    size_t chosen = 0;
-    for (size_t i = 0; i < COUNT_OF(exporters); i++) {
-        names[i] = exporters[i]->name;
-        if (exporters[i] == &exporter_memprof)
-            chosen = i;
-    }
+    size_t chosen = SIZE_MAX;
     /* A wrong value is a mistake even for a format that has no use for it. */
     const struct metric *metric;
     unsigned version;
-    if (!params_choice(params, "format", names, &chosen, err) || !metric_choose(params, 0, &metric, err) ||
+    if (!params_choice(params, "format", format_names, &chosen, err) || !metric_choose(params, 0, &metric, err) ||
         !export_memprof_version(params, &version, err))
         return false;
-    *out = exporters[chosen];
+    *out = chosen == SIZE_MAX ? &exporter_memprof : exporters[chosen];
     return true;
 }
 

@@ -41,7 +41,8 @@ enum hint hint_classify(const struct hint_thresholds *thresholds, struct hint_av
     return thresholds->hot_hints && averages.density > (float)thresholds->hot_density ? HINT_HOT : HINT_NOT_COLD;
 }
 
+const char *const hint_names[] = {[HINT_NOT_COLD] = "notcold", [HINT_COLD] = "cold", [HINT_HOT] = "hot", NULL};
+
 const char *hint_name(enum hint hint) {
-    static const char *const names[] = {[HINT_NOT_COLD] = "notcold", [HINT_COLD] = "cold", [HINT_HOT] = "hot"};
-    return names[hint];
+    return hint_names[hint];
 }

@@ -44,3 +44,5 @@ struct hint_averages hint_averages_of(uint64_t objects, uint64_t lifetime_ms, ui
 enum hint hint_classify(const struct hint_thresholds *thresholds, struct hint_averages averages);
 /* "notcold", "cold" or "hot", as clang spells them. */
 const char *hint_name(enum hint hint);
+/* By enum hint, with NULL after the last. */
+extern const char *const hint_names[];

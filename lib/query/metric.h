@@ -20,7 +20,8 @@ struct metric {
 /* Ends with a zeroed one. */
 extern const struct metric metrics[];
 #define METRIC_CHOICES                                                                                                 \
-    "inuse_bytes alloc_bytes inuse_objects alloc_objects accesses mean_lifetime access_density cold_bytes"
+    CHOICES("inuse_bytes", "alloc_bytes", "inuse_objects", "alloc_objects", "accesses", "mean_lifetime",               \
+            "access_density", "cold_bytes")
 /* --metric, and the thresholds that cold_bytes goes by. */
 extern const struct param_spec metric_params[];
 

@@ -1,10 +1,10 @@
 #include "lib/query/per.h"
 
-static const char *const names[] = {[PER_PROCESS] = "process", [PER_HOUR] = "hour", [PER_NOTHING] = NULL};
+const char *const per_names[] = {[PER_PROCESS] = "process", [PER_HOUR] = "hour", [PER_NOTHING] = NULL};
 
 bool per_read(const struct params *params, const struct metric *metric, enum per *out, struct err *err) {
     size_t per = PER_NOTHING;
-    if (!params_choice(params, "per", names, &per, err))
+    if (!params_choice(params, "per", per_names, &per, err))
         return false;
     if (per != PER_NOTHING && metric->divisor)
         return err_set(err, ERR_USAGE, "--per: %s is a mean already", metric->name);
@@ -16,7 +16,7 @@ bool per_read(const struct params *params, const struct metric *metric, enum per
 }
 
 const char *per_name(enum per per) {
-    return names[per];
+    return per_names[per];
 }
 
 /* In-use values come only from the processes that were running, not from all that ever ran. */

@@ -6,10 +6,11 @@
 enum per { PER_PROCESS, PER_HOUR, PER_NOTHING };
 
 /* Its row, for a list of parameters. */
+extern const char *const per_names[];
 #define PER_PARAM_SPEC                                                                                                 \
     {.name = "per",                                                                                                    \
      .value = "UNIT",                                                                                                  \
-     .choices = "process hour",                                                                                        \
+     .choices = per_names,                                                                                             \
      .help = "divide each side by its processes or its hours: process or hour"}
 
 /* Refuses one that means nothing for the metric. */

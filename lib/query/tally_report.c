@@ -4,14 +4,16 @@
 
 enum { DEFAULT_ROWS = 25, DEFAULT_STACKS = 5 };
 
+static const char *const sorts[] = {"flat", "cum", NULL};
+
 const struct param_spec tally_params[] = {
     {.name = "by",
      .value = "WHAT",
-     .choices = "function file line module stack label:",
+     .choices = CHOICES("function", "file", "line", "module", "stack", LABEL_PREFIX),
      .help = "function (the default), file, line, module, stack or label:KEY"},
     {.name = "sort",
      .value = "KEY",
-     .choices = "flat cum",
+     .choices = sorts,
      .help = "flat (the default): by a row's own part; cum: with all that it calls"},
     {.name = "limit", .value = "N", .help = "show at most this many rows; 0 shows all", .letter = 'n'},
     {0},
@@ -36,7 +38,6 @@ static bool read_by(struct tally *tally, const char *text, struct err *err) {
 }
 
 bool tally_read(struct tally *tally, const struct params *params, struct err *err) {
-    static const char *const sorts[] = {"flat", "cum", NULL};
     size_t sort = 0;
     if (!read_by(tally, params_get(params, "by"), err) || !params_choice(params, "sort", sorts, &sort, err))
         return false;

@@ -22,14 +22,11 @@ static const char *const deliveries[] = {[DELIVERY_DIRECT] = "direct",
                                          [DELIVERY_NONE] = "none"};
 
 static const struct param_spec cold_params[] = {
-    {.name = "class",
-     .value = "CLASS",
-     .choices = "cold notcold hot",
-     .help = "only contexts that are cold, notcold or hot"},
+    {.name = "class", .value = "CLASS", .choices = hint_names, .help = "only contexts that are cold, notcold or hot"},
     {.name = "flipped", .help = "only contexts whose class differs from the last snapshot's"},
     {.name = "sort",
      .value = "KEY",
-     .choices = "class bytes margin",
+     .choices = orders,
      .help = "class (cold first, the default), bytes, or margin (closest calls first)"},
     {.name = "limit", .value = "N", .help = "the most contexts to list (20); 0 lists all", .letter = 'n'},
     {.name = "depth", .value = "N", .help = "the most frames to give of each (16); 0 gives all"},
@@ -78,10 +75,9 @@ static bool complete_params(struct params *out, const struct query *query, struc
 }
 
 static bool read_options(struct cold *cold, struct err *err) {
-    const char *const classes[] = {hint_name(HINT_NOT_COLD), hint_name(HINT_COLD), hint_name(HINT_HOT), NULL};
     const struct params *params = &cold->params;
     return hint_thresholds_read(&cold->thresholds, params, err) && view_check(params, err) &&
-           params_choice(params, "class", classes, &cold->class, err) &&
+           params_choice(params, "class", hint_names, &cold->class, err) &&
            params_choice(params, "sort", orders, &cold->order, err) &&
            params_u64(params, "limit", 0, UINT32_MAX, &cold->limit, err) &&
            params_u64(params, "depth", 0, UINT32_MAX, &cold->depth, err) &&

@@ -6,7 +6,7 @@ static const struct param_spec snapshot_params[] = {
     {.name = "service", .value = "NAME", .help = "only this service; a download needs it"},
     {.name = "format",
      .value = "FORMAT",
-     .choices = "memprof pprof",
+     .choices = CHOICES("memprof", "pprof"),
      .help = "download the latest in this format: memprof (the default) or pprof"},
     {.name = "name", .value = "NAME", .help = "download this one, as the list names it"},
     {0},
