@@ -1,6 +1,7 @@
 #include "client/command.h"
 
 #include "client/progress.h"
+#include "lib/local/output.h"
 #include "lib/query/query.h"
 
 #include <stdarg.h>
@@ -34,6 +35,11 @@ void command_warn(const json_t *answer) {
 
 bool command_print(const struct command *command, const struct invocation *invocation, const json_t *answer,
                    struct err *err) {
+    const char *output = params_get(&invocation->options, "output");
+    if (output && output_is_standard(output)) {
+        command_warn(answer);
+        return true;
+    }
     if (invocation->json) {
         /* ASCII only, since a terminal would act on some other characters. */
         if (json_dumpf(answer, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) != 0 || putchar('\n') == EOF)

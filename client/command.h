@@ -33,7 +33,8 @@ bool command_ask(const struct command *command, const struct invocation *invocat
                  FILE *body, json_t **answer, struct err *err);
 /* Prints the answer's "warnings" on stderr. */
 void command_warn(const json_t *answer);
-/* Prints the answer as JSON if --json was given, else its "warnings" on stderr and the rest through command->show. */
+/* Prints the answer as JSON if --json was given, else its "warnings" on stderr and the rest through command->show.
+ * If -o leads to standard output, that is the file's alone, and only the warnings are printed. */
 bool command_print(const struct command *command, const struct invocation *invocation, const json_t *answer,
                    struct err *err);
 /* A line on stderr, escaped, after "memprofctl: ". Thread: any. */

@@ -1,6 +1,5 @@
 #include "client/daemon_export.h"
 
-#include "client/export_report.h"
 #include "client/subsets.h"
 
 struct request {
@@ -48,5 +47,5 @@ bool daemon_export(const struct command *command, const struct invocation *invoc
     struct subset_source source = {write_whole, list_units, &(struct request){command, invocation}};
     json_auto_t *report = NULL;
     return subsets_write(&invocation->options, &source, &report, err) &&
-           export_report_print(command, invocation, report, err);
+           command_print(command, invocation, report, err);
 }

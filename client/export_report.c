@@ -14,11 +14,3 @@ bool export_report_show(const struct invocation *invocation, const json_t *repor
     printf(" from %s.\n", text_of_many(json_u64_at(report, "profiles"), "profile").s);
     return true;
 }
-
-bool export_report_print(const struct command *command, const struct invocation *invocation, const json_t *report,
-                         struct err *err) {
-    if (strcmp(params_get(&invocation->options, "output"), "-") != 0)
-        return command_print(command, invocation, report, err);
-    command_warn(report);
-    return true;
-}

@@ -5,6 +5,3 @@
 
 /* For command.show. */
 bool export_report_show(const struct invocation *invocation, const json_t *report, struct err *err);
-/* Like command_print(), but if the file went to standard output, only the warnings are printed. */
-bool export_report_print(const struct command *command, const struct invocation *invocation, const json_t *report,
-                         struct err *err);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fts.h>
-#include <sys/stat.h>
 
 void file_list_deinit(struct file_list *list) {
     vec_deinit(&list->files);
@@ -22,7 +21,9 @@ static int compare_names(const FTSENT **a, const FTSENT **b) {
 }
 
 static bool add_entry(struct file_list *list, FTS *walk, FTSENT *entry, struct err *err) {
-    if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_name[0] == '.')
+    bool has_status = entry->fts_info == FTS_F || entry->fts_info == FTS_D;
+    if (entry->fts_level > FTS_ROOTLEVEL &&
+        (entry->fts_name[0] == '.' || (has_status && file_is_same(entry->fts_statp, &list->passed_over))))
         return fts_set(walk, entry, FTS_SKIP) == 0 || err_errno(err, "cannot skip %s", entry->fts_path);
     if (entry->fts_info == FTS_F)
         return add_file(list, (struct listed_file){entry->fts_path, (uint64_t)entry->fts_statp->st_size, true}, err);

@@ -3,6 +3,8 @@
 
 #include "lib/base/intern.h"
 
+#include <sys/stat.h>
+
 struct listed_file {
     const char *path;
     uint64_t size;  /* 0 unless it is a regular file */
@@ -12,6 +14,7 @@ struct listed_file {
 struct file_list {
     VEC(struct listed_file) files;
     struct string_set paths;
+    struct stat passed_over; /* a file or folder that the folders do not stand for, if set */
 };
 
 void file_list_deinit(struct file_list *list);

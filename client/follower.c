@@ -27,11 +27,6 @@ static enum writer find_writer(int fd, const struct followed *file) {
     return file->closed ? WRITER_GONE : WRITER_UNKNOWN;
 }
 
-static bool is_unchanged(const struct stat *a, const struct stat *b) {
-    return a->st_ino == b->st_ino && a->st_size == b->st_size && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
-           a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
-
 /* The file's bytes are read rather than mapped, since its writer may truncate it at any moment. */
 static bool read_range(int fd, uint64_t from, uint64_t to, struct buf *out, struct err *err) {
     if (!buf_room(out, to - from))
@@ -122,7 +117,7 @@ static bool send_up_to(const struct follower *follower, struct dump_file *dump, 
 
 static bool delete_if_unchanged(const char *path, const struct followed *file, struct err *err) {
     struct stat status;
-    return stat(path, &status) != 0 || !is_unchanged(&status, &file->seen) || unlink(path) == 0 ||
+    return stat(path, &status) != 0 || !file_is_unchanged(&status, &file->seen) || unlink(path) == 0 ||
            err_errno(err, "cannot delete");
 }
 
@@ -163,7 +158,7 @@ bool follower_visit(const struct follower *follower, const char *path, struct fo
     struct stat status;
     if (stat(path, &status) != 0)
         return true;
-    if (!is_unchanged(&status, &file->seen)) {
+    if (!file_is_unchanged(&status, &file->seen)) {
         file->seen = status;
         file->steady_ms = time_monotonic_ms();
         file->finished = false;

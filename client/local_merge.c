@@ -58,6 +58,10 @@ static bool add_listed(void *files, char *path, struct err *err) {
 static bool list_files(struct file_list *files, const struct invocation *invocation, struct err *err) {
     if (invocation->operands.len == 0 && !params_get(&invocation->options, "input-files"))
         return err_set(err, ERR_USAGE, "name the files or folders to merge");
+    /* What an earlier run wrote into a folder of dumps would count them all again. */
+    const char *output = params_get(&invocation->options, "output");
+    if (output && stat(output, &files->passed_over) != 0)
+        files->passed_over = (struct stat){0};
     for (size_t i = 0; i < invocation->operands.len; i++)
         if (!file_list_add(files, invocation->operands.at[i], err))
             return false;

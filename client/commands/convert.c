@@ -182,10 +182,7 @@ static bool run_convert(const struct command *command, const struct invocation *
     if (!(params_get(job.options, "binary") ? convert_raw(&job, invocation, err)
                                             : convert_file(&job, invocation->operands.at[0], err)))
         return false;
-    if (strcmp(params_get(job.options, "output"), "-") != 0)
-        return command_print(command, invocation, job.report, err);
-    command_warn(job.report);
-    return true;
+    return command_print(command, invocation, job.report, err);
 }
 
 const struct command command_convert = {

@@ -19,7 +19,7 @@ static bool run_merge(const struct command *command, const struct invocation *in
             return false;
     }
     json_auto_t *report = NULL;
-    return local_merge(invocation, &options, &report, err) && export_report_print(command, invocation, report, err);
+    return local_merge(invocation, &options, &report, err) && command_print(command, invocation, report, err);
 }
 
 const struct command command_merge = {

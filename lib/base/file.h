@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 /* A file's whole content: mapped if it is a regular file, else read to its end. A zeroed one is empty. */
 struct file_content {
@@ -38,6 +39,16 @@ bool file_flush(FILE *stream, const char *name, struct err *err);
 bool file_sync_folder(const char *path, struct err *err);
 /* Creates the folder and its missing parents. */
 bool file_make_folders(const char *path, unsigned mode, struct err *err);
+
+static inline bool file_is_same(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static inline bool file_is_unchanged(const struct stat *a, const struct stat *b) {
+    return file_is_same(a, b) && a->st_size == b->st_size && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
+           a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
 /* Formats a path, refusing one that is too long. */
 bool path_format(char out[static PATH_MAX], struct err *err, const char *fmt, ...) PRINTF_LIKE(3);
 /* What follows the last slash. */

@@ -60,11 +60,6 @@ void mapped_files_destroy(struct mapped_files *files) {
     free(files);
 }
 
-static bool is_unchanged(const struct stat *before, const struct stat *now) {
-    return before->st_dev == now->st_dev && before->st_ino == now->st_ino && before->st_size == now->st_size &&
-           before->st_ctim.tv_sec == now->st_ctim.tv_sec && before->st_ctim.tv_nsec == now->st_ctim.tv_nsec;
-}
-
 static bool is_after(struct timespec time, int64_t ms) {
     return ms != TIME_NONE && time_of_timespec(time) > ms;
 }
@@ -89,7 +84,7 @@ static bool examine(struct mapped_files *files, const char *path, struct stat *s
     if (id == files->known.len)
         files->known.at[files->known.len++] = (struct known_file){0};
     struct known_file *known = &files->known.at[id];
-    if (!is_unchanged(&known->status, status)) {
+    if (!file_is_unchanged(&known->status, status)) {
         struct elf_file elf = {0};
         SCOPED(fd_scoped) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
         /* Its state is taken after its content, so a change in between counts against it. */

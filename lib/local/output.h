@@ -1,5 +1,5 @@
-/* Where -o leads: standard output for "-", a device or pipe as it is, and otherwise a file that is replaced only once
- * it is complete. A zeroed one is inactive. */
+/* Where -o leads: standard output, a device or pipe as it is, and otherwise a file that is replaced only once
+ * it is complete, and keeps its mode. A zeroed one is inactive. */
 #pragma once
 
 #include "lib/base/file.h"
@@ -14,6 +14,8 @@ struct output {
 /* -o, --output. */
 extern const struct param_spec output_params[];
 
+/* Whether the path is "-" or another name for standard output, such as /dev/stdout. */
+bool output_is_standard(const char *path);
 /* Fails with ERR_USAGE if -o is absent. */
 bool output_init(struct output *output, const struct params *options, struct err *err);
 /* The same with the path, which is borrowed. */

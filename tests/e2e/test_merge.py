@@ -164,6 +164,45 @@ def test_sampled_data_explains_why_clang_cannot_use_it(daemon, tmp_path):
         assert "lifetime" in result.stderr and "-fmemory-profile" in result.stderr and not result.stdout
 
 
+def test_a_folder_does_not_stand_for_the_output_in_it(tmp_path):
+    real, out = hints.profiled(22), tmp_path / "out"
+    shutil.copy(real.dump, tmp_path)
+    once = merge(*real.binaries, real.dump)
+    for _ in range(2):
+        ctl("merge", *real.binaries, tmp_path, "-o", out)
+        assert out.read_bytes() == once
+    twice = merge(*real.binaries, real.dump, out)
+    ctl("merge", *real.binaries, tmp_path, out, "-o", out)
+    assert out.read_bytes() == twice != once
+
+
+def test_standard_output_by_another_name_gets_the_profile_alone(tmp_path):
+    dump, log = tmp_path / "je.heap", tmp_path / "log"
+    dump.write_text(JEMALLOC.format(1, 1 << 26))
+    command = ("merge", "--format", "folded", dump, "-o", "/dev/stdout")
+    folded = merge("--format", "folded", dump).decode()
+    assert ctl(*command).stdout == ctl(*command, "--json").stdout == folded
+    log.write_text("before\n")
+    with log.open("a") as appended:
+        ctl(*command, stdout=appended)
+    assert log.read_text() == "before\n" + folded
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    dump, out = tmp_path / "je.heap", tmp_path / "out"
+    dump.write_text(JEMALLOC.format(1, 1 << 26))
+    out.touch(mode=0o600)
+    ctl("merge", "--format", "folded", dump, "-o", out)
+    assert out.read_text().endswith(f" {1 << 26}\n") and out.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_list_with_carriage_returns_alone_is_refused(tmp_path):
+    (tmp_path / "list").write_bytes(b"# dumps\rone\rtwo\r")
+    assert (
+        "line 1: lines end with a carriage return" in ctl("merge", "-f", tmp_path / "list", "-o", "-", status=1).stderr
+    )
+
+
 def test_a_failure_names_its_cause_and_leaves_the_output_alone(tmp_path):
     real = hints.profiled(22)
     whole, out = real.dump.read_bytes(), tmp_path / "out"
