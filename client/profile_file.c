@@ -16,10 +16,7 @@ const struct param_spec profile_file_params[] = {
 bool profile_file_limit(const struct params *options, uint64_t *max_bytes, struct err *err) {
     const char *text = params_get(options, "max-dump-size");
     *max_bytes = DECODE_DEFAULT_MAX_BYTES;
-    if (!text || text_to_size(text, max_bytes, err))
-        return true;
-    err->cause = ERR_USAGE;
-    return err_prefix(err, "--max-dump-size");
+    return !text || text_to_size(text, max_bytes, err) || err_prefix(err, "--max-dump-size");
 }
 
 static bool read_chunk(struct profile_file *file, struct err *err) {

@@ -31,9 +31,7 @@ const struct param_spec sender_params[] = {
 
 /* Whatever is wrong with an option's value is wrong usage. */
 static bool blame(const char *option, struct err *err) {
-    if (err->cause == ERR_LIMIT)
-        err->cause = ERR_USAGE;
-    return err_prefix(err, "%s", option);
+    return err_blame_user(err) || err_prefix(err, "%s", option);
 }
 
 static bool read_envelope(struct envelope *envelope, const struct params *options, struct err *err) {

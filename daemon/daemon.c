@@ -21,7 +21,7 @@ static const struct daemon_part *const all_parts[] = {
 bool daemon_check(const struct settings *settings, struct err *err) {
     for (size_t i = 0; i < COUNT_OF(all_parts); i++)
         if (all_parts[i]->check && !all_parts[i]->check(settings, err))
-            return false;
+            return err_blame_user(err);
     return true;
 }
 

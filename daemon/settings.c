@@ -7,7 +7,8 @@
 
 static bool read_file(const char *path, struct params *out, struct err *err) {
     SCOPED(file_content_deinit) struct file_content content = {0};
-    return file_load(path, &content, err) && (config_parse(content.bytes, out, err) || err_prefix(err, "%s", path));
+    bool ok = file_load(path, &content, err) && (config_parse(content.bytes, out, err) || err_prefix(err, "%s", path));
+    return ok || err_blame_user(err);
 }
 
 static bool take_values(const struct setting *setting, const struct params *source, struct settings *settings,
@@ -20,10 +21,8 @@ static bool take_values(const struct setting *setting, const struct params *sour
             !string_set_keep(&settings->values.strings, &value, err))
             return false;
         /* The file's values have been checked, so a bad one is a flag's. */
-        if (!setting_parse(setting, value, settings, err)) {
-            err->cause = ERR_USAGE;
-            return err_prefix(err, "--%s", name);
-        }
+        if (!setting_parse(setting, value, settings, err))
+            return err_blame_user(err) || err_prefix(err, "--%s", name);
     }
     return true;
 }

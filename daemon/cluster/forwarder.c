@@ -223,10 +223,7 @@ static bool forwarder_check(const struct settings *settings, struct err *err) {
         return err_set(err, ERR_USAGE, "stream-age must be 0, or at least a second");
     if (!settings->consume_from && strcmp(settings->shard, "1/1") != 0)
         return err_set(err, ERR_USAGE, "shard needs consume-from");
-    if (check_upstream(settings, err))
-        return true;
-    err->cause = ERR_USAGE;
-    return false;
+    return check_upstream(settings, err);
 }
 
 static bool forwarder_start(struct daemon *daemon, void **self, struct err *err) {

@@ -82,7 +82,5 @@ bool config_parse(struct bytes text, struct params *out, struct err *err) {
         return err_nomem(err);
     if (bad_line > 0)
         return err_set(err, ERR_USAGE, "line %d: expected KEY = VALUE, or a comment that starts with #", bad_line);
-    if (reader.failed_line && err->cause != ERR_NOMEM)
-        err->cause = ERR_USAGE;
     return !reader.failed_line || err_prefix(err, "line %zu", reader.failed_line);
 }

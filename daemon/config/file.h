@@ -4,6 +4,6 @@
 #include "lib/base/cursor.h"
 #include "lib/base/params.h"
 
-/* Checks every key and value and adds them to *out. An error has the cause ERR_USAGE and names the line. It sets
+/* Checks every key and value and adds them to *out. An error names the line. It sets
  * inih's options, which belong to the process. */
 bool config_parse(struct bytes text, struct params *out, struct err *err);

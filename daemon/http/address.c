@@ -23,7 +23,7 @@ bool address_resolve(const char *text, struct address *out, struct err *err) {
     struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
     int problem = getaddrinfo(*out->host ? out->host : NULL, rest + 1, &hints, &found);
     if (problem || !found)
-        return err_set(err, ERR_NOT_FOUND, "--listen: cannot resolve \"%s\": %s", out->host, gai_strerror(problem));
+        return err_set(err, ERR_UNAVAILABLE, "--listen: cannot resolve \"%s\": %s", out->host, gai_strerror(problem));
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *at = found; at && chosen->ai_family != AF_INET; at = at->ai_next)
         if (at->ai_family == AF_INET)

@@ -69,6 +69,12 @@ void err_fill_prefix(struct err *err, const char *fmt, ...) {
     append(err, ": ", inner.msg);
 }
 
+bool err_blame_user(struct err *err) {
+    if (!err_is_retryable(err->cause))
+        err->cause = ERR_USAGE;
+    return false;
+}
+
 void err_spell_offset(struct err *err) {
     if (err->offset != ERR_NO_OFFSET)
         err_fill(err, err->cause, ERR_NO_OFFSET, "%s (at offset %" PRIu64 ")", err->msg, err->offset);

@@ -49,6 +49,8 @@ static inline bool err_failed(void) {
 /* Puts the text and ": " before the message that *err already holds. */
 #define err_prefix(err, ...) (err_fill_prefix(err, __VA_ARGS__), err_failed())
 
+/* Makes the cause ERR_USAGE, unless the trouble may pass, and is false. For a setting, or a file that one names. */
+bool err_blame_user(struct err *err);
 /* Moves the offset, if there is one, into the message as " (at offset N)". For whoever shows the error. */
 void err_spell_offset(struct err *err);
 /* Whether the same request may succeed later. */

@@ -77,7 +77,12 @@ def test_a_mistake_in_the_file_is_named(tmp_path, content, message):
 
 @pytest.mark.parametrize(
     "flags, message",
-    [(["--retension=1d"], "--retension"), (["--retention=x"], "--retention"), (["start"], '"start"')],
+    [
+        (["--retension=1d"], "--retension"),
+        (["--retention=x"], "--retention"),
+        (["start"], '"start"'),
+        (["--config=/none"], "/none"),
+    ],
 )
 def test_a_mistake_in_a_flag_is_named(flags, message):
     assert message in run(MEMPROFD, "--check-config", *flags, status=2).stderr

@@ -82,8 +82,7 @@ def test_a_reload_replaces_the_tokens_unless_the_file_is_wrong(guarded, token_fi
     ],
 )
 def test_unsafe_or_wrong_settings_are_refused(flags, message):
-    refused = run(MEMPROFD, "--check-config", *flags, status=None)
-    assert refused.returncode != 0 and message in refused.stderr
+    assert message in run(MEMPROFD, "--check-config", *flags, status=2).stderr
 
 
 def test_a_port_in_use_is_named(start_daemon, tmp_path):
