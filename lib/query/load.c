@@ -94,12 +94,3 @@ bool load_choose_metric(field_set available, const struct query *query, json_t *
            json_put(answer, "metric", json_string((*out)->name), err) &&
            json_put(answer, "unit", json_string((*out)->unit), err);
 }
-
-bool load_query(struct load *load, const struct query *query, field_set extra, json_t *answer, struct err *err) {
-    SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    const struct metric *metric;
-    return view_check(query->params, err) && store_reader_open(query->store, query->cancelled, &reader, err) &&
-           load_select(load, query, reader, err) && load_choose_metric(load->available, query, answer, &metric, err) &&
-           load_measure(load, query, reader, metric, extra, err) &&
-           load_describe(load, reader, answer, "selection", err);
-}

@@ -49,9 +49,6 @@ bool load_measure(struct load *load, const struct query *query, struct store_rea
 /* Chooses the metric for the selection, and puts "metric" and "unit" into the answer. */
 bool load_choose_metric(field_set available, const struct query *query, json_t *answer, const struct metric **out,
                         struct err *err);
-/* All steps on a reader of its own, for selection_params, metric_params and view_params. Puts "metric", "unit" and
- * load_describe()'s "selection" into the answer. An empty selection is no failure: it has no stacks. */
-bool load_query(struct load *load, const struct query *query, field_set extra, json_t *answer, struct err *err);
 
 static inline bool load_is_empty(const struct load *load) {
     return !load->coverage.profiles && !load->profile.rows;

@@ -288,7 +288,7 @@ def test_lookup_takes_each_spelling(daemon, tmp_path):
     assert f"{source}:{answer['line']}" in daemon.ctl("lookup", "main").stdout
     assert len(daemon.json("lookup", "main", "--service", "till")["builds"]) == 1
     assert "0x0000000000000012" in daemon.ctl("lookup", "0x12", status=1).stderr
-    for wrong in ("0xfish", "", 2**64):
+    for wrong in ("0xfish", "", 2**64, "cache::grow(int)"):
         assert "is no GUID" in daemon.ctl("lookup", wrong, status=2).stderr
 
 

@@ -26,12 +26,12 @@ static bool read_guid(const char *given, uint64_t *out, struct err *err) {
         return true;
     if (digits && !hex[digits] && (hex == text ? digits == GUID_DIGITS : digits <= GUID_DIGITS))
         *out = strtoull(hex, NULL, 16);
-    else if (text[0] && !isdigit((unsigned char)text[0]))
+    else if (text[0] && !isdigit((unsigned char)text[0]) && !strpbrk(text, "(<:"))
         *out = guid_of_canonical(text);
     else
         return err_set(err, ERR_USAGE,
                        "\"%.64s\" is no GUID: give 0x and up to 16 hex digits, a decimal number or a "
-                       "linkage name",
+                       "linkage name, mangled as nm prints it",
                        text);
     return true;
 }
