@@ -23,10 +23,6 @@ static inline struct timespec timespec_of_time(int64_t ms) {
     return (struct timespec){ms / SECOND_MS, ms % SECOND_MS * NS_PER_MS};
 }
 
-static inline struct timespec timespec_of_time(int64_t ms) {
-    return (struct timespec){ms / SECOND_MS, ms % SECOND_MS * 1000000};
-}
-
 int64_t time_now_ms(void);
 int64_t time_monotonic_ms(void);
 
