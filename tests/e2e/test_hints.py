@@ -1,5 +1,7 @@
 """What clang does with a snapshot, and that `cold` says so beforehand."""
 
+import math
+
 import pytest
 from harness import hints
 from harness.hints import BRIEF, BUSY, BUSY_INLINED, BUSY_WRAPPED, IDLE, IDLE_INLINED, IDLE_LIBRARY, IDLE_MALLOC
@@ -103,7 +105,8 @@ def test_cold_lists_filters_and_explains(daemon):
     assert daemon.json("cold")["classes"]["cold"]["contexts"] == 0
     answer = daemon.json("cold", *OUR_THRESHOLD, "--class", "cold", "--ignore", "library", "--limit", 2)
     assert (answer["row_count"], list(rows_by_size(answer))) == (4, [IDLE_MALLOC, IDLE_INLINED])
-    margins = [row["margin"] for row in daemon.json("cold", *OUR_THRESHOLD, "--sort", "margin")["rows"]]
+    rows = daemon.json("cold", *OUR_THRESHOLD, "--sort", "margin")["rows"]
+    margins = [row["margin"] or math.inf for row in rows]  # the brief block may have lived for 0 ms
     assert margins == sorted(margins)
     for flag, value in (("--cold-lifetime", "1.5s"), ("--cold-density", "-1"), ("--class", "warm"), ("--class", "hot")):
         assert flag in daemon.ctl("cold", flag, value, status=2).stderr
