@@ -37,17 +37,20 @@ bool decode_measure(struct bytes head, bool follows, uint64_t max_bytes, uint64_
 /* Says what an input that no decoder takes is likely to be. */
 static bool refuse_unknown(struct bytes bytes, struct err *err) {
     static const struct {
-        const char *start, *advice;
+        const char *magic, *advice;
+        size_t at;
     } others[] = {
-        {"\177ELF", "this is a program, not a profile; give it with --binary or `symbols add`"},
-        {"\x28\xb5\x2f\xfd", "this is a zstd file; decompress it first"},
-        {"Recorded MIBs", "this is MemProf's report for people; run again without print_text in MEMPROF_OPTIONS"},
-        {"\xff\xfe", "this is UTF-16 text; save it as UTF-8"},
-        {"\xfe\xff", "this is UTF-16 text; save it as UTF-8"},
+        {"\177ELF", "this is a program, not a profile; give it with --binary or `symbols add`", 0},
+        {"\x28\xb5\x2f\xfd", "this is a zstd file; decompress it first", 0},
+        {"ustar", "this is a tar file; unpack it first", 257},
+        {"Recorded MIBs", "this is MemProf's report for people; run again without print_text in MEMPROF_OPTIONS", 0},
+        {"\xff\xfe", "this is UTF-16 text; save it as UTF-8", 0},
+        {"\xfe\xff", "this is UTF-16 text; save it as UTF-8", 0},
     };
     enum { SEARCHED_BYTES = 1 << 20 };
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (bytes.len >= strlen(others[i].start) && memcmp(bytes.data, others[i].start, strlen(others[i].start)) == 0)
+        if (bytes.len >= others[i].at + strlen(others[i].magic) &&
+            memcmp(bytes.data + others[i].at, others[i].magic, strlen(others[i].magic)) == 0)
             return err_at(err, ERR_UNSUPPORTED, 0, "%s", others[i].advice);
     uint64_t magic = htole64(RAW_MAGIC);
     const uint8_t *dump =

@@ -1,5 +1,7 @@
 #include "lib/decode/heap_text.h"
 
+#include "lib/decode/memory_map.h"
+
 #include <math.h>
 
 void heap_text_deinit(struct heap_text *text) {
@@ -38,6 +40,12 @@ bool heap_text_scan_title(struct cursor *line, struct heap_counts *totals) {
 
 bool heap_text_expected(const struct heap_text *text, const char *what, struct err *err) {
     return err_at(err, ERR_MALFORMED, text->lines.start, "line %zu: expected %s", text->lines.number, what);
+}
+
+bool heap_text_check_single(const struct heap_text *text, struct cursor line, struct err *err) {
+    return !memory_map_is_boundary(line) ||
+           err_at(err, ERR_MALFORMED, text->lines.start,
+                  "line %zu: several dumps are joined here; give each a file of its own", text->lines.number);
 }
 
 bool heap_text_push(struct heap_text *text, uint32_t location, struct err *err) {
@@ -91,8 +99,10 @@ bool heap_text_read_stack(struct heap_text *text, struct cursor *line, struct er
 
 bool heap_text_read_counts(const struct heap_text *text, struct cursor *line, struct heap_counts *out,
                            struct err *err) {
+    struct cursor whole = *line;
     return (heap_text_scan_counts(line, out) && scan_text(line, "@")) ||
-           heap_text_expected(text, "a record, \"OBJECTS: BYTES [OBJECTS: BYTES] @ ADDRESSES\"", err);
+           (heap_text_check_single(text, whole, err) &&
+            heap_text_expected(text, "a record, \"OBJECTS: BYTES [OBJECTS: BYTES] @ ADDRESSES\"", err));
 }
 
 static uint64_t scale_value(uint64_t value, double factor, enum heap_scaling scaling) {

@@ -52,6 +52,8 @@ bool heap_text_scan_counts(struct cursor *line, struct heap_counts *out);
 /* Reads "heap profile: COUNTS @", the first line of gperftools and Go up to the word that tells them apart. */
 bool heap_text_scan_title(struct cursor *line, struct heap_counts *totals);
 
+/* Refuses a line among the records which shows that the file holds several dumps. */
+bool heap_text_check_single(const struct heap_text *text, struct cursor line, struct err *err);
 /* Refuses the current line, saying what was expected there. */
 bool heap_text_expected(const struct heap_text *text, const char *what, struct err *err);
 /* Appends a location to the record's stack. */

@@ -1,20 +1,30 @@
 #include "lib/decode/memory_map.h"
 
-#include "lib/base/vec.h"
 #include "lib/decode/scan.h"
+
+static bool scan_title(struct cursor *line) {
+    return scan_text(line, "heap_v2/") || scan_text(line, "heap profile:") || scan_text(line, "%warn");
+}
+
+static bool scan_heading(struct cursor *line) {
+    return scan_text(line, "MAPPED_LIBRARIES:") || scan_text(line, "--- Memory map: ---");
+}
+
+bool memory_map_is_boundary(struct cursor line) {
+    return scan_title(&line) || scan_heading(&line);
+}
 
 bool memory_map_belongs_in(struct bytes dump) {
     struct lines lines = lines_over(dump);
     for (struct bytes text; lines_next(&lines, &text);) {
         struct cursor line = cursor_over(text);
         if (!scan_end(&line))
-            return scan_text(&line, "heap_v2/") || scan_text(&line, "heap profile:") || scan_text(&line, "%warn");
+            return scan_title(&line);
     }
     return false;
 }
 
 bool memory_map_split(struct bytes dump, struct bytes *records, struct bytes *map) {
-    static const char *const headings[] = {"MAPPED_LIBRARIES:", "--- Memory map: ---"};
     /* From the end, because the map is a small part of a dump. */
     for (size_t end = dump.len; end > 0;) {
         const uint8_t *newline = memrchr(dump.data, '\n', end);
@@ -22,12 +32,10 @@ bool memory_map_split(struct bytes dump, struct bytes *records, struct bytes *ma
             break;
         size_t start = (size_t)(newline - dump.data) + 1;
         struct cursor line = {.base = dump.data, .len = end, .pos = start};
-        for (size_t i = 0; i < COUNT_OF(headings); i++) {
-            if (scan_text(&line, headings[i])) {
-                *records = (struct bytes){dump.data, start};
-                *map = (struct bytes){dump.data + end, dump.len - end};
-                return true;
-            }
+        if (scan_heading(&line)) {
+            *records = (struct bytes){dump.data, start};
+            *map = (struct bytes){dump.data + end, dump.len - end};
+            return true;
         }
         end = start - 1;
     }

@@ -15,6 +15,8 @@ struct map_line {
 
 /* Whether the dump starts like one of the formats that have a map. */
 bool memory_map_belongs_in(struct bytes dump);
+/* Whether the line is the first of such a dump, or of its map. */
+bool memory_map_is_boundary(struct cursor line);
 /* Splits a dump at its map's heading; false if it has none. */
 bool memory_map_split(struct bytes dump, struct bytes *records, struct bytes *map);
 /* Reads a line in the kernel's layout, or in the older "START-END: PATH". */

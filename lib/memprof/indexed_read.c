@@ -408,5 +408,10 @@ bool indexed_read(struct bytes bytes, struct memprof *out, struct indexed_facts 
     *facts = (struct indexed_facts){0};
     if (!indexed_recognizes(bytes))
         return err_at(err, ERR_MALFORMED, 0, "not an indexed LLVM profile");
+    /* The format does not say where it ends. */
+    const uint8_t *second = memmem(bytes.data + WORD_BYTES, bytes.len - WORD_BYTES, bytes.data, WORD_BYTES);
+    if (second)
+        return err_at(err, ERR_MALFORMED, (uint64_t)(second - bytes.data),
+                      "several profiles are joined here; give each a file of its own");
     return read_file(bytes, out, facts, err) && memprof_sort(out, err);
 }

@@ -208,10 +208,13 @@ def test_a_failure_names_its_cause_and_leaves_the_output_alone(tmp_path):
     whole, out = real.dump.read_bytes(), tmp_path / "out"
     out.write_text("before")
     (tmp_path / "cut").write_bytes(whole + whole[:100])
+    indexed = merge(*real.binaries, real.dump)
+    (tmp_path / "joined").write_bytes(indexed * 2)
     (tmp_path / "weights").write_text(f"\n3,{real.dump}\n")
     (tmp_path / "empty").mkdir()
     cases = [
         (1, [*real.binaries, real.dump, tmp_path / "cut"], ["/cut: ", "cut short", f"offset {len(whole) + 100}"]),
+        (1, [tmp_path / "joined"], ["several profiles are joined", f"offset {len(indexed)}"]),
         (1, [real.dump], ["no frame has DWARF", "--binary"]),
         (1, ["--binary", hints.profiled(19).program, real.dump], ["the very file that ran"]),
         (1, ["--binary", tmp_path / "absent", real.dump], ["/absent"]),

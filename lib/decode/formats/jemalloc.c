@@ -33,6 +33,8 @@ static bool read_records(struct heap_text *text, struct err *err) {
             if (in_stack && !heap_text_add(text, &counts, err))
                 return false;
             in_stack = false;
+        } else if (!heap_text_check_single(text, line, err)) {
+            return false;
         }
     }
     return !in_stack || heap_text_expected(text, counts_line, err);
