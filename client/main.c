@@ -83,6 +83,7 @@ static bool run(char *const *argv, const struct command **command, struct err *e
 int main(int argc, char **argv) {
     const struct command *command = NULL;
     struct err err;
+    fd_reserve_standard();
     setvbuf(stderr, NULL, _IOLBF, 0);
     if (run(argv + (argc > 0), &command, &err) && file_flush(stdout, "standard output", &err))
         return EXIT_SUCCESS;

@@ -4,6 +4,7 @@
 #include "daemon/idle.h"
 #include "daemon/log.h"
 #include "daemon/signals.h"
+#include "lib/base/file.h"
 #include "lib/base/times.h"
 
 #include <sys/resource.h>
@@ -122,6 +123,7 @@ int main(int argc, char **argv) {
     struct settings *settings = NULL;
     struct err err;
     int status = EXIT_SUCCESS;
+    fd_reserve_standard();
     if (argc > 0 && !flags_read(argv, &flags, &err))
         return complain(&err);
     if (params_switch(&flags, "help"))

@@ -152,6 +152,12 @@ const char *path_base(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+void fd_reserve_standard(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/", O_PATH);
+}
+
 void fd_scoped(const int *fd) {
     if (*fd >= 0)
         close(*fd);

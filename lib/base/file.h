@@ -54,6 +54,10 @@ bool path_format(char out[static PATH_MAX], struct err *err, const char *fmt, ..
 /* What follows the last slash. */
 const char *path_base(const char *path);
 
+/* For the start of a program. A standard descriptor that is closed keeps failing, but no file will get its number, and
+ * with that the messages. */
+void fd_reserve_standard(void);
+
 /* For SCOPED on a descriptor (-1 is none) and on a stream (NULL is none). */
 void fd_scoped(const int *fd);
 void stream_scoped(FILE **stream);

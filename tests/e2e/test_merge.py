@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from harness import hints, raw
 from harness.indexed import Indexed, assert_same, by_llvm, content, guid
-from harness.product import ROOT, ctl, run
+from harness.product import MEMPROFCTL, ROOT, ctl, run
 from harness.programs import CLANGS, build_memprof, cached, run_memprof
 
 DOCUMENTS = ROOT / "bench" / "programs"
@@ -186,6 +186,17 @@ def test_standard_output_by_another_name_gets_the_profile_alone(tmp_path):
     with log.open("a") as appended:
         ctl(*command, stdout=appended)
     assert log.read_text() == "before\n" + folded
+
+
+def test_warnings_stay_out_of_the_file_when_standard_error_is_closed(tmp_path):
+    dumps, out = tmp_path / "dumps", tmp_path / "out"
+    dumps.mkdir()
+    (dumps / "je.heap").write_text(JEMALLOC.format(1, 1 << 26))
+    (dumps / "program").write_bytes(b"\x7fELF")
+    expected = ctl("merge", "--format", "folded", dumps, "-o", "-")
+    assert "passed over" in expected.stderr
+    run("sh", "-c", '"$@" 2>&-', "sh", MEMPROFCTL, "merge", "--format", "folded", dumps, "-o", out)
+    assert out.read_text() == expected.stdout
 
 
 def test_a_replaced_file_keeps_its_mode(tmp_path):
