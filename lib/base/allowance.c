@@ -33,10 +33,8 @@ bool loan_raise(struct loan *loan, uint64_t bytes, struct err *err) {
     bool granted;
     pthread_mutex_lock(&allowance->lock);
     *find_link(loan) = loan;
-    while (!(granted = can_grow(loan, more_bytes)) && !(loan->cancelled && *loan->cancelled)) {
-        struct timespec until = timespec_of_time(time_monotonic_ms() + CANCEL_CHECK_MS);
-        pthread_cond_clockwait(&allowance->changed, &allowance->lock, CLOCK_MONOTONIC, &until);
-    }
+    while (!(granted = can_grow(loan, more_bytes)) && !(loan->cancelled && *loan->cancelled))
+        time_wait(&allowance->changed, &allowance->lock, time_monotonic_ms() + CANCEL_CHECK_MS);
     if (granted) {
         allowance->lent_bytes += more_bytes;
         loan->bytes = bytes;
