@@ -58,6 +58,9 @@ static inline void frames_deinit(struct frames *frames) {
     string_set_deinit(&frames->strings);
 }
 
+/* Gives each frame that was imported without a name the least name that other frames have for its GUID. */
+bool frames_share_names(struct frames *frames, const struct stack_table *table, struct err *err);
+
 static inline struct frame_chain frames_at(const struct frames *frames, uint32_t location) {
     size_t start = location ? frames->chain_ends.at[location - 1] : 0;
     return (struct frame_chain){frames->items.at + start, frames->chain_ends.at[location] - start};

@@ -285,5 +285,5 @@ bool symbols_resolve(struct symbols *symbols, const struct stack_table *table, c
             return false;
         out->chain_ends.at[out->chain_ends.len++] = out->items.len;
     }
-    return true;
+    return frames_share_names(out, table, err);
 }

@@ -101,6 +101,18 @@ def test_an_import_adds_to_raw_dumps_and_survives_another_round(tmp_path):
     assert_same(merged(*real.binaries, real.dump, tmp_path / "once"), [once, once])
 
 
+def test_a_guid_takes_its_name_from_other_profiles(daemon, tmp_path):
+    daemon.push(indexed_file(tmp_path / "nameless", record("f", site(1, "f", "main"), site(2, "f", "other"))))
+    daemon.push("-", input="HeapProfileRecords:\n" + record("f", site(10, "f", "main")))
+    assert daemon.folded() == {"main;f": 11, f"0x{guid('other'):016x};f": 2}
+
+    real = hints.profiled(22)
+    daemon.push("-", input=merged(*real.binaries, real.dump), text=False, service="hints")
+    daemon.push(*real.binaries, real.dump, service="hints")
+    rows = daemon.json("top", "--service", "hints")["rows"]
+    assert {row["name"]: row["flat"] for row in rows}["idle()"] == 2 * hints.IDLE
+
+
 def test_counters_in_the_same_file_are_said_to_be_dropped(daemon, tmp_path):
     real = hints.profiled(19)
     (tmp_path / "counters").write_text(":ir\nmain\n1\n1\n5\n")
