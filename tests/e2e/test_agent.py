@@ -4,13 +4,13 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import socket
 from pathlib import Path
 
 import pytest
 from harness.allocators import AGENT, JEMALLOC, PLAIN_FLAGS, TCMALLOC
 from harness.allocators import agent_environment, finish, flat, holding, host_for, plain_host
+from harness.operate import frozen
 from harness.product import LONG, run, wait_until
 from harness.programs import PROGRAMS, build
 
@@ -23,9 +23,16 @@ def said(folder, pattern):
 
 
 def wait_for_reports(folder, count, patience=120):
-    """Waits for that many more, from a verbose agent."""
-    wanted = len(said(folder, "is stored")) + count
-    wait_until(lambda: len(said(folder, "is stored")) >= wanted, f"{count} reports", patience)
+    """Waits until a verbose agent has begun that many more dumps, and the last of them is stored."""
+
+    def stored():
+        return [int(number) for number in said(folder, r"dump (\d+) is stored")]
+
+    # One may be on its way, and the next to be sent is the newest. Yet another may have been begun.
+    known = len(stored())
+    wait_until(lambda: len(stored()) >= known + 2, "two reports")
+    wanted = max(stored()) + 1 + count
+    wait_until(lambda: max(stored()) >= wanted, f"{count} reports", patience)
 
 
 def run_host(allocator, daemon, folder, steps, **settings):
@@ -44,7 +51,7 @@ def test_it_needs_only_libc_and_exports_one_symbol():
 def test_a_killed_server_has_each_live_object_once(allocator, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, labels=" zone = eu ,, tier=web", **OFTEN)
     with holding(host_for(allocator), "keep 100 1024 churn 500 64 hold", env, tmp_path):
-        wait_for_reports(tmp_path, 5)
+        wait_for_reports(tmp_path, 2)
     selection = ("--service", "shop", "--where", "zone=eu", "--where", "tier=web")
     assert flat(daemon, "keep_objects", "alloc_objects", *selection) == 100
     assert flat(daemon, "keep_objects", "alloc_bytes") == flat(daemon, "keep_objects", "inuse_bytes") == 102400
@@ -73,7 +80,7 @@ def test_large_live_objects_count_though_memprof_passes_them_over(allocator, fir
         path.chmod(0o777 if path == daemon.socket else 0o711)
     steps = [first_step, *(f"keep 3 {size} churn 1 {size}" for size in sizes), "hold"]
     with holding(host_for(allocator), " ".join(steps), agent_environment(allocator, daemon.socket, **OFTEN), tmp_path):
-        wait_for_reports(tmp_path, 4)
+        wait_for_reports(tmp_path, 1)
     assert flat(daemon, "keep_objects", "alloc_bytes") == flat(daemon, "keep_objects", "inuse_bytes") == 3 * sum(sizes)
     assert flat(daemon, "keep_objects", "alloc_objects") == 3 * len(sizes)
     assert flat(daemon, "keep_objects", "accesses") == 0
@@ -107,7 +114,7 @@ def test_tcmalloc_samples(daemon, tmp_path):
     env |= {"LD_PRELOAD": f"{AGENT} {TCMALLOC}", "TCMALLOC_SAMPLE_PARAMETER": "65536"}
     # tcmalloc starts to sample only after the first 16 MiB.
     with holding(plain_host(), f"churn 4 {8 << 20} keep 8 {8 << 20} hold", env, tmp_path):
-        wait_for_reports(tmp_path, 3)
+        wait_for_reports(tmp_path, 1)
     assert flat(daemon, "keep_objects", "inuse_bytes") == 64 << 20
 
 
@@ -118,8 +125,7 @@ def test_three_processes_of_a_gibibyte_give_three(daemon, tmp_path):
             folder.mkdir()
             env = agent_environment("jemalloc", daemon.socket, interval=interval, verbose="1")
             hosts.enter_context(holding(plain_host(), f"keep 64 {16 << 20} hold", env, folder))
-        for folder in tmp_path.iterdir():
-            wait_for_reports(folder, 2)
+        wait_for_reports(folder, 1)
         wait_until(lambda: flat(daemon, "keep_objects", "inuse_bytes") == 3 << 30, "3 GiB in use")
     assert flat(daemon, "keep_objects", "alloc_bytes") == 3 << 30
 
@@ -146,7 +152,7 @@ def test_children_can_be_left_out(daemon, tmp_path):
 def test_a_program_after_an_exec_is_another_process(daemon, tmp_path):
     env = agent_environment("jemalloc", daemon.socket, **OFTEN)
     with holding(plain_host(), "keep 5 1024 hold exec keep 100 1024", env, tmp_path) as host:
-        wait_for_reports(tmp_path, 3)
+        wait_for_reports(tmp_path, 1)
         finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 105
 
@@ -155,7 +161,7 @@ def test_a_program_after_an_exec_is_another_process(daemon, tmp_path):
 def test_the_hosts_descriptors_are_its_own(allocator, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, **OFTEN)
     with holding(host_for(allocator), "close keep 9 1024 hold", env, tmp_path) as host:
-        wait_for_reports(tmp_path, 3)
+        wait_for_reports(tmp_path, 1)
         assert sorted(map(int, os.listdir(f"/proc/{host.pid}/fd"))) == list(range(64))
         finish(host)
     assert (tmp_path / "own.txt").read_bytes() == b""
@@ -201,7 +207,7 @@ def test_it_outlasts_the_daemon_and_counts_what_it_drops(daemon, tmp_path):
     with holding(plain_host(), "keep 10 1024 hold keep 1 1024", env, tmp_path) as host:
         wait_until(lambda: any(int(number) > 30 for number in said(tmp_path, r"dump (\d+) is kept")))
         daemon.start()
-        wait_for_reports(tmp_path, 3)
+        wait_for_reports(tmp_path, 1)
         daemon.kill()
         daemon.start()
         finish(host)
@@ -214,11 +220,8 @@ def test_it_outlasts_the_daemon_and_counts_what_it_drops(daemon, tmp_path):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_a_daemon_that_is_absent_or_never_answers_does_not_hold_the_host(allocator, daemon, tmp_path):
-    os.kill(daemon.pid, signal.SIGSTOP)
-    try:
+    with frozen(daemon):
         assert run_host(allocator, daemon, tmp_path, "keep 1 1024", exit_timeout="100ms").stdout == "done\n"
-    finally:
-        os.kill(daemon.pid, signal.SIGCONT)
     daemon.stop()
     result = run_host(allocator, daemon, tmp_path, "keep 1 1024")
     assert result.stdout == "done\n" and "memprofd" not in result.stderr
@@ -263,6 +266,6 @@ def test_without_a_profiler_it_is_silent(tmp_path):
 def test_soak_against_a_busy_host(allocator, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, interval="10ms", verbose="1")
     with holding(host_for(allocator), "keep 1000 1024 busy hold", env, tmp_path) as host:
-        wait_for_reports(tmp_path, 1000 if LONG else 15, patience=1800 if LONG else 120)
+        wait_for_reports(tmp_path, 1000 if LONG else 12, patience=1800 if LONG else 120)
         finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 1000

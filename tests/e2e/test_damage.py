@@ -77,7 +77,8 @@ def test_a_log_that_a_crash_left_is_kept_too(daemon, harm):
     assert_refused_untouched(daemon, "a newer memprofd" if harm == "newer" else "its log")
 
 
-def test_damage_that_is_met_later_stops_all_writing(daemon):
+def test_damage_that_is_met_later_stops_all_writing(start_daemon):
+    daemon = start_daemon("--snapshot-interval", 0)  # a snapshot would have the page in its cache before it is damaged
     store(daemon, wide_dump(500))
     daemon.restart()
     path = daemon.state / "store.db"

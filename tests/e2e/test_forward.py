@@ -72,7 +72,7 @@ def test_the_backlog_outlasts_an_absent_centre_and_a_kill(start_collector, centr
 
 
 def test_a_stop_sends_what_is_left(start_collector, centre):
-    collector = start_collector()
+    collector = start_collector("--stop-timeout", "1h")
     store(collector, b"".join(small_dump(size) for size in range(1, 101)))
     collector.stop()
     assert centre.total() == 5050

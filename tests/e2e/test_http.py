@@ -1,14 +1,17 @@
 """Uploads and queries over HTTP, from curl, from memprofctl and from plain requests."""
 
+import contextlib
 import json
 import random
 import signal
+import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import raw
-from harness.product import ctl, free_port, run, wait_until
+from harness.operate import frozen, reload
+from harness.product import ctl, reserved_port, run, wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Response, Server
 
@@ -115,8 +118,9 @@ def test_the_server_can_come_from_the_environment_and_the_dump_from_a_pipe(serve
 
 
 def test_an_absent_server_and_a_wrong_address_are_named():
-    url = f"http://127.0.0.1:{free_port()}"
-    assert f"no answer from {url}" in ctl("--server", url, "status", status=1).stderr
+    with reserved_port() as port:
+        url = f"http://127.0.0.1:{port}"
+        assert f"no answer from {url}" in ctl("--server", url, "status", status=1).stderr
     assert "http://HOST:PORT" in ctl("--server", "localhost:4040", "status", status=2).stderr
 
 
@@ -213,25 +217,52 @@ def test_an_oversized_dump_is_refused_before_it_has_come(start_daemon, tmp_path)
     assert server.daemon.total() == 4
 
 
-def test_slow_and_idle_clients_are_cut_off(start_daemon):
-    server = Server(start_daemon(*LISTEN, "--request-timeout", "300ms", "--idle-timeout", "1s"))
-    silent, in_headers, idle = server.connect(), server.connect(), server.connect()
-    in_headers.sendall(b"GET /healthz HTTP/1.1\r\nHost: loc")
+@pytest.fixture
+def impatient(start_daemon, tmp_path):
+    """Gives a server that has one short timeout. A busy machine can run into that at any step, so its address is asked
+    for first."""
+
+    def start(setting):
+        (tmp_path / "conf").write_text("request-timeout = 1h\nidle-timeout = 1h\n")
+        server = Server(start_daemon(*LISTEN, "--config", tmp_path / "conf"))
+        (tmp_path / "conf").write_text((tmp_path / "conf").read_text().replace(f"{setting} = 1h", f"{setting} = 300ms"))
+        reload(server.daemon)
+        return server
+
+    return start
+
+
+def is_cut_off(connection, sent=b""):
+    with connection, contextlib.suppress(ConnectionError):
+        connection.sendall(sent)
+        return connection.recv(1) == b""
+    return True
+
+
+def test_slow_clients_are_cut_off(impatient):
+    server = impatient("request-timeout")
+    assert is_cut_off(server.connect())
+    assert is_cut_off(server.connect(), b"GET /healthz HTTP/1.1\r\nHost: loc")
+
+    def drip():
+        """Gives nothing if the headers were too slow already."""
+        with contextlib.suppress(ConnectionError), server.start_post(DUMPS, "Content-Length: 2000000") as dripping:
+            dripping.settimeout(0.02)
+            for byte in large_dump(1, 10):
+                with contextlib.suppress(TimeoutError):
+                    dripping.sendall(bytes([byte]))
+                    return dripping.recv(4096)
+            pytest.fail("a byte now and then keeps the request alive")
+
+    answer = wait_until(drip, "an answer")
+    assert answer.startswith(b"HTTP/1.1 408") and b"request-timeout" in answer
+
+
+def test_an_idle_client_is_cut_off(impatient):
+    idle = impatient("idle-timeout").connect()
     idle.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert Response.read(idle).status == 200
-    with server.start_post(DUMPS, "Content-Length: 2000000") as dripping:
-        dripping.settimeout(0.02)
-        for byte in large_dump(1, 100):
-            dripping.sendall(bytes([byte]))
-            try:
-                answer = dripping.recv(4096)
-                break
-            except TimeoutError:
-                continue
-    assert answer.startswith(b"HTTP/1.1 408") and b"request-timeout" in answer
-    for connection in (silent, in_headers, idle):
-        with connection:
-            assert connection.recv(1) == b""
+    assert is_cut_off(idle)
 
 
 def test_a_connection_past_the_limit_is_told_so(start_daemon):

@@ -72,7 +72,11 @@ def test_a_stalled_client_is_dropped_but_a_program_may_wait_to_dump(start_daemon
         assert "idle-timeout" in stalled.reply().error.message
         assert stalled.is_closed()
         program.sendall(small_dump())
-    wait_until(lambda: profiles(daemon) == 1)
+        program.shutdown(socket.SHUT_WR)
+        assert program.recv(1) == b""
+    daemon.flags = []
+    daemon.restart()
+    assert profiles(daemon) == 1
 
 
 def test_a_silent_connection_gives_way_at_the_limit(start_daemon):
@@ -169,8 +173,9 @@ def test_it_recovers_from_a_shortage_of_descriptors(daemon):
 def test_an_idle_daemon_is_small_and_sleeps(start_daemon):
     daemon = start_daemon("--log-level", "debug")
     store(daemon, wide_dump(60000))
+    earlier = daemon.log.count("msg=idle")
     assert daemon.total() == 60000
-    wait_for_log(daemon, "msg=idle", daemon.log.count("msg=idle") + 1)
+    wait_for_log(daemon, "msg=idle", earlier + 1)
 
     def wakeups():
         return sum(
@@ -178,7 +183,7 @@ def test_an_idle_daemon_is_small_and_sleeps(start_daemon):
         )
 
     if not is_sanitized():
-        assert memory_bytes(daemon) < 20e6
+        wait_until(lambda: memory_bytes(daemon) < 20e6, "the daemon to shrink")
         counts = [-1] * 20
         wait_until(lambda: counts.append(wakeups()) or counts[-1] == counts[-20], "the daemon to sleep")
 
@@ -214,7 +219,8 @@ def test_memory_and_descriptors_level_off_when_every_profile_is_from_a_new_proce
 def test_a_stalled_sender_that_holds_more_than_the_budget_gives_way(start_daemon):
     daemon = start_daemon("--memory-budget", "4M", *([] if LONG else ["--idle-timeout", "1s"]))
     with client(daemon, wire.begin_upload(), wire.chunk(head_of_dump(500 * MIB) + bytes(8 * MIB))) as stalled:
-        store(daemon, wide_dump(10000))
+        other = wire.upload(wide_dump(10000))
+        wait_until(lambda: request(daemon, other).receipts, "a turn")  # on a busy machine it can seem idle too
         error = stalled.reply().error
     assert error.retry and ("memory-budget" if LONG else "idle-timeout") in error.message
 

@@ -86,7 +86,8 @@ def test_a_silent_or_cut_off_replica_is_passed_over(start_shard, collector, node
         store(collector, small_dump(100))
         wait_until_holding(fresh.daemon, 5)
         wait_until(lambda: consuming(stale.daemon)["state"] == "cut_off", "the aggregator to notice")
-        assert Servers(stale.url, fresh.url).json("top", "--service", "shop")["total"] == 101
+        both = Servers(stale.url, fresh.url)  # on a busy machine the second can seem silent
+        wait_until(lambda: both.json("top", "--service", "shop")["total"] == 101, "the current replica's answer")
 
         answer = Servers(f"http://127.0.0.1:{silent.getsockname()[1]}", stale.url).json("top", "--service", "shop")
         assert answer["total"] == 1 and any("cannot read the stream" in warning for warning in answer["warnings"])

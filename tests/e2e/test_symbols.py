@@ -6,11 +6,14 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import raw
 from harness.binaries import build_id, copy, functions, section, shapes, split_debug
-from harness.product import BUILD, MEMPROFD, ctl, environment, free_port, run, wait_until
+from harness.product import BUILD, MEMPROFD, ctl, environment, reserved_port, run, wait_until
+from harness.programs import PROGRAMS, build
+from harness.web import LISTEN, Server
 
 NAMED = {"main;plain_name": 100}
 MOVABLE_SPLIT = ("clang++-22", "-gsplit-dwarf -gz=zlib -fdebug-compilation-dir=gone")
@@ -221,13 +224,27 @@ def test_the_symbol_path_is_searched_and_searched_again(start_daemon, tmp_path):
     assert has_lines(daemon) and len(listed(daemon)) == 1
 
 
+@pytest.fixture
+def port():
+    with reserved_port() as reserved:
+        yield reserved
+
+
+def listening_addresses(port):
+    """As the kernel spells them."""
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
+    return {row[1].partition(":")[0] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
+
+
 @contextlib.contextmanager
-def debuginfod(folder, log):
-    port = free_port()
+def debuginfod(folder, log, port):
+    confinement = build("loopback_only.so", "gcc", "-shared", "-fPIC", PROGRAMS / "loopback_only.c")
     with open(log, "w") as output:
         argv = ["debuginfod", "-F", "-d", ":memory:", "-c", "1", "-C2", "-p", str(port), folder]
-        server = subprocess.Popen(argv, stdout=output, stderr=output, env=environment())
+        server = subprocess.Popen(argv, stdout=output, stderr=output, env=environment({"LD_PRELOAD": str(confinement)}))
     try:
+        addresses = wait_until(lambda: listening_addresses(port), "debuginfod to listen")
+        assert addresses <= {"0100007F", "0000000000000000FFFF00000100007F"}
         yield f"http://127.0.0.1:{port}"
     finally:
         server.kill()
@@ -243,9 +260,9 @@ def wait_for_index(url, binary, cache):
     wait_until(is_served, "debuginfod's index")
 
 
-def test_debuginfod_is_asked_only_when_configured(start_daemon, shrunk, tmp_path):
+def test_debuginfod_is_asked_only_when_configured(start_daemon, shrunk, port, tmp_path):
     unknown, log = shapes(), tmp_path / "debuginfod.log"
-    with debuginfod(shrunk.parent, log) as url:
+    with debuginfod(shrunk.parent, log, port) as url:
         for path in shrunk.parent.iterdir():
             wait_for_index(url, path, tmp_path / "cache")
         unconfigured = start_daemon(env={"DEBUGINFOD_URLS": url})
@@ -295,9 +312,8 @@ def test_lookup_takes_each_spelling(daemon, tmp_path):
 def test_the_right_to_send_is_enough(start_daemon, tmp_path):
     token = "only-for-sending-0123456789abcdef"
     (tmp_path / "tokens").write_text(f"{token} send\n")
-    address = f"127.0.0.1:{free_port()}"
-    daemon = start_daemon("--listen", address, "--token-file", tmp_path / "tokens")
-    sender = {"env": {"MEMPROFD_SERVER": f"http://{address}", "MEMPROFD_TOKEN": token}}
+    daemon = start_daemon(*LISTEN, "--token-file", tmp_path / "tokens")
+    sender = {"env": {"MEMPROFD_SERVER": Server(daemon).url, "MEMPROFD_TOKEN": token}}
     for files in (3, 0):
         answer = json.loads(ctl("--json", "symbols", "add", shapes(*MOVABLE_SPLIT), **sender).stdout)
         assert answer["files"][0]["files_sent"] == files

@@ -1,18 +1,21 @@
 """The installed units, and the daemon as they run it: on an inherited socket, without root, in their filter."""
 
+import contextlib
 import functools
 import os
+import queue
 import re
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 import seccomp
-from harness.operate import small_dump
+from harness.operate import profiles, small_dump
 from harness.product import BUILD, PATIENCE, Daemon, environment, run, wait_until
 from harness.programs import build_memprof, run_memprof
 
@@ -76,23 +79,41 @@ def filter_of(text):
     return rules
 
 
+@contextlib.contextmanager
+def notifications(path):
+    """A queue of what is sent to the socket. A thread empties that, as the sender blocks once ten messages wait."""
+    received = queue.Queue()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(path))
+        os.chmod(path, 0o666)
+
+        def listen():
+            while message := manager.recv(100):
+                received.put(message)
+
+        listener = threading.Thread(target=listen)
+        listener.start()
+        try:
+            yield received
+        finally:
+            manager.shutdown(socket.SHUT_RD)
+            listener.join()
+
+
 def test_it_works_as_the_unit_runs_it(prefix, tmp_path):
     rules = filter_of(unit(prefix, "memprofd.service").read_text())
     daemon = Daemon(prefix / "service", "--snapshot-interval", "20ms", "--snapshot-hook", "true")
     user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if IS_ROOT else {}
     shutil.chown(daemon.folder, user.get("user", os.geteuid()))
     program = build_memprof("ledger.cpp")
-    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+    with socket.socket(socket.AF_UNIX) as listener, notifications(prefix / "notify") as told:
         listener.bind(str(daemon.socket))
         listener.listen()
-        manager.bind(str(prefix / "notify"))
-        manager.settimeout(PATIENCE)
-        os.chmod(prefix / "notify", 0o666)
         with daemon.connect() as early:
             early.sendall(small_dump(7))
 
         def expect(state):
-            wait_until(lambda: state in manager.recv(100), state)
+            wait_until(lambda: state in told.get(timeout=PATIENCE), state)
 
         # LeakSanitizer needs ptrace, which the filter forbids.
         env = {"NOTIFY_SOCKET": str(prefix / "notify"), "WATCHDOG_USEC": "2000000", "ASAN_OPTIONS": "detect_leaks=0"}
@@ -108,7 +129,7 @@ def test_it_works_as_the_unit_runs_it(prefix, tmp_path):
             wait_until((daemon.snapshots / "shop.pb.gz").exists)
             daemon.ctl("backup", "-o", tmp_path / "backup.tar")
             daemon.ctl("verify")
-            assert daemon.json("status")["store"]["profiles"] == 2
+            wait_until(lambda: profiles(daemon) == 2, "the early dump too")
             expect(b"WATCHDOG=1")
             os.kill(daemon.pid, signal.SIGHUP)
             expect(b"RELOADING=1")

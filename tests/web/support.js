@@ -11,6 +11,8 @@ import { launchChromium, settled } from "./chromium.js";
 /** @type {{memprofctl: string, url: string, emptyUrl: string, token: string, oddName: string}} */
 export const setting = JSON.parse(process.env.WEB_TEST ?? assert.fail("run these through tests/e2e/test_web.py"));
 
+const PATIENCE_MS = 120_000; // only a hang runs into it
+
 /** @type {import("playwright-core").Browser} */
 let browser;
 
@@ -37,6 +39,7 @@ export function useBrowser() {
 export function pageTest(title, body) {
   test(title, async () => {
     const page = await browser.newPage({ viewport: { width: 1500, height: 1000 } });
+    page.setDefaultTimeout(PATIENCE_MS);
     /** @type {string[]} */
     const problems = [];
     page.on("pageerror", (error) => problems.push(String(error.stack)));

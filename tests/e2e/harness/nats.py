@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from .operate import profiles, status
-from .product import PATIENCE, Daemon, wait_until
+from .product import PATIENCE, Daemon, reserved_port, wait_until
 
 NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
 
@@ -25,11 +25,8 @@ class Node:
         folder.mkdir(parents=True)
         self.folder = folder
         self.config = config
-        self.reservations = [socket.socket() for _ in range(3)]
-        for reservation in self.reservations:
-            reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            reservation.bind(("127.0.0.1", 0))
-        self.port, self.route_port, self.monitor_port = (each.getsockname()[1] for each in self.reservations)
+        self.ports = contextlib.ExitStack()
+        self.port, self.route_port, self.monitor_port = (self.ports.enter_context(reserved_port()) for _ in range(3))
         self.url = f"nats://127.0.0.1:{self.port}"
         self.process: subprocess.Popen[bytes] | None = None
 
@@ -38,8 +35,7 @@ class Node:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
-        for reservation in self.reservations:
-            reservation.close()
+        self.ports.close()
 
     def start(self) -> Node:
         (self.folder / "conf").write_text(
@@ -78,6 +74,15 @@ class Node:
         """This server's own view of it, or None."""
         accounts = self.monitor("jsz?streams=1&consumers=1&config=1").get("account_details", [])
         return next((s for account in accounts for s in account.get("stream_detail", []) if s["name"] == name), None)
+
+    def consumers(self, stream: str) -> Any:
+        return self.stream(stream).get("consumer_detail", [])
+
+    def publish(self, subject: str, payload: bytes) -> None:
+        with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as client, client.makefile("rb") as lines:
+            head = f'CONNECT {{"verbose":false}}\r\nPUB {subject} {len(payload)}\r\n'
+            client.sendall(head.encode() + payload + b"\r\nPING\r\n")
+            assert b"PONG\r\n" in lines
 
     def request(self, subject: str, payload: bytes = b"") -> Any:
         with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as client, client.makefile("rb") as lines:

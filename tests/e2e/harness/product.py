@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ import socket
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, Iterator, TypeVar
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("MEMPROFD_BUILD", ROOT / "build")).resolve()
@@ -55,10 +56,14 @@ def wait_until(condition: Callable[[], T], what: str = "the condition", patience
     return value
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+@contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """A port on loopback that the kernel gives to nobody else. It refuses connections, unless a server that sets
+    SO_REUSEADDR is told to listen on it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 class Daemon:
@@ -99,13 +104,20 @@ class Daemon:
             self.process = subprocess.Popen(
                 self.argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment(self.env), **options
             )
-        wait_until(self._listens, "the daemon to listen")
+        wait_until(self._serves, "the daemon to serve")
         return self
 
-    def _listens(self) -> bool:
+    def _serves(self) -> bool:
+        """It listens before it has fully started. Once it has closed the probe, that counts against no limit."""
         assert self.process and self.process.poll() is None, f"the daemon ended:\n{self.log}"
-        with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(str(self.socket)) == 0
+        with contextlib.suppress(FileNotFoundError, ConnectionError), socket.socket(socket.AF_UNIX) as probe:
+            probe.connect(str(self.socket))
+            probe.settimeout(PATIENCE)
+            probe.shutdown(socket.SHUT_WR)
+            while probe.recv(4096):
+                pass
+            return True
+        return False
 
     def _end(self, how: signal.Signals, expected: int) -> None:
         process, self.process = self.process, None

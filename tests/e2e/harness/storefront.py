@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
 
 from .product import Daemon, run
 from .programs import FRAME_FLAGS, PROGRAMS, build, build_memprof, cached, run_memprof
 
 ROUNDS = 12
+END = 1_772_442_000  # fixed, as the time of day decides how the dumps fall into the steps of a timeline
 INTERVAL = 900  # seconds between a process's dumps
 
 
@@ -24,16 +24,15 @@ def _jemalloc_dumps(version: int) -> list[Path]:
     return sorted(folder.glob("*.heap"), key=lambda dump: int(dump.name.split(".")[2]))
 
 
-def push_fleet(daemon: Daemon, end: int | None = None) -> None:
-    """The service "storefront" until `end`. Version 2.0, which leaks more, replaces 1.9 region by region."""
-    end = int(time.time()) // INTERVAL * INTERVAL if end is None else end
+def push_fleet(daemon: Daemon) -> None:
+    """The service "storefront" until END. Version 2.0, which leaks more, replaces 1.9 region by region."""
     for version, name, rounds_ago in [(1, "1.9", 2 * ROUNDS), (2, "2.0", ROUNDS)]:
         dumps = _jemalloc_dumps(version)
         for region, lead in [("eu", 3), ("us", 0)]:
             flags = ["--label", f"version={name}", "--label", f"region={region}", "--process", f"{region}-1/{version}"]
             for index, dump in enumerate(dumps):
                 daemon.push(
-                    *flags, "--time", end - (rounds_ago + lead - index - 1) * INTERVAL, dump, service="storefront"
+                    *flags, "--time", END - (rounds_ago + lead - index - 1) * INTERVAL, dump, service="storefront"
                 )
 
 
