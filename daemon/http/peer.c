@@ -49,6 +49,27 @@ static void end_request(struct peer *peer) {
     peer->response = NULL;
 }
 
+/* libmicrohttpd does not watch a suspended connection. Of any other it misses an end that arrives together with the
+ * last bytes, as it takes a short read to mean that there is no more, and then waits for a new event. */
+static void on_hangup(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    struct peer *peer = poll->data;
+    char next;
+    if (peer->suspended && peer->phase == PEER_ASKED && peer->request.route->ends_with_client) {
+        peer_cut(peer);
+    } else if (peer->suspended || peer->phase == PEER_ANSWERING) {
+        uv_poll_stop(poll); /* until it reads again */
+    } else if (recv(peer->fd, &next, 1, MSG_PEEK | MSG_DONTWAIT) <= 0) {
+        uv_poll_stop(poll);
+        shutdown(peer->fd, SHUT_RD); /* which is such an event */
+    }
+}
+
+static void watch_for_hangup(struct peer *peer) {
+    if (!uv_is_active((uv_handle_t *)&peer->hangup))
+        uv_poll_start(&peer->hangup, UV_DISCONNECT, on_hangup);
+}
+
 void peer_suspend(struct peer *peer) {
     if (!peer->suspended)
         MHD_suspend_connection(peer->connection);
@@ -60,7 +81,7 @@ void peer_resume(struct peer *peer) {
     if (!peer->suspended)
         return;
     peer->suspended = false;
-    uv_poll_stop(&peer->hangup);
+    watch_for_hangup(peer);
     set_deadline(peer, settings_of(peer)->request_timeout_ms);
     MHD_resume_connection(peer->connection);
     http_server_wake(peer->server);
@@ -139,6 +160,7 @@ static struct peer *peer_create(struct http_server *server, struct MHD_Connectio
     daemon->counters.connections++;
     LIST_INSERT_HEAD(&server->peers, peer, link);
     end_request(peer);
+    watch_for_hangup(peer);
     set_deadline(peer, daemon->settings->request_timeout_ms);
     if (server->identity) {
         peer->identity = identity_retain(server->identity);
@@ -211,11 +233,6 @@ static size_t take_body(struct peer *peer, struct bytes piece) {
     return peer->phase == PEER_BODY ? taken : piece.len;
 }
 
-static void on_hangup(uv_poll_t *poll, int status, int events) {
-    (void)status, (void)events;
-    peer_cut(poll->data);
-}
-
 static enum MHD_Result queue_response(struct peer *peer) {
     peer->phase = PEER_ANSWERING;
     int64_t allowed_ms;
@@ -236,9 +253,7 @@ static enum MHD_Result conclude(struct peer *peer) {
     if (peer->phase == PEER_LEAVING)
         return MHD_NO;
     peer_suspend(peer);
-    /* libmicrohttpd does not watch a suspended connection. */
-    if (peer->request.route->ends_with_client)
-        uv_poll_start(&peer->hangup, UV_DISCONNECT, on_hangup);
+    watch_for_hangup(peer);
     return MHD_YES;
 }
 
@@ -278,5 +293,6 @@ void peer_on_completed(void *context, struct MHD_Connection *connection, void **
         return;
     }
     peer->phase = PEER_IDLE;
+    watch_for_hangup(peer);
     set_deadline(peer, settings_of(peer)->idle_timeout_ms);
 }

@@ -297,16 +297,32 @@ def test_stopping_gives_up_on_a_stalled_upload(start_daemon):
         assert stalled.recv(1) == b""
 
 
-def test_clients_that_vanish_leave_nothing_behind(server):
+def test_clients_that_vanish_leave_nothing_behind(start_daemon):
+    server = Server(start_daemon(*LISTEN, "--request-timeout", 0, "--idle-timeout", 0))
     data = large_dump(3)
     server.post(DUMPS, data)
     for length in (0, 10, 100_000):
         with server.start_post(DUMPS + "&process=gone", f"Content-Length: {len(data)}") as connection:
             connection.sendall(data[:length])
+    with frozen(server.daemon):  # so that it finds each end together with the last bytes
+        with server.start_post(DUMPS + "&process=gone", f"Content-Length: {len(data)}") as connection:
+            connection.sendall(data[:10])
+        for sent in (b"GET /hea", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"):
+            with server.connect() as connection:
+                connection.sendall(sent)
     for command in ("flame", "export?format=folded", "top") * 3:
         server.start_post(f"/api/v1/{command}").close()
     wait_until(lambda: b"\nmemprofd_connections 1\n" in server.get("/metrics").body, "the connections to close")
     assert server.daemon.total() == 3 * 4000
+
+
+def test_a_sender_that_has_shut_its_side_gets_its_receipts(server):
+    data = dump(1) + large_dump(2)
+    with server.start_post(DUMPS, f"Content-Length: {len(data)}") as connection:
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+        assert len(Response.read(connection).json["receipts"]) == 2
+        assert connection.recv(1) == b""
 
 
 def test_promtool_accepts_the_metrics(server):
