@@ -9,6 +9,19 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+/* The folder itself stays, as a full disk might not let it be made again. */
+static bool empty_scratch(const char *dir, struct err *err) {
+    SCOPED(folder_listing_deinit) struct folder_listing listing = {0};
+    char scratch[PATH_MAX], path[PATH_MAX];
+    if (!path_format(scratch, err, "%s/" STATE_SCRATCH, dir) || !file_make_folders(scratch, STATE_FOLDER_MODE, err) ||
+        !folder_list(scratch, &listing, err))
+        return false;
+    for (size_t i = 0; i < listing.names.len; i++)
+        if (path_format(path, err, "%s/%s", scratch, listing.names.at[i]))
+            folder_remove(path);
+    return true;
+}
+
 bool state_folder_lock(const char *dir, int *lock_fd, struct err *err) {
     char path[PATH_MAX];
     if (!file_make_folders(dir, STATE_FOLDER_MODE, err) || !path_format(path, err, "%s/" STATE_LOCK, dir))
@@ -20,10 +33,7 @@ bool state_folder_lock(const char *dir, int *lock_fd, struct err *err) {
         return errno == EWOULDBLOCK
                    ? err_set(err, ERR_UNAVAILABLE, "the state folder %s is in use by another memprofd", dir)
                    : err_errno(err, "cannot lock %s", path);
-    if (!path_format(path, err, "%s/" STATE_SCRATCH, dir))
-        return false;
-    folder_remove(path);
-    if (!file_make_folders(path, STATE_FOLDER_MODE, err))
+    if (!empty_scratch(dir, err))
         return false;
     *lock_fd = fd;
     fd = -1;

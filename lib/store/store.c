@@ -26,6 +26,16 @@ static bool open_writer(struct store *store, struct err *err) {
     return true;
 }
 
+/* The index of the log is a file that is made at each start, and a full disk has no room for it. SQLite's "unix-excl"
+ * keeps it in memory instead, at the price of locking other programs out. */
+static bool open_writer_without_room(struct store *store, struct err *err) {
+    if (store->vfs || sqlite3_extended_errcode(store->writer.handle) != SQLITE_IOERR_SHMSIZE)
+        return false;
+    db_close(&store->writer);
+    store->damaged = false;
+    return ((store->vfs = strdup("unix-excl")) || err_nomem(err)) && open_writer(store, err);
+}
+
 bool store_open(const struct store_options *options, struct store **out, struct err *err) {
     struct store *store = malloc(sizeof *store);
     if (!store)
@@ -40,7 +50,7 @@ bool store_open(const struct store_options *options, struct store **out, struct 
     };
     if ((!options->vfs || (store->vfs = strdup(options->vfs)) || err_nomem(err)) &&
         path_format(store->path, err, "%s/" STORE_FILE_NAME, options->dir) &&
-        (open_writer(store, err) || err_prefix(err, "%s", store->path))) {
+        (open_writer(store, err) || open_writer_without_room(store, err) || err_prefix(err, "%s", store->path))) {
         /* What a crash left in the log may never have been synced, and is about to be acknowledged as a repeat. */
         store_empty_log(store);
         *out = store;

@@ -25,7 +25,7 @@ from harness.operate import (
     wait_for_log,
     wide_dump,
 )
-from harness.product import MEMPROFD, PATIENCE, ctl, environment, run, wait_until
+from harness.product import MEMPROFD, PATIENCE, Daemon, ctl, environment, run, wait_until
 from harness.programs import build_memprof, run_memprof
 
 
@@ -132,6 +132,23 @@ def test_health_follows_the_disk_and_exports_go_on(daemon):
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, limits)
     store(daemon, small_dump(5))
     assert status(daemon)["healthy"] and daemon.total() == 15
+
+
+@pytest.mark.parametrize("end", [Daemon.stop, Daemon.kill])
+def test_it_starts_on_a_full_disk_and_recovers(daemon, end):
+    store(daemon, wide_dump(10))
+    end(daemon)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    daemon.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1])))
+    assert daemon.total() == 10
+    refusal = request(daemon, wire.upload(small_dump(5))).error
+    assert refusal.retry and "disk is full" in refusal.message and not status(daemon)["healthy"]
+
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, limits)
+    store(daemon, small_dump(5))
+    assert status(daemon)["healthy"] and daemon.total() == 15
+    daemon.kill()
+    assert daemon.start().total() == 15 and daemon.json("verify")["problems"] == []
 
 
 @pytest.fixture
