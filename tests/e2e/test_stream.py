@@ -1,10 +1,12 @@
 """Collectors and aggregators on one JetStream server."""
 
 import base64
+import contextlib
 import json
 import random
 import re
 import shutil
+import signal
 import sqlite3
 import tarfile
 
@@ -14,8 +16,8 @@ from harness.binaries import copy, shapes
 from harness.fleet import Wire, exports, noisy_dump, wait_for_forwarding_problem, wait_until_forwarded
 from harness.nats import Node, consuming, wait_until_current, wait_until_holding
 from harness.nats_accounts import make_operator
-from harness.operate import counter, reload, small_dump, store, wait_for_log, wide_dump
-from harness.product import MEMPROFD, ROOT, run, wait_until
+from harness.operate import counter, frozen, profiles, reload, small_dump, store, wait_for_log, wide_dump
+from harness.product import MEMPROFD, PATIENCE, ROOT, run, wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Server, make_certificate
 
@@ -52,6 +54,10 @@ def messages(node, stream=PROFILES):
 def message(node, sequence):
     stored = node.request(f"$JS.API.STREAM.MSG.GET.{PROFILES}", json.dumps({"seq": sequence}).encode())["message"]
     return stored["subject"], base64.b64decode(stored["data"])
+
+
+def purge(node):
+    node.request(f"$JS.API.STREAM.PURGE.{PROFILES}")
 
 
 @pytest.mark.threads
@@ -147,24 +153,79 @@ def test_nothing_is_acknowledged_or_skipped_while_the_store_cannot_be_written(no
     run("prlimit", "--pid", aggregator.pid, "--fsize=1:")
     send(collector, 1, 2, 4)
     wait_until(lambda: "store" in (consuming(aggregator)["problem"] or ""), "the failure")
-    assert all(c["ack_floor"]["consumer_seq"] == 0 for c in node.stream(PROFILES).get("consumer_detail", []))
+    assert all(c["ack_floor"]["consumer_seq"] == 0 for c in node.consumers(PROFILES))
 
     run("prlimit", "--pid", aggregator.pid, "--fsize=unlimited:")
     wait_until_holding(aggregator, 3)
     assert aggregator.total() == 7 and consuming(aggregator)["set_aside"] == 0
-    wait_until(lambda: any(c["ack_floor"]["stream_seq"] == 3 for c in node.stream(PROFILES)["consumer_detail"]))
+    wait_until(lambda: any(c["ack_floor"]["stream_seq"] == 3 for c in node.consumers(PROFILES)))
 
 
-def restore(aggregator, backup, *flags):
+def open_store(daemon):
+    return contextlib.closing(sqlite3.connect(daemon.state / "store.db", PATIENCE, isolation_level=None))
+
+
+def test_a_dump_that_the_store_refuses_takes_no_other_of_its_batch_along(node, start_daemon, start_collector):
+    """After the failed commit each is numbered anew, from bytes that must still be there."""
+    node.start()
+    collector, aggregator = start_collector(), start_daemon()
     aggregator.stop()
-    shutil.rmtree(aggregator.state)
+    with open_store(aggregator) as database:
+        database.execute(
+            "CREATE TRIGGER too_large BEFORE INSERT ON profile WHEN NEW.stacks = 2 BEGIN SELECT zeroblob(1 << 40); END"
+        )
+    good = [noisy_dump(seed) for seed in range(30)]
+    store(collector, b"".join(dump + noisy_dump(seed, 2) for seed, dump in enumerate(good)))
+    wait_until_forwarded(collector)
+    aggregator.flags = ["--consume-from", node.url]
+    wait_until_holding(aggregator.start(), len(good))
+    assert aggregator.total() == raw.total(b"".join(good))
+    assert consuming(aggregator)["set_aside"] == aggregator.log.count("too large to store") == len(good)
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("stops", [False, True], ids=["running", "stopping"])
+def test_a_dump_that_is_delivered_again_before_its_commit_counts_once(node, start_collector, start_aggregator, stops):
+    node.config = "max_payload: 4096"
+    node.start()
+    collector, aggregator = start_collector(), start_aggregator()
+    wait_until_current(aggregator)
+    dumps = small_dump(1) + noisy_dump(1, 500) + small_dump(2)  # the second is in pieces
+
+    def refuse_the_first():
+        for consumer in node.consumers(PROFILES):
+            if consumer["num_redelivered"]:
+                return True
+            node.publish(f"$JS.ACK.{PROFILES}.{consumer['name']}.1.1.1.0.0", b"-NAK")
+
+    with open_store(aggregator) as database:
+        database.execute("BEGIN IMMEDIATE")
+        store(collector, dumps)
+        wait_until_forwarded(collector)
+        wait_until(refuse_the_first, "the broker to deliver it again")
+        if stops:
+            aggregator.process.send_signal(signal.SIGTERM)
+            wait_until(lambda: not aggregator.socket.exists(), "the stop to begin")
+    if stops:
+        assert aggregator.process.wait(PATIENCE) == 0
+        aggregator.start()
+    wait_until_holding(aggregator, 3)
+    last = messages(node)
+    wait_until(lambda: any(c["ack_floor"]["stream_seq"] == last for c in node.consumers(PROFILES)), "the last ack")
+    assert aggregator.total() == raw.total(dumps) and consuming(aggregator)["set_aside"] == 0
+    assert counter(aggregator, "dumps_repeated") == 0
+
+
+def restore(daemon, backup, *flags):
+    daemon.stop()
+    shutil.rmtree(daemon.state)
     with tarfile.open(backup) as archive:
-        archive.extractall(aggregator.state)
-    aggregator.flags += flags
-    return aggregator.start()
+        archive.extractall(daemon.state)
+    daemon.flags += flags
+    return daemon.start()
 
 
-def test_from_one_shard_to_two_through_a_backup(node, start_collector, start_aggregator, tmp_path):
+def test_from_one_shard_to_two_through_a_backup(node, start_daemon, start_collector, start_aggregator, tmp_path):
     node.start()
     collector, whole = start_collector(), start_aggregator()
     collector.ctl("symbols", "add", shapes())
@@ -173,12 +234,13 @@ def test_from_one_shard_to_two_through_a_backup(node, start_collector, start_agg
     wait_until_holding(whole, 4, build_ids=1)
     whole.restart()  # whose bookmark is then sure to be written
     whole.ctl("backup", "-o", tmp_path / "backup.tar")
-    node.request(f"$JS.API.STREAM.PURGE.{PROFILES}")
+    purge(node)
     send(collector, 4, service="mail")
     send(collector, 40, service="shop")
 
     for shard, service, total, other in [("1/2", "mail", 7, "shop"), ("2/2", "shop", 70, "mail")]:
-        part = restore(start_aggregator(), tmp_path / "backup.tar", "--shard", shard, "--snapshot-interval", "10ms")
+        flags = ["--consume-from", node.url, "--shard", shard, "--snapshot-interval", "10ms"]
+        part = restore(start_daemon(), tmp_path / "backup.tar", *flags)
         wait_until_holding(part, 5, build_ids=1)
         assert part.total("alloc_bytes", "--service", service) == total and counter(part, "dumps_repeated") == 0
         assert consuming(part)["missing_before"] is None
@@ -210,6 +272,43 @@ def test_a_new_aggregator_says_when_the_stream_has_aged(node, start_collector, s
     assert aggregator.log.count("does not reach back") == 1
 
 
+def test_a_running_aggregator_says_when_a_purge_overtakes_it(node, start_collector, start_aggregator):
+    node.start()
+    collector, stalled, keeping_up = start_collector(), start_aggregator(), start_aggregator()
+    wait_until_current(stalled, keeping_up)
+    count = 150  # more than the broker sends ahead
+    with frozen(stalled):
+        store(collector, small_dump(1) * count)
+        wait_until_forwarded(collector)
+        wait_until_holding(keeping_up, count)
+        purge(node)
+    send(collector, 2)
+    wait_until(lambda: consuming(stalled)["missing_before"], "the loss to be noticed")
+    assert "does not reach back far enough" in stalled.log and "may be missing" in stalled.ctl("status").stdout
+    assert profiles(stalled) < count
+    wait_until_holding(keeping_up, count + 1)
+    keeping_up.stop()
+    assert "does not reach back" not in keeping_up.log
+
+
+def test_a_running_aggregator_says_what_aged_out_while_it_was_cut_off(node, start_daemon, start_collector):
+    node.start()
+    collector = start_collector()
+    send(collector, 1)
+    with Wire(node.port) as link:
+        aggregator = start_daemon("--consume-from", f"nats://127.0.0.1:{link.port}")
+        wait_until_holding(aggregator, 1)
+        assert consuming(aggregator)["missing_before"] is None
+        link.cut()
+        send(collector, 2)
+        brief = node.stream(PROFILES)["config"] | {"max_age": 10**8, "duplicate_window": 10**8}
+        node.request(f"$JS.API.STREAM.UPDATE.{PROFILES}", json.dumps(brief).encode())
+        wait_until(lambda: messages(node) == 0, "the profiles to age out")
+        link.mend()
+        wait_until(lambda: consuming(aggregator)["missing_before"], "the loss to be noticed")
+    assert "does not reach back far enough" in aggregator.log and aggregator.total() == 1
+
+
 def test_a_quiet_shard_misses_nothing_when_the_profiles_of_others_go(node, start_collector, start_aggregator):
     node.start()
     collector, aggregator = start_collector(), start_aggregator("--shard", "1/2")
@@ -219,7 +318,7 @@ def test_a_quiet_shard_misses_nothing_when_the_profiles_of_others_go(node, start
     query = "SELECT 1 FROM bookmark WHERE passed = 2"
     wait_until(lambda: sqlite3.connect(database, uri=True).execute(query).fetchall(), "a heartbeat")
     aggregator.stop()
-    node.request(f"$JS.API.STREAM.PURGE.{PROFILES}")
+    purge(node)
     send(collector, 4, service="mail")
     wait_until_holding(aggregator.start(), 1)
     assert consuming(aggregator)["missing_before"] is None

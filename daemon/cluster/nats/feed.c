@@ -34,19 +34,23 @@ static bool save_bookmark(struct feed *feed, struct err *err) {
     return store_write_bookmark(feed->runner.daemon->store, feed->name.s, &feed->own.bookmark, err);
 }
 
-/* Notes if the stream has dropped messages after `passed`. */
-static bool check_reach(struct feed *feed, uint64_t passed, struct err *err) {
+static void account_for_all(struct feed *feed) {
+    feed->accounted = feed->own.bookmark.passed;
+    feed->checked_ms = time_monotonic_ms();
+}
+
+/* Notes if the stream has dropped messages that are not accounted for. */
+static bool check_reach(struct feed *feed, struct err *err) {
     const struct stream_facts *stream = &feed->own.stream;
     struct bookmark *bookmark = &feed->own.bookmark;
-    bool reaches = stream->first <= passed + 1;
+    bool reaches = stream->first <= feed->accounted + 1;
     if (!reaches) {
         bookmark->missing_before_ms = stream->first_ms == TIME_NONE ? time_now_ms() : stream->first_ms;
         bookmark->passed = MAX(bookmark->passed, stream->first - 1);
         log_event(LEVEL_WARNING, "the stream does not reach back far enough", "stream", feed->name.s, "missing_before",
                   text_of_time(bookmark->missing_before_ms).s);
     }
-    feed->checked_ms = time_monotonic_ms();
-    feed->passed_at_check = bookmark->passed;
+    account_for_all(feed);
     return reaches || save_bookmark(feed, err);
 }
 
@@ -66,7 +70,7 @@ static bool find_start(struct feed *feed, struct broker *broker, struct consumer
     log_event(LEVEL_WARNING, "the stream has lost messages; run `memprofctl resend` on the collectors", "stream",
               feed->name.s, "last_applied", text_of_time(bookmark->applied_ns / NS_PER_MS).s);
     out->time_ns = bookmark->applied_ns - (CLOCK_SLACK_MS * NS_PER_MS);
-    bookmark->passed = feed->own.stream.first - 1;
+    bookmark->passed = feed->accounted = feed->own.stream.first - 1;
     return true;
 }
 
@@ -117,6 +121,7 @@ static bool apply_batch(struct feed *feed, struct consumer *consumer, struct err
         bookmark->applied = arrival->sequence;
         bookmark->applied_ns = arrival->time_ns;
         bookmark->passed = MAX(bookmark->passed, arrival->sequence);
+        feed->accounted += arrival->sequence == feed->accounted + 1;
     }
     if (done > 0 && (!save_bookmark(feed, err) || !consumer_acknowledge(consumer, &feed->batch[done - 1], err)))
         return false;
@@ -155,6 +160,20 @@ static void note_progress(struct feed *feed, const struct consumer *consumer) {
     show_figures(feed);
 }
 
+/* The broker skips without a word what is dropped before it can deliver it, and the gap looks like the records of other
+ * shards. That takes a consumer that does not keep up, so the stream's start is watched during such a time, and once
+ * at its end. A window that has filled shows as a streak. */
+static bool watch_reach(struct feed *feed, const struct consumer *consumer, struct err *err) {
+    bool was_pressed = feed->pressed;
+    feed->streak = consumer->waited_ms > 0 ? 0 : feed->streak + feed->batch_len;
+    feed->pressed = (feed->own.behind || feed->streak >= MAX_BATCH) && !feed->runner.stopping;
+    if (feed->pressed ? time_monotonic_ms() - feed->checked_ms >= CHECK_EVERY_MS : was_pressed)
+        return broker_need_stream(consumer->broker, feed->stream, &feed->own.stream, err) && check_reach(feed, err);
+    if (!feed->pressed)
+        account_for_all(feed);
+    return true;
+}
+
 static bool take_step(struct feed *feed, struct consumer *consumer, struct err *err) {
     struct bookmark *bookmark = &feed->own.bookmark;
     if (!gather_batch(feed, consumer, err) || (feed->batch_len > 0 && !apply_batch(feed, consumer, err)))
@@ -165,14 +184,7 @@ static bool take_step(struct feed *feed, struct consumer *consumer, struct err *
             return false;
     }
     note_progress(feed, consumer);
-    /* The broker skips without a word what ages out before a slow consumer gets to it. */
-    if (!feed->own.behind) {
-        feed->checked_ms = time_monotonic_ms();
-        feed->passed_at_check = bookmark->passed;
-    }
-    return time_monotonic_ms() - feed->checked_ms < CHECK_EVERY_MS ||
-           (broker_need_stream(consumer->broker, feed->stream, &feed->own.stream, err) &&
-            check_reach(feed, feed->passed_at_check, err));
+    return watch_reach(feed, consumer, err);
 }
 
 /* Returns true after a stop. */
@@ -183,7 +195,7 @@ static bool follow(struct feed *feed, struct err *err) {
     if (!broker_create(feed->first_settings, &broker, err) || !broker_connect(broker, err) ||
         !broker_need_stream(broker, feed->stream, &feed->own.stream, err) || !find_start(feed, broker, &start, err) ||
         !consumer_init(&consumer, broker, feed->stream, feed->own.bookmark.shard, start, &feed->runner.stopping, err) ||
-        !check_reach(feed, feed->own.bookmark.passed, err))
+        !check_reach(feed, err))
         return false;
     feed->own.behind = true;
     bool ok = true;
@@ -224,6 +236,7 @@ bool feed_start(struct feed *feed, struct daemon *daemon, enum stream stream, st
         bookmark->applied = bookmark->passed = 0;
     }
     bookmark->shard = shard;
+    account_for_all(feed);
     feed->own.behind = true;
     feed->shown = feed->own;
     return runner_start(&feed->runner, daemon, err);

@@ -27,8 +27,10 @@ struct feed {
     struct feed_figures own;
     struct arrival batch[CONSUMER_WINDOW];
     size_t batch_len;
-    int64_t checked_ms; /* when the stream's start was last compared with the bookmark, by the steady clock */
-    uint64_t passed_at_check;
+    uint64_t streak;    /* records since it last waited in vain */
+    bool pressed;       /* the broker may be holding records back */
+    uint64_t accounted; /* up to this sequence number, no loss has gone unnoticed */
+    int64_t checked_ms; /* when that was last brought up to the bookmark, by the steady clock */
 
     pthread_mutex_t lock;
     struct feed_figures shown;
