@@ -84,11 +84,11 @@ bool upkeep_rollups(struct upkeep *upkeep, struct err *err) {
         return true;
     upkeep->worked = true;
     if (rollup_tidy(upkeep, &end.chore, err))
-        return !end.chore.finished || store_write(upkeep->store, MAY_BE_LOST, end_chore, &end, err);
+        return !end.chore.finished || upkeep_write(upkeep, end_chore, &end, err);
     /* A damaged block is reported once, and does not hold up the other cells. */
     struct err ignored;
     end.chore.wake_ms = TIME_NONE;
     if (err->cause == ERR_DAMAGED)
-        store_write(upkeep->store, MAY_BE_LOST, end_chore, &end, &ignored);
+        upkeep_write(upkeep, end_chore, &end, &ignored);
     return false;
 }

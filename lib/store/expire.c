@@ -69,8 +69,9 @@ static bool expire(struct upkeep *upkeep, int64_t service, int64_t coarse_until_
         if (!vec_push(&removal.rows, row))
             return err_nomem(err);
     }
+    rows_end(&rows);
     upkeep->worked = upkeep->store->shrinking = true;
-    return rows_ok(&rows) && store_write(upkeep->store, MAY_BE_LOST, expire_rows, &removal, err);
+    return rows_ok(&rows) && upkeep_write(upkeep, expire_rows, &removal, err);
 }
 
 static struct rows services_by_age(struct upkeep *upkeep, struct err *err) {
@@ -91,8 +92,11 @@ bool upkeep_retention(struct upkeep *upkeep, struct err *err) {
         if (before_ms < coarse_until_ms)
             before_ms = time_floor(before_ms, HOUR_MS);
         int64_t slack_ms = upkeep->store->shrinking ? 0 : retention_slack_ms(retention_ms);
-        if (oldest_ms + slack_ms < before_ms)
-            return expire(upkeep, rows_int(&rows, 0), coarse_until_ms, before_ms, PROFILES_PER_STEP, err);
+        if (oldest_ms + slack_ms < before_ms) {
+            int64_t service = rows_int(&rows, 0);
+            rows_end(&rows);
+            return expire(upkeep, service, coarse_until_ms, before_ms, PROFILES_PER_STEP, err);
+        }
         int64_t past_ms = oldest_ms + retention_slack_ms(retention_ms) + 1;
         upkeep_wake_at(upkeep, (past_ms < coarse_until_ms ? time_ceil(past_ms, HOUR_MS) : past_ms) + retention_ms);
     }
@@ -116,7 +120,7 @@ static bool drop_baselines(struct upkeep *upkeep, int64_t until_ms, struct err *
         return false;
     if (first_ms != DB_NONE && first_ms <= until_ms) {
         upkeep->worked = upkeep->store->shrinking = true;
-        return store_write(upkeep->store, MAY_BE_LOST, stop_waiting, &until_ms, err);
+        return upkeep_write(upkeep, stop_waiting, &until_ms, err);
     }
     if (first_ms != DB_NONE)
         upkeep_wake_at(upkeep, time_ceil(first_ms, HOUR_MS));
@@ -151,11 +155,14 @@ bool upkeep_size(struct upkeep *upkeep, struct err *err) {
     int64_t waiting;
     if (!db_int(db, &waiting, err, "SELECT count(*) FROM profile WHERE drop_ms IS NOT NULL"))
         return false;
-    if (!any || 2 * waiting > profiles)
+    if (!any || 2 * waiting > profiles) {
+        rows_end(&rows);
         return oldest_baseline_ms == DB_NONE || drop_baselines(upkeep, oldest_baseline_ms, err);
+    }
     int64_t service = rows_int(&rows, 0);
     int64_t coarse_until_ms = rows_int(&rows, 1);
     int64_t before_ms = rows_next(&rows) ? rows_int(&rows, 2) + 1 : INT64_MAX;
+    rows_end(&rows);
     if (before_ms < coarse_until_ms)
         before_ms = time_ceil(before_ms, HOUR_MS);
     /* Half of the excess at a time, by the average size, so that little more goes than must. */

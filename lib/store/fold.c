@@ -214,5 +214,5 @@ bool upkeep_fold(struct upkeep *upkeep, struct err *err) {
         return true;
     }
     upkeep->worked = upkeep->store->shrinking = true;
-    return make_digests(&fold, err) && store_write(upkeep->store, MAY_BE_LOST, write_fold, &fold, err);
+    return make_digests(&fold, err) && upkeep_write(upkeep, write_fold, &fold, err);
 }

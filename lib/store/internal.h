@@ -56,6 +56,8 @@ bool store_write_locked(struct store *store, enum durability durability, write_f
                         struct err *err);
 /* Moves the write-ahead log into the database and empties it, unless a reader still needs it. Says if it did. */
 bool store_empty_log(struct store *store);
+/* Ends a reader's view of the store. It must be refreshed before it reads again. */
+void store_reader_pause(struct store_reader *reader);
 /* Moves a reader on to the newest state of the store. */
 bool store_reader_refresh(struct store_reader *reader, struct err *err);
 /* Gives the service a new revision. */

@@ -7,6 +7,13 @@ enum {
     IDLE_PAGE_SHARE = 16,
 };
 
+/* The log starts over only when no reader is behind it. If ours always were, it would grow, and every commit would
+ * try a checkpoint and wait for the disk. */
+bool upkeep_write(struct upkeep *upkeep, write_fn *write, void *context, struct err *err) {
+    store_reader_pause(upkeep->reader);
+    return store_write(upkeep->store, MAY_BE_LOST, write, context, err) && store_reader_refresh(upkeep->reader, err);
+}
+
 static bool release_pages(struct db *db, void *context, struct err *err) {
     char sql[64];
     (void)context;
@@ -26,7 +33,7 @@ bool upkeep_shrink(struct upkeep *upkeep, struct err *err) {
         return true;
     if (idle > 0) {
         upkeep->worked = true;
-        return store_write(store, MAY_BE_LOST, release_pages, NULL, err);
+        return upkeep_write(upkeep, release_pages, NULL, err);
     }
     /* The file is cut only when the log is moved into it, which waits for no reader, ours included. */
     store_reader_close(&upkeep->reader);

@@ -186,8 +186,7 @@ static bool merge(struct tidy *tidy, const struct plan *plan, struct err *err) {
                     &tidy->rows_read, err))
         return false;
     terms_encode(merged.terms.at, merged.terms.len, &merged.list);
-    return buf_ok(&merged.list, err) && store_write(upkeep->store, MAY_BE_LOST, insert_rollup, &merged, err) &&
-           store_reader_refresh(upkeep->reader, err) && find_rollups(tidy, err);
+    return buf_ok(&merged.list, err) && upkeep_write(upkeep, insert_rollup, &merged, err) && find_rollups(tidy, err);
 }
 
 /* Makes the question whose terms have been gathered quick to answer, and empties the list. */

@@ -171,8 +171,12 @@ bool store_note_time(struct db *db, int64_t trusted_ms, struct err *err) {
     return db_run(db, err, "UPDATE state SET clock_ms = ?", DB_INT(trusted_ms));
 }
 
-bool store_reader_refresh(struct store_reader *reader, struct err *err) {
+void store_reader_pause(struct store_reader *reader) {
     roll_back(&reader->db);
+}
+
+bool store_reader_refresh(struct store_reader *reader, struct err *err) {
+    store_reader_pause(reader);
     /* A view is fixed by its first read. */
     return db_run(&reader->db, err, "BEGIN") && db_run(&reader->db, err, "SELECT 1 FROM state");
 }

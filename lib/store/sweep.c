@@ -140,6 +140,7 @@ bool upkeep_sweep(struct upkeep *upkeep, struct err *err) {
     upkeep->worked = store->shrinking = true;
     if (!mark_new_blocks(&sweep, &upkeep->reader->db, err))
         return false;
+    store_reader_pause(upkeep->reader);
     pthread_mutex_lock(&store->write_lock);
     bool ok = store_write_locked(store, MAY_BE_LOST, write_sweep, &sweep, err);
     if (sweep.changed)

@@ -16,6 +16,9 @@ struct upkeep {
 typedef bool upkeep_fn(struct upkeep *upkeep, struct err *err);
 upkeep_fn upkeep_retention, upkeep_baselines, upkeep_sweep, upkeep_size, upkeep_fold, upkeep_shrink, upkeep_rollups;
 
+/* Runs a transaction that may be lost, and moves the reader on past it. None of the reader's rows may be open. */
+bool upkeep_write(struct upkeep *upkeep, write_fn *write, void *context, struct err *err);
+
 /* Asks to be called again once the trusted clock shows that time. */
 static inline void upkeep_wake_at(struct upkeep *upkeep, int64_t trusted_ms) {
     int64_t wait_ms = MAX(trusted_ms - upkeep->trusted_ms, 1);
