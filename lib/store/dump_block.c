@@ -1,11 +1,13 @@
 #include "lib/store/dump_block.h"
 
+#include "lib/base/radix_sort.h"
+
 #include <sys/param.h>
 
 /* The rows of a dump in the order of their stacks' numbers. */
 struct ordering {
     size_t count;
-    uint32_t *numbers, *rows; /* one allocation, with as much again to sort in */
+    uint32_t *numbers, *rows; /* one allocation */
 };
 
 static void ordering_deinit(struct ordering *ordering) {
@@ -13,39 +15,26 @@ static void ordering_deinit(struct ordering *ordering) {
 }
 
 static bool ordering_init(struct ordering *ordering, size_t count, struct err *err) {
-    *ordering = (struct ordering){.count = count, .numbers = malloc(((4 * count) + 1) * sizeof *ordering->numbers)};
+    *ordering = (struct ordering){.count = count, .numbers = malloc(((2 * count) + 1) * sizeof *ordering->numbers)};
     if (!ordering->numbers)
         return err_nomem(err);
     ordering->rows = ordering->numbers + count;
     return true;
 }
 
-/* A radix sort of the numbers, in an even count of passes so that they end where they began. */
-static void ordering_sort(struct ordering *ordering) {
-    enum { MAX_DIGIT_BITS = 11 };
-    size_t count = ordering->count;
-    uint32_t *from = ordering->numbers, *to = from + (2 * count), all = 1;
-    for (size_t i = 0; i < count; i++) {
-        all |= from[i];
-        ordering->rows[i] = (uint32_t)i;
+static bool ordering_sort(struct ordering *ordering, struct err *err) {
+    SCOPED(free_scoped) struct keyed *items = malloc((ordering->count + 1) * sizeof *items);
+    if (!items)
+        return err_nomem(err);
+    for (size_t i = 0; i < ordering->count; i++)
+        items[i] = (struct keyed){ordering->numbers[i], (uint32_t)i};
+    if (!radix_sort(items, ordering->count, err))
+        return false;
+    for (size_t i = 0; i < ordering->count; i++) {
+        ordering->numbers[i] = (uint32_t)items[i].key;
+        ordering->rows[i] = items[i].value;
     }
-    unsigned bits = 32 - (unsigned)__builtin_clz(all), passes = bits > 2 * MAX_DIGIT_BITS ? 4 : 2;
-    unsigned digit_bits = howmany(bits, passes), mask = (1U << digit_bits) - 1;
-    for (unsigned shift = 0; shift < passes * digit_bits; shift += digit_bits) {
-        uint32_t starts[(1 << MAX_DIGIT_BITS) + 1] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[((from[i] >> shift) & mask) + 1]++;
-        for (size_t digit = 1; digit <= mask; digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++) {
-            uint32_t place = starts[(from[i] >> shift) & mask]++;
-            to[place] = from[i];
-            to[count + place] = from[count + i];
-        }
-        uint32_t *sorted = to;
-        to = from;
-        from = sorted;
-    }
+    return true;
 }
 
 struct ordered_profile {
@@ -72,9 +61,8 @@ bool dump_block_of_profile(const struct profile *profile, struct catalog *catalo
     SCOPED(ordering_deinit) struct ordering ordering = {0};
     start_block(out, profile->rows);
     if (!ordering_init(&ordering, profile->rows, err) ||
-        !catalog_number(catalog, &profile->stacks, ordering.numbers, err))
+        !catalog_number(catalog, &profile->stacks, ordering.numbers, err) || !ordering_sort(&ordering, err))
         return false;
-    ordering_sort(&ordering);
     FOR_EACH_FIELD (field, profile->fields & FIELDS_SUMMED)
         out->totals.of[field] = profile_total(profile, field);
     struct ordered_profile ordered = {profile, ordering.rows};
@@ -149,10 +137,10 @@ bool dump_block_of_raw(struct raw_dump *raw, struct catalog *catalog, struct dum
     SCOPED(free_scoped) const uint8_t **mibs = (const uint8_t **)malloc((count + 1) * sizeof *mibs);
     if (!mibs)
         return err_nomem(err);
-    if (!ordering_init(&ordering, count, err) || !number_raw(raw, catalog, &ordering, err))
+    if (!ordering_init(&ordering, count, err) || !number_raw(raw, catalog, &ordering, err) ||
+        !ordering_sort(&ordering, err))
         return false;
-    ordering_sort(&ordering);
-    uint32_t *distinct = ordering.rows + count;
+    uint32_t *distinct = ordering.rows; /* takes the place of the rows as they are used up */
     size_t rows = 0;
     for (size_t i = 0; i < count; i++) {
         mibs[i] = raw->mibs.at[ordering.rows[i]];
