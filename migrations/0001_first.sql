@@ -109,7 +109,7 @@ CREATE TABLE block (
     data BLOB NOT NULL -- see lib/store/block.h
 ) STRICT;
 
--- A cached sum of terms; see lib/store/plan.h. Any of them may be deleted at any time.
+-- A cached sum of terms; see lib/store/plan.h. It may be deleted at any time, with the summaries of its time.
 CREATE TABLE rollup (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     catalog INTEGER NOT NULL REFERENCES catalog,
@@ -121,7 +121,18 @@ CREATE TABLE rollup (
     terms BLOB NOT NULL,
     data BLOB NOT NULL
 ) STRICT;
-CREATE INDEX rollup_by_time ON rollup (catalog, start_ms, level, kind, count, first);
+CREATE INDEX rollup_by_time ON rollup (catalog, level, start_ms, kind, count, first);
+
+-- What answers need of a whole cell of time; see lib/store/summary.h. Any of them may be deleted at any time.
+CREATE TABLE summary (
+    id INTEGER PRIMARY KEY,
+    service INTEGER NOT NULL REFERENCES service,
+    start_ms INTEGER NOT NULL,
+    end_ms INTEGER NOT NULL,
+    reach_ms INTEGER NOT NULL, -- the end of the cell, or of the last report in it to stand
+    data BLOB NOT NULL
+) STRICT;
+CREATE INDEX summary_by_time ON summary (service, start_ms, end_ms DESC, reach_ms);
 
 -- A cell of time whose roll-ups need a look.
 CREATE TABLE chore (

@@ -88,7 +88,7 @@ static bool pick_profile(struct load *load, const char *word, const char *prefix
                        pick.seen, pick.seen == 1 ? "" : "s");
     /* An empty selection is explained later, like any other. One that is not must never stand in for its profile. */
     struct coverage coverage;
-    return store_cover(reader, &load->selection, &coverage, err) &&
+    return store_cover(reader, &load->selection, &coverage, NULL, err) &&
            (!coverage.fields ||
             err_set(err, ERR_NOT_FOUND, "--%sprofile %s: no single profile is kept in the selected time", prefix,
                     word));

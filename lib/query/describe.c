@@ -113,7 +113,7 @@ static bool describe_what_exists(const struct selection *selection, struct store
     struct selection wider = SELECTION_INIT;
     wider.service = selection->service;
     struct coverage coverage;
-    if (!store_cover(reader, &wider, &coverage, err))
+    if (!store_cover(reader, &wider, &coverage, NULL, err))
         return false;
     if (!coverage.profiles)
         return describe_services(reader, out, err);

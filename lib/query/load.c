@@ -2,7 +2,6 @@
 
 #include "lib/query/choose.h"
 #include "lib/query/describe.h"
-#include "lib/store/listing.h"
 
 void load_release(struct load *load) {
     view_deinit(&load->view);
@@ -20,18 +19,13 @@ void load_deinit(struct load *load) {
     params_deinit(&load->flags);
 }
 
-static bool note_service(void *context, const struct service_row *row, struct err *err) {
-    uint32_t id;
-    return string_set_add(context, row->service, strlen(row->service), &id, err);
-}
-
 static bool check_one_service(const struct load *load, struct store_reader *reader, struct err *err) {
     if (load->services.items.len < 2)
         return true;
     struct selection memprof = load->selection;
     memprof.sources = SOURCES_MEMPROF;
     SCOPED(string_set_deinit) struct string_set services = {0};
-    if (!store_list_services(reader, &memprof, note_service, &services, err))
+    if (!store_cover(reader, &memprof, &(struct coverage){0}, &services, err))
         return false;
     if (services.items.len < 2)
         return true;
@@ -51,10 +45,10 @@ static field_set available_fields(const struct coverage *coverage, const struct 
 }
 
 static bool cover(struct load *load, const struct query *query, struct store_reader *reader, struct err *err) {
-    if (!store_cover(reader, &load->selection, &load->coverage, err))
+    if (!store_cover(reader, &load->selection, &load->coverage, &load->services, err))
         return false;
     load->available = available_fields(&load->coverage, query->params);
-    return store_list_services(reader, &load->selection, note_service, &load->services, err);
+    return true;
 }
 
 bool load_select(struct load *load, const struct query *query, struct store_reader *reader, struct err *err) {

@@ -1,5 +1,6 @@
 /* The cells of time, and the queue of those whose roll-ups need a look. */
 #include "lib/store/rollup.h"
+#include "lib/store/summary.h"
 
 /* Lets a burst of profiles share one look. */
 enum { FIRST_DELAY_MS = 250 };
@@ -19,7 +20,8 @@ bool rollup_ask_level(struct db *db, unsigned level, int64_t service, int64_t ti
 }
 
 bool rollup_ask(struct db *db, int64_t service, int64_t time_ms, int64_t now_ms, struct err *err) {
-    return rollup_ask_level(db, 0, service, time_ms, now_ms + FIRST_DELAY_MS, err);
+    return summary_drop(db, 0, service, time_ms, err) &&
+           rollup_ask_level(db, 0, service, time_ms, now_ms + FIRST_DELAY_MS, err);
 }
 
 bool rollup_drop(struct db *db, int64_t service, int64_t catalog, int64_t time_ms, int64_t now_ms, struct err *err) {

@@ -204,7 +204,7 @@ bool store_delete(struct store *store, const struct selection *selection, uint64
     struct store_reader *reader = NULL;
     pthread_mutex_lock(&store->upkeep_lock);
     bool ok = store_reader_open(store, NULL, &reader, err) &&
-              scan_reports(&reader->db, selection, SCAN_INDEX_ONLY, doom_report, &removal, NULL, err);
+              scan_reports(&reader->db, selection, SCAN_INDEX_ONLY, doom_report, &removal, err);
     store_reader_close(&reader);
     ok = ok && store_write(store, DURABLE, delete_rows, &removal, err);
     store->shrinking |= ok && removal.rows.len;

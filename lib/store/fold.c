@@ -133,6 +133,7 @@ static bool make_digests(struct fold *fold, struct err *err) {
         return true;
     SCOPED(vec_scoped) term_list terms = {0};
     SCOPED(vec_scoped) rollup_list rollups = {0};
+    const struct period hour = {fold->hour_ms, fold->hour_ms + HOUR_MS};
     uint64_t rows_read = 0;
     for (size_t i = 0; i < fold->shares.len; i++) {
         const struct share *share = &fold->shares.at[i];
@@ -143,8 +144,7 @@ static bool make_digests(struct fold *fold, struct err *err) {
             continue;
         if (!vec_push(&fold->digests, (struct digest){.from_ms = share->from_ms, .end_ms = share->end_ms}))
             return err_nomem(err);
-        if (!rollups_find(db, fold->catalog, kind, fold->hour_ms, fold->hour_ms + HOUR_MS, ROLLUP_LEVELS, &rollups,
-                          err) ||
+        if (!rollups_find(db, fold->catalog, kind, &hour, 1, ROLLUP_LEVELS - 1, &rollups, err) ||
             !plan_merge(db, kind, terms.at, terms.len, &rollups, &fold->digests.at[fold->digests.len - 1].data,
                         &rows_read, err))
             return false;
@@ -173,7 +173,9 @@ static bool write_member(struct db *db, const struct fold *fold, const struct me
                 DB_INT(time_ceil(MAX(member->end_ms, member->time_ms + 1), HOUR_MS)), DB_INT(fold->service)))
         return false;
     if (!fold->digests.len)
-        return db_run(db, err, "UPDATE profile SET detail = ? WHERE id = ?", DB_INT(DETAIL_COARSE), DB_INT(member->id));
+        return db_run(db, err, "UPDATE profile SET detail = ? WHERE id = ?", DB_INT(DETAIL_COARSE),
+                      DB_INT(member->id)) &&
+               rollup_ask(db, fold->service, member->time_ms, upkeep->now_ms, err);
     return chain_retire(db, member->id, DETAIL_FOLDED, upkeep->trusted_ms, err) &&
            rollup_drop(db, fold->service, fold->catalog, member->time_ms, upkeep->now_ms, err);
 }

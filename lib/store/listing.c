@@ -13,7 +13,7 @@ bool store_list_services(struct store_reader *reader, const struct selection *se
         narrowed.service = row.service;
         if (selection->service && strcmp(selection->service, row.service) != 0)
             continue;
-        if (!store_cover(reader, &narrowed, &row.coverage, err) ||
+        if (!store_cover(reader, &narrowed, &row.coverage, NULL, err) ||
             (row.coverage.profiles && !visit(context, &row, err)))
             return false;
     }
@@ -30,17 +30,18 @@ static void label_tally_deinit(struct label_tally *tally) {
     vec_deinit(&tally->rows);
 }
 
-static bool tally_labels(void *context, const struct report *report, struct err *err) {
+static bool tally_labels(void *context, const struct bundle *bundle, const struct scan_origin *origin,
+                         struct err *err) {
     struct label_tally *tally = context;
-    for (size_t i = 0; report->selected && report_is_dump(report) && i < report->series->label_count; i++) {
-        struct bytes label = scanned_label_bytes(&report->series->labels[i]);
+    for (size_t i = 0; bundle->dumps && i < origin->series->label_count; i++) {
+        struct bytes label = scanned_label_bytes(&origin->series->labels[i]);
         uint32_t id;
         if (!string_set_add(&tally->pairs, label.data, label.len, &id, err))
             return false;
         const char *pair = tally->pairs.items.at[id].text;
         if (id == tally->rows.len && !vec_push(&tally->rows, (struct label_row){pair, pair + strlen(pair) + 1, 0}))
             return err_nomem(err);
-        tally->rows.at[id].profiles++;
+        tally->rows.at[id].profiles += bundle->dumps;
     }
     return true;
 }
@@ -55,7 +56,8 @@ static int compare_labels(const void *left, const void *right) {
 bool store_list_labels(struct store_reader *reader, const struct selection *selection, label_row_fn *visit,
                        void *context, struct err *err) {
     SCOPED(label_tally_deinit) struct label_tally tally = {0};
-    if (!scan_reports(&reader->db, selection, SCAN_INDEX_ONLY, tally_labels, &tally, NULL, err))
+    struct scan_visitor visitor = {.context = &tally, .step_ms = SCAN_ANY_STEP, .bundle = tally_labels};
+    if (!scan_selection(&reader->db, selection, &visitor, NULL, err))
         return false;
     sort_unless_sorted(tally.rows.at, tally.rows.len, sizeof *tally.rows.at, compare_labels);
     for (size_t i = 0; i < tally.rows.len; i++)
@@ -122,7 +124,7 @@ static bool tally_process(void *context, const struct report *report, struct err
 bool store_list_processes(struct store_reader *reader, const struct selection *selection, uint64_t limit,
                           process_row_fn *visit, void *context, struct err *err) {
     SCOPED(newest_deinit) struct newest newest = {.limit = limit};
-    if (!scan_reports(&reader->db, selection, SCAN_WHOLE_ROWS, tally_process, &newest, NULL, err))
+    if (!scan_reports(&reader->db, selection, SCAN_WHOLE_ROWS, tally_process, &newest, err))
         return false;
     keep_newest(&newest);
     for (size_t i = 0; i < newest.items.len; i++) {
@@ -188,7 +190,7 @@ static bool visit_profile(struct db *db, int64_t id, profile_row_fn *visit, void
 bool store_list_profiles(struct store_reader *reader, const struct selection *selection, uint64_t limit,
                          profile_row_fn *visit, void *context, struct err *err) {
     SCOPED(newest_deinit) struct newest newest = {.limit = limit};
-    if (!scan_reports(&reader->db, selection, SCAN_WHOLE_ROWS, tally_profile, &newest, NULL, err))
+    if (!scan_reports(&reader->db, selection, SCAN_WHOLE_ROWS, tally_profile, &newest, err))
         return false;
     keep_newest(&newest);
     for (size_t i = 0; i < newest.items.len; i++)

@@ -1,6 +1,7 @@
 #include "lib/store/plan.h"
 
 #include "lib/store/report.h"
+#include "lib/store/rollup.h"
 
 static int compare_terms(const void *left, const void *right) {
     const struct term *a = left;
@@ -35,21 +36,31 @@ static int compare_rollups(const void *left, const void *right) {
     return a->count != b->count ? ORDER(b->count, a->count) : ORDER(b->id, a->id);
 }
 
-bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, int64_t from_ms, int64_t until_ms,
-                  unsigned top_level, rollup_list *out, struct err *err) {
+static bool find_at_level(struct db *db, int64_t catalog, enum term_kind kind, struct period period, unsigned level,
+                          rollup_list *out, struct err *err) {
     SCOPED(rows_end) struct rows rows =
         db_rows(db, err,
                 "SELECT id, first, count FROM rollup"
-                " WHERE catalog = ? AND start_ms >= ? AND start_ms < ? AND level <= ? AND kind = ?",
-                DB_INT(catalog), DB_INT(from_ms), DB_INT(until_ms), DB_INT(top_level), DB_INT(kind));
-    out->len = 0;
+                " WHERE catalog = ? AND level = ? AND start_ms >= ? AND start_ms < ? AND kind = ?",
+                DB_INT(catalog), DB_INT(level), DB_INT(rollup_cell_start(level, period.from_ms)),
+                DB_INT(period.until_ms), DB_INT(kind));
     while (rows_next(&rows)) {
         struct rollup rollup = {rows_int(&rows, 0), rows_int(&rows, 1), (size_t)rows_int(&rows, 2)};
         if (!vec_push(out, rollup))
             return err_nomem(err);
     }
-    sort_unless_sorted(out->at, out->len, sizeof *out->at, compare_rollups);
     return rows_ok(&rows);
+}
+
+bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, const struct period *periods, size_t count,
+                  unsigned top_level, rollup_list *out, struct err *err) {
+    out->len = 0;
+    for (size_t i = 0; i < count; i++)
+        for (unsigned level = 0; level <= top_level; level++)
+            if (!find_at_level(db, catalog, kind, periods[i], level, out, err))
+                return false;
+    sort_unless_sorted(out->at, out->len, sizeof *out->at, compare_rollups);
+    return true;
 }
 
 void plan_deinit(struct plan *plan) {
@@ -152,27 +163,38 @@ bool plan_init(struct plan *plan, struct db *db, enum term_kind kind, const stru
     return true;
 }
 
-static bool add_rollup(struct db *db, const struct plan_part *part, field_set fields, struct sum *sum,
-                       struct err *err) {
-    SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT data FROM rollup WHERE id = ?", DB_INT(part->id));
-    return db_go_on(db, err) && rows_need(&rows, "roll-up", part->id) &&
-           block_open(&sum->block, rows_blob(&rows, 0), fields, err) && sum_add_block(sum, NULL, part->scale, err);
+bool plan_list_addends(const struct plan *plan, addend_list *out, struct err *err) {
+    for (size_t i = 0; i < plan->parts.len; i++)
+        if (!vec_push(out, (struct addend){plan->kind, plan->parts.at[i].id, 0, plan->parts.at[i].scale}))
+            return err_nomem(err);
+    for (size_t i = 0; i < plan->count; i++) {
+        bool covered = plan->part_of[i] != ID_NONE;
+        struct addend addend = {plan->kind, 0, plan->terms[i].profile,
+                                covered ? plan->rest[i] : plan->terms[i].argument};
+        if ((!covered || addend.argument) && !vec_push(out, addend))
+            return err_nomem(err);
+    }
+    return true;
 }
 
-bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct sum *sum, struct err *err) {
-    bool counted = plan->kind == TERM_COUNTED;
-    fields &= counted ? ~FIELDS_INUSE : FIELDS_INUSE;
-    for (size_t i = 0; i < plan->parts.len; i++)
-        if (!add_rollup(db, &plan->parts.at[i], fields, sum, err))
-            return false;
-    for (size_t i = 0; i < plan->count; i++) {
-        const struct term *term = &plan->terms[i];
-        bool covered = plan->part_of[i] != ID_NONE;
-        if (covered && plan->rest[i] == 0)
-            continue;
-        int64_t base = counted ? term->argument : 0;
-        if (!report_open_counted(db, term->profile, base, fields, &sum->block, &sum->scratch, err) ||
-            !sum_add_block(sum, base ? &sum->scratch : NULL, covered ? plan->rest[i] : term->argument, err))
+static bool add_rollup(struct db *db, const struct addend *addend, field_set fields, struct sum *sum, struct err *err) {
+    SCOPED(rows_end) struct rows rows =
+        db_rows(db, err, "SELECT data FROM rollup WHERE id = ?", DB_INT(addend->rollup));
+    return db_go_on(db, err) && rows_need(&rows, "roll-up", addend->rollup) &&
+           block_open(&sum->block, rows_blob(&rows, 0), fields, err) && sum_add_block(sum, NULL, addend->argument, err);
+}
+
+static bool add_profile(struct db *db, const struct addend *addend, field_set fields, struct sum *sum,
+                        struct err *err) {
+    int64_t base = addend->kind == TERM_COUNTED ? addend->argument : 0;
+    return report_open_counted(db, addend->profile, base, fields, &sum->block, &sum->scratch, err) &&
+           sum_add_block(sum, base ? &sum->scratch : NULL, addend->argument, err);
+}
+
+bool addends_sum(const addend_list *addends, struct db *db, field_set fields, struct sum *sum, struct err *err) {
+    for (size_t i = 0; i < addends->len; i++) {
+        const struct addend *addend = &addends->at[i];
+        if (!(addend->rollup ? add_rollup : add_profile)(db, addend, fields & term_fields(addend->kind), sum, err))
             return false;
     }
     return true;
@@ -181,9 +203,10 @@ bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct s
 bool plan_merge(struct db *db, enum term_kind kind, const struct term *terms, size_t count, const rollup_list *rollups,
                 struct buf *out, uint64_t *rows_read, struct err *err) {
     SCOPED(plan_deinit) struct plan plan = {0};
+    SCOPED(vec_scoped) addend_list addends = {0};
     SCOPED(sum_deinit) struct sum sum = {0};
-    if (!plan_init(&plan, db, kind, terms, count, rollups, err) || !sum_init(&sum, db, terms[0].catalog, err) ||
-        !plan_run(&plan, db, FIELDS_ALL, &sum, err))
+    if (!plan_init(&plan, db, kind, terms, count, rollups, err) || !plan_list_addends(&plan, &addends, err) ||
+        !sum_init(&sum, db, terms[0].catalog, err) || !addends_sum(&addends, db, FIELDS_ALL, &sum, err))
         return false;
     *rows_read += sum.rows_added;
     return sum_encode(&sum, out, err);

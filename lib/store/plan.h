@@ -12,6 +12,10 @@ enum term_kind {
     TERM_KINDS
 };
 
+static inline field_set term_fields(enum term_kind kind) {
+    return kind == TERM_COUNTED ? FIELDS_ALL & ~FIELDS_INUSE : FIELDS_INUSE;
+}
+
 struct term {
     int64_t catalog, profile, argument;
 };
@@ -29,9 +33,23 @@ struct rollup {
 /* The largest first. */
 typedef VEC(struct rollup) rollup_list;
 
-/* Lists a catalog's roll-ups of one kind whose cells start in [from_ms, until_ms), up to that level. */
-bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, int64_t from_ms, int64_t until_ms,
+struct period {
+    int64_t from_ms, until_ms;
+};
+
+/* Lists a catalog's roll-ups of one kind whose cells meet one of the periods, up to that level. */
+bool rollups_find(struct db *db, int64_t catalog, enum term_kind kind, const struct period *periods, size_t count,
                   unsigned top_level, rollup_list *out, struct err *err);
+
+/* A block to read: a roll-up times the argument, or else a profile, whose argument is a term's but may be negative. */
+struct addend {
+    enum term_kind kind;
+    int64_t rollup, profile, argument;
+};
+
+typedef VEC(struct addend) addend_list;
+
+bool addends_sum(const addend_list *addends, struct db *db, field_set fields, struct sum *sum, struct err *err);
 
 struct plan_part {
     int64_t id, scale;
@@ -53,7 +71,8 @@ struct plan {
 bool plan_init(struct plan *plan, struct db *db, enum term_kind kind, const struct term *terms, size_t count,
                const rollup_list *rollups, struct err *err);
 void plan_deinit(struct plan *plan);
-bool plan_run(const struct plan *plan, struct db *db, field_set fields, struct sum *sum, struct err *err);
+/* Appends what is to be read. */
+bool plan_list_addends(const struct plan *plan, addend_list *out, struct err *err);
 /* Appends the block that is the sum of all fields of these terms, and adds the rows that it read to *rows_read. */
 bool plan_merge(struct db *db, enum term_kind kind, const struct term *terms, size_t count, const rollup_list *rollups,
                 struct buf *out, uint64_t *rows_read, struct err *err);

@@ -1,5 +1,6 @@
-/* Builds the roll-ups that plan.h describes. Time is cut into cells at several levels, from a minute through hours
- * and days to eight days. A change asks for a chore on its minute, and a finished chore asks for one on its parent. */
+/* Builds the roll-ups of plan.h and the summaries of summary.h. Time is cut into cells at several levels, from a minute
+ * through hours and days to eight days. A change asks for a chore on its minute, and a finished chore asks for one on
+ * its parent. */
 #pragma once
 
 #include "lib/store/upkeep.h"
@@ -26,7 +27,8 @@ bool rollup_tidy(struct upkeep *upkeep, struct chore *chore, struct err *err);
 
 /* What follows runs inside a write transaction. */
 bool rollup_ask_level(struct db *db, unsigned level, int64_t service, int64_t time_ms, int64_t due_ms, struct err *err);
-/* Says that a profile of that time has come, gone or changed. */
+/* Says that a profile of that time has come, gone or changed. No such change may go without it, as it
+ * deletes the summaries of that time. */
 bool rollup_ask(struct db *db, int64_t service, int64_t time_ms, int64_t now_ms, struct err *err);
 /* Deletes the catalog's roll-ups of every cell that holds that time, and asks for new ones. */
 bool rollup_drop(struct db *db, int64_t service, int64_t catalog, int64_t time_ms, int64_t now_ms, struct err *err);

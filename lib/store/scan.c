@@ -1,5 +1,7 @@
 #include "lib/store/scan.h"
 
+#include "lib/store/summary.h"
+
 #define INDEXED "SELECT id, time_ms, series, source, from_ms, end_ms, catalog, process, fields, traits, detail, base"
 #define WHOLE INDEXED ", rank, place, totals, counted"
 #define IN_RANGE " WHERE service = ?1 AND time_ms >= ?2 AND time_ms < ?3 AND detail != 4"
@@ -26,55 +28,25 @@ enum column {
 struct scan {
     struct db *db;
     const struct selection *selection;
-    enum scan_depth depth;
-    report_fn *visit;
-    void *context;
+    const struct scan_visitor *visitor;
     bool coarse;
-    struct key_set series_ids;
-    VEC(struct scanned_series *) series;
+    struct series_cache series;
+    struct bundle_room room;
 
     /* Of the current service. */
+    const char *service_name;
     int64_t service, since_ms, until_ms, process;
     int64_t cut_ms; /* where standing is cut off */
 };
 
+static struct scan scan_of(struct db *db, const struct selection *selection, const struct scan_visitor *visitor) {
+    return (struct scan){
+        .db = db, .selection = selection, .visitor = visitor, .series = {.db = db, .selection = selection}};
+}
+
 static void scan_deinit(struct scan *scan) {
-    for (size_t i = 0; i < scan->series.len; i++)
-        free(scan->series.at[i]);
-    vec_deinit(&scan->series);
-    key_set_deinit(&scan->series_ids);
-}
-
-static bool read_series(struct scan *scan, int64_t id, struct err *err) {
-    SCOPED(rows_end) struct rows rows = db_rows(scan->db, err, "SELECT labels FROM series WHERE id = ?", DB_INT(id));
-    struct label labels[LABELS_MAX];
-    size_t count;
-    if (!rows_need(&rows, "series", id))
-        return false;
-    struct bytes stored = rows_blob(&rows, 0);
-    bool matches;
-    if (!labels_decode(stored, labels, &count, err) ||
-        !selection_match_labels(scan->selection, labels, count, &matches, err))
-        return false;
-    if (!matches)
-        count = stored.len = 0;
-    struct scanned_series *series = malloc(sizeof *series + (count * sizeof *labels) + stored.len);
-    if (!series || !vec_push(&scan->series, series)) {
-        free(series);
-        return err_nomem(err);
-    }
-    *series = (struct scanned_series){(uint32_t)scan->series.len - 1, matches, count};
-    stored.data = memcpy(series->labels + count, stored.data, stored.len);
-    return labels_decode(stored, series->labels, &count, err);
-}
-
-static bool find_series(struct scan *scan, int64_t id, const struct scanned_series **out, struct err *err) {
-    uint32_t number;
-    if (!key_set_add(&scan->series_ids, (uint64_t)id, &number, err) ||
-        (number == scan->series.len && !read_series(scan, id, err)))
-        return false;
-    *out = scan->series.at[number];
-    return true;
+    series_cache_deinit(&scan->series);
+    bundle_room_deinit(&scan->room);
 }
 
 static bool read_whole_row(const struct rows *rows, struct report *report, struct err *err) {
@@ -88,9 +60,34 @@ static bool read_whole_row(const struct rows *rows, struct report *report, struc
     return true;
 }
 
+static bool visit_as_bundle(const struct scan *scan, const struct report *report, struct err *err) {
+    const uint64_t *totals = report->totals.of;
+    struct stand stand = {report->from_ms, report->end_ms, {totals[FIELD_INUSE_OBJECTS], totals[FIELD_INUSE_BYTES]}};
+    bool stands = report_is_dump(report) && report->from_ms < report->end_ms;
+    struct bundle bundle = {
+        .series = report->series->id,
+        .source = report->source,
+        .fields = report->fields,
+        .coarse = report->detail != DETAIL_FULL,
+        .reach_ms = report->end_ms,
+        .dumps = report->selected && report_is_dump(report),
+        .first_ms = report->time_ms,
+        .last_ms = report->time_ms,
+        .counted = report->totals,
+        .processes = &report->process,
+        .process_count = report->selected && report->detail == DETAIL_FULL,
+        .stands = &stand,
+        .stand_count = stands,
+        .stood_ms = stands ? (uint64_t)(report->end_ms - report->from_ms) : 0,
+    };
+    struct scan_origin origin = {scan->service_name, report->series};
+    return scan->visitor->bundle(scan->visitor->context, &bundle, &origin, err);
+}
+
 static bool visit_row(struct scan *scan, const struct rows *rows, struct report *report, struct err *err) {
     const struct selection *selection = scan->selection;
-    if (!find_series(scan, rows_int(rows, AT_SERIES), &report->series, err))
+    const struct scan_visitor *visitor = scan->visitor;
+    if (!series_cache_find(&scan->series, rows_int(rows, AT_SERIES), &report->series, err))
         return false;
     if (!report->series->matches)
         return true;
@@ -107,8 +104,7 @@ static bool visit_row(struct scan *scan, const struct rows *rows, struct report 
         return err_damaged(err, "a profile has an unknown source");
     report->source = (enum source)source;
     report->process = rows_int(rows, AT_PROCESS);
-    if ((selection->sources && !(selection->sources & SOURCE_BIT(source))) ||
-        (selection->process && report->process != scan->process))
+    if (!selection_has_source(selection, report->source) || (selection->process && report->process != scan->process))
         return true;
     report->detail = (enum detail)rows_int(rows, AT_DETAIL);
     if (report->detail != DETAIL_FULL) {
@@ -124,32 +120,84 @@ static bool visit_row(struct scan *scan, const struct rows *rows, struct report 
     report->base = base == DB_NONE || selection->profile_id ? 0 : base;
     if (!(report->fields & FIELDS_INUSE))
         report->end_ms = report->from_ms;
-    return (scan->depth == SCAN_INDEX_ONLY || read_whole_row(rows, report, err)) &&
-           scan->visit(scan->context, report, err);
+    return (visitor->depth == SCAN_INDEX_ONLY || read_whole_row(rows, report, err)) &&
+           (!visitor->bundle || visit_as_bundle(scan, report, err)) &&
+           (!visitor->report || visitor->report(visitor->context, report, err));
 }
 
-static struct rows rows_from(const struct scan *scan, int64_t from_ms, struct err *err) {
+static struct rows rows_between(const struct scan *scan, int64_t from_ms, int64_t until_ms, struct err *err) {
     const struct selection *selection = scan->selection;
     if (!selection->profile_id && !selection->process)
         return db_rows(scan->db, err,
-                       scan->depth == SCAN_INDEX_ONLY ? INDEXED " FROM profile INDEXED BY profile_by_time" IN_RANGE
-                                                      : WHOLE " FROM profile INDEXED BY profile_by_time" IN_RANGE,
-                       DB_INT(scan->service), DB_INT(from_ms), DB_INT(scan->until_ms));
+                       scan->visitor->depth == SCAN_INDEX_ONLY
+                           ? INDEXED " FROM profile INDEXED BY profile_by_time" IN_RANGE
+                           : WHOLE " FROM profile INDEXED BY profile_by_time" IN_RANGE,
+                       DB_INT(scan->service), DB_INT(from_ms), DB_INT(until_ms));
     return db_rows(scan->db, err,
                    selection->profile_id ? WHOLE " FROM profile NOT INDEXED" IN_RANGE " AND id = ?4"
                                          : WHOLE " FROM profile INDEXED BY profile_by_process" IN_RANGE
                                                  " AND process = ?4",
-                   DB_INT(scan->service), DB_INT(from_ms), DB_INT(scan->until_ms),
+                   DB_INT(scan->service), DB_INT(from_ms), DB_INT(until_ms),
                    DB_INT(selection->profile_id ? selection->profile_id : scan->process));
 }
 
-static bool visit_rows(struct scan *scan, int64_t from_ms, struct err *err) {
-    struct report report = {.service = scan->service};
-    SCOPED(rows_end) struct rows rows = rows_from(scan, from_ms, err);
+static bool visit_rows(struct scan *scan, int64_t from_ms, int64_t until_ms, struct err *err) {
+    struct report report = {.service = scan->service, .run_ms = from_ms};
+    SCOPED(rows_end) struct rows rows = rows_between(scan, from_ms, until_ms, err);
     while (rows_next(&rows))
         if (!visit_row(scan, &rows, &report, err))
             return false;
     return rows_ok(&rows);
+}
+
+static bool visit_summary(struct scan *scan, struct bytes data, struct err *err) {
+    const struct scan_visitor *visitor = scan->visitor;
+    struct summary summary;
+    if (!db_go_on(scan->db, err) || !summary_decode(data, &summary, err))
+        return false;
+    for (struct cursor c = cursor_over(summary.bundles); cursor_left(&c);) {
+        struct scan_origin origin = {.service = scan->service_name};
+        struct bundle bundle;
+        if (!bundle_decode_next(&c, &scan->room, &bundle, err) ||
+            !series_cache_find(&scan->series, bundle.series, &origin.series, err))
+            return false;
+        if (!origin.series->matches || !selection_has_source(scan->selection, bundle.source))
+            continue;
+        scan->coarse |= bundle.coarse;
+        if (visitor->bundle && !visitor->bundle(visitor->context, &bundle, &origin, err))
+            return false;
+    }
+    return !visitor->addend || !visitor->fields ||
+           recipes_choose(summary.recipes, &scan->series, visitor->fields, visitor->addend, visitor->context, err);
+}
+
+/* The first and largest cell from that time on whose profiles need no visit: either its summary serves, or nothing in
+ * it stands long enough to reach the range, and then it has no data. */
+static struct rows next_summary(const struct scan *scan, int64_t from_ms, struct err *err) {
+    return db_rows(scan->db, err,
+                   "SELECT start_ms, end_ms, iif(reach_ms > ?3, data, NULL) FROM summary"
+                   " WHERE service = ?1 AND start_ms >= ?2 AND start_ms < ?4 AND end_ms <= ?4"
+                   " AND (reach_ms <= ?3 OR (start_ms >= ?3 AND reach_ms <= ?5 AND start_ms / ?6 = (end_ms - 1) / ?6))"
+                   " ORDER BY start_ms, end_ms DESC",
+                   DB_INT(scan->service), DB_INT(from_ms), DB_INT(scan->since_ms), DB_INT(scan->until_ms),
+                   DB_INT(scan->cut_ms), DB_INT(scan->visitor->step_ms ? scan->visitor->step_ms : DB_NONE));
+}
+
+static bool visit_from(struct scan *scan, int64_t from_ms, struct err *err) {
+    while (!scan->selection->process && !scan->selection->profile_id) {
+        SCOPED(rows_end) struct rows rows = next_summary(scan, from_ms, err);
+        if (!rows_next(&rows))
+            return rows_ok(&rows) && visit_rows(scan, from_ms, scan->until_ms, err);
+        int64_t start_ms = rows_int(&rows, 0);
+        struct bytes data = rows_blob(&rows, 2);
+        if (start_ms < from_ms || rows_int(&rows, 1) <= start_ms)
+            return err_damaged(err, "the summaries are out of order");
+        if (!visit_rows(scan, from_ms, start_ms, err) ||
+            (start_ms >= scan->since_ms && !visit_summary(scan, data, err)))
+            return false;
+        from_ms = rows_int(&rows, 1);
+    }
+    return visit_rows(scan, from_ms, scan->until_ms, err);
 }
 
 static bool scan_service(struct scan *scan, int64_t reach_ms, int64_t coarse_until_ms, struct err *err) {
@@ -162,7 +210,7 @@ static bool scan_service(struct scan *scan, int64_t reach_ms, int64_t coarse_unt
         return false;
     if (selection->process && scan->process == DB_NONE)
         return true;
-    if (!selection->process && !selection->profile_id && scan->since_ms < coarse_until_ms) {
+    if (!scan->visitor->exact && !selection->process && !selection->profile_id && scan->since_ms < coarse_until_ms) {
         scan->since_ms = time_floor(scan->since_ms, HOUR_MS);
         if (scan->until_ms < coarse_until_ms)
             scan->until_ms = time_ceil(scan->until_ms, HOUR_MS);
@@ -170,19 +218,19 @@ static bool scan_service(struct scan *scan, int64_t reach_ms, int64_t coarse_unt
                         (selection->until_ms != TIME_NONE && scan->until_ms != selection->until_ms);
     }
     scan->cut_ms = scan->until_ms;
-    return visit_rows(scan, scan->since_ms - reach_ms, err);
+    return visit_from(scan, scan->since_ms - reach_ms, err);
 }
 
-bool scan_reports(struct db *db, const struct selection *selection, enum scan_depth depth, report_fn *visit,
-                  void *context, bool *coarse, struct err *err) {
-    SCOPED(scan_deinit) struct scan scan = {
-        .db = db, .selection = selection, .depth = depth, .visit = visit, .context = context};
+bool scan_selection(struct db *db, const struct selection *selection, const struct scan_visitor *visitor, bool *coarse,
+                    struct err *err) {
+    SCOPED(scan_deinit) struct scan scan = scan_of(db, selection, visitor);
     SCOPED(rows_end) struct rows services =
-        selection->service ? db_rows(db, err, "SELECT id, reach_ms, coarse_until_ms FROM service WHERE name = ?",
+        selection->service ? db_rows(db, err, "SELECT id, reach_ms, coarse_until_ms, name FROM service WHERE name = ?",
                                      DB_TEXT(selection->service))
-                           : db_rows(db, err, "SELECT id, reach_ms, coarse_until_ms FROM service");
+                           : db_rows(db, err, "SELECT id, reach_ms, coarse_until_ms, name FROM service ORDER BY name");
     while (rows_next(&services)) {
         scan.service = rows_int(&services, 0);
+        scan.service_name = rows_text(&services, 3);
         if (!db_go_on(db, err) || !scan_service(&scan, rows_int(&services, 1), rows_int(&services, 2), err))
             return false;
     }
@@ -191,13 +239,19 @@ bool scan_reports(struct db *db, const struct selection *selection, enum scan_de
     return rows_ok(&services);
 }
 
-bool scan_period(struct db *db, int64_t service, int64_t since_ms, int64_t until_ms, report_fn *visit, void *context,
+bool scan_reports(struct db *db, const struct selection *selection, enum scan_depth depth, report_fn *visit,
+                  void *context, struct err *err) {
+    struct scan_visitor visitor = {.context = context, .depth = depth, .report = visit};
+    return scan_selection(db, selection, &visitor, NULL, err);
+}
+
+bool scan_period(struct db *db, int64_t service, int64_t since_ms, int64_t until_ms, const struct scan_visitor *visitor,
                  struct err *err) {
     static const struct selection everything = SELECTION_INIT;
-    SCOPED(scan_deinit) struct scan scan = {.db = db, .selection = &everything, .visit = visit, .context = context};
+    SCOPED(scan_deinit) struct scan scan = scan_of(db, &everything, visitor);
     scan.service = service;
     scan.since_ms = since_ms;
     scan.until_ms = until_ms;
     scan.cut_ms = INT64_MAX;
-    return visit_rows(&scan, since_ms, err);
+    return visit_from(&scan, since_ms, err);
 }

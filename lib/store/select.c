@@ -1,14 +1,14 @@
 #include "lib/store/select.h"
 
-#include "lib/store/plan.h"
 #include "lib/store/rollup.h"
 #include "lib/store/scan.h"
 
-/* A report, or a digest, whose in-use values stand at some time in the range. */
-struct stand {
-    int64_t id, catalog, from_ms, end_ms;
-    field_set fields;
-    uint8_t detail, source;
+/* What is to be summed of one catalog: terms, which still need a plan, and the addends of recipes. */
+struct portion {
+    term_list terms[TERM_KINDS];
+    VEC(struct period) periods; /* that hold the terms' profiles, and so the roll-ups that can serve them */
+    int64_t run_ms;             /* of the last period */
+    addend_list addends;
 };
 
 struct last_totals {
@@ -16,65 +16,114 @@ struct last_totals {
     struct place place;
 };
 
-/* What one walk over a selection finds. */
+/* What the walks over a selection find. */
 struct survey {
     enum select_mode mode;
     field_set wanted;
-    bool has_range;
+    struct string_set *services; /* may be NULL */
     struct coverage coverage;
     struct key_set processes;
-    int64_t earliest_ms; /* of anything visited */
-    VEC(struct stand) stands;
-    int64_t duration_ms; /* for which anything stands */
-    term_list terms[TERM_KINDS];
+    struct key_set catalogs; /* numbered as in `portions` */
+    VEC(struct portion) portions;
     struct key_set agents; /* processes, numbered as in `last_totals` */
     VEC(struct last_totals) last_totals;
+
+    bool counting, weighing; /* what the current walk is for: the selected reports, and those that stand */
+    bool folded_stands;
+    VEC(struct period) stands;
+    double stood_ms;
+    int64_t duration_ms; /* for which anything stands */
 };
 
 static void survey_deinit(struct survey *survey) {
+    for (size_t i = 0; i < survey->portions.len; i++) {
+        struct portion *portion = &survey->portions.at[i];
+        for (enum term_kind kind = 0; kind < TERM_KINDS; kind++)
+            vec_deinit(&portion->terms[kind]);
+        vec_deinit(&portion->periods);
+        vec_deinit(&portion->addends);
+    }
+    vec_deinit(&survey->portions);
+    key_set_deinit(&survey->catalogs);
     key_set_deinit(&survey->processes);
     key_set_deinit(&survey->agents);
-    vec_deinit(&survey->stands);
     vec_deinit(&survey->last_totals);
-    for (enum term_kind kind = 0; kind < TERM_KINDS; kind++)
-        vec_deinit(&survey->terms[kind]);
+    vec_deinit(&survey->stands);
 }
 
-static bool cover_dump(struct survey *survey, const struct report *report, struct err *err) {
+static bool cover_dumps(struct survey *survey, const struct bundle *bundle, const char *service, struct err *err) {
     struct coverage *coverage = &survey->coverage;
     uint32_t number;
-    coverage->profiles++;
-    coverage->first_ms = time_sooner(coverage->first_ms, report->time_ms);
-    coverage->last_ms = MAX(coverage->last_ms, report->time_ms);
-    coverage->fields |= report->fields;
-    coverage->sources |= SOURCE_BIT(report->source);
-    if (!survey->has_range && report->fields & FIELDS_INUSE)
-        coverage->moment_ms = MAX(coverage->moment_ms, report->time_ms);
-    return report->detail != DETAIL_FULL || key_set_add(&survey->processes, (uint64_t)report->process, &number, err);
+    coverage->profiles += bundle->dumps;
+    coverage->first_ms = time_sooner(coverage->first_ms, bundle->first_ms);
+    coverage->last_ms = MAX(coverage->last_ms, bundle->last_ms);
+    coverage->fields |= bundle->fields;
+    coverage->sources |= SOURCE_BIT(bundle->source);
+    if (!survey->weighing && bundle->fields & FIELDS_INUSE)
+        coverage->moment_ms = MAX(coverage->moment_ms, bundle->last_ms);
+    for (size_t i = 0; i < bundle->process_count; i++)
+        if (!key_set_add(&survey->processes, (uint64_t)bundle->processes[i], &number, err))
+            return false;
+    return !survey->services || string_set_add(survey->services, service, strlen(service), &number, err);
 }
 
-/* Cuts the stands to a range, and drops those that lie outside it. */
-static void cut_stands(struct survey *survey, int64_t from_ms, int64_t until_ms) {
-    size_t kept = 0;
-    for (size_t i = 0; i < survey->stands.len; i++) {
-        struct stand stand = survey->stands.at[i];
-        stand.from_ms = MAX(stand.from_ms, from_ms);
-        stand.end_ms = MIN(stand.end_ms, until_ms);
-        if (stand.from_ms < stand.end_ms)
-            survey->stands.at[kept++] = stand;
+static struct period span_of(struct period a, struct period b) {
+    return (struct period){MIN(a.from_ms, b.from_ms), MAX(a.until_ms, b.until_ms)};
+}
+
+/* Only the union matters, and most stands touch the one before. */
+static bool add_stand(struct survey *survey, struct period stand) {
+    if (survey->stands.len) {
+        struct period *last = &survey->stands.at[survey->stands.len - 1];
+        if (stand.from_ms <= last->until_ms && last->from_ms <= stand.until_ms) {
+            *last = span_of(*last, stand);
+            return true;
+        }
     }
-    survey->stands.len = kept;
+    return vec_push(&survey->stands, stand);
 }
 
-static bool add_stand(struct survey *survey, const struct report *report, struct err *err) {
-    if (survey->stands.len == survey->stands.cap && survey->coverage.moment_ms != TIME_NONE) {
-        cut_stands(survey, time_floor(survey->coverage.moment_ms, HOUR_MS), INT64_MAX);
-        if (!vec_reserve(&survey->stands, survey->stands.len))
+static bool cover_stands(struct survey *survey, const struct bundle *bundle, struct err *err) {
+    survey->coverage.fields |= bundle->fields & FIELDS_INUSE;
+    survey->coverage.sources |= SOURCE_BIT(bundle->source);
+    survey->stood_ms += (double)bundle->stood_ms;
+    for (size_t i = 0; i < bundle->stand_count; i++)
+        if (!add_stand(survey, (struct period){bundle->stands[i].from_ms, bundle->stands[i].end_ms}))
             return err_nomem(err);
+    return true;
+}
+
+static bool visit_bundle(void *context, const struct bundle *bundle, const struct scan_origin *origin,
+                         struct err *err) {
+    struct survey *survey = context;
+    return (!survey->counting || !bundle->dumps || cover_dumps(survey, bundle, origin->service, err)) &&
+           (!survey->weighing || !bundle->stand_count || cover_stands(survey, bundle, err));
+}
+
+static bool find_portion(struct survey *survey, int64_t catalog, struct portion **out, struct err *err) {
+    uint32_t number;
+    if (!key_set_add(&survey->catalogs, (uint64_t)catalog, &number, err))
+        return false;
+    if (number == survey->portions.len && !vec_push(&survey->portions, (struct portion){0}))
+        return err_nomem(err);
+    *out = &survey->portions.at[number];
+    return true;
+}
+
+static bool visit_addend(void *survey, int64_t catalog, const struct addend *addend, struct err *err) {
+    struct portion *portion;
+    return find_portion(survey, catalog, &portion, err) && (vec_push(&portion->addends, *addend) || err_nomem(err));
+}
+
+static bool note_time(struct portion *portion, const struct report *report, struct err *err) {
+    struct period own = {report->time_ms, report->time_ms + 1};
+    if (!portion->periods.len || portion->run_ms != report->run_ms) {
+        portion->run_ms = report->run_ms;
+        return vec_push(&portion->periods, own) || err_nomem(err);
     }
-    struct stand stand = {report->id,     report->catalog,         report->from_ms,        report->end_ms,
-                          report->fields, (uint8_t)report->detail, (uint8_t)report->source};
-    return vec_push(&survey->stands, stand) || err_nomem(err);
+    struct period *last = &portion->periods.at[portion->periods.len - 1];
+    *last = span_of(*last, own);
+    return true;
 }
 
 static bool offer_last_totals(struct survey *survey, const struct report *report, struct err *err) {
@@ -91,105 +140,122 @@ static bool offer_last_totals(struct survey *survey, const struct report *report
     return true;
 }
 
-static bool visit_report(void *context, const struct report *report, struct err *err) {
-    struct survey *survey = context;
-    survey->earliest_ms = MIN(survey->earliest_ms, report->time_ms);
-    if ((report->selected && report_is_dump(report) && !cover_dump(survey, report, err)) ||
-        (report->from_ms < report->end_ms && !add_stand(survey, report, err)))
-        return false;
-    if (!report->selected || !(report->fields & survey->wanted & ~FIELDS_INUSE))
-        return true;
+static bool count_report(struct survey *survey, struct portion *portion, const struct report *report, struct err *err) {
     if (survey->mode == SELECT_FOR_COMPILER && report->traits & TRAIT_CUMULATIVE)
         return !report_is_dump(report) || report->traits & TRAIT_BLOCKLESS || offer_last_totals(survey, report, err);
     return report->detail == DETAIL_FOLDED ||
-           vec_push(&survey->terms[TERM_COUNTED], (struct term){report->catalog, report->id, report->base}) ||
+           vec_push(&portion->terms[TERM_COUNTED], (struct term){report->catalog, report->id, report->base}) ||
            err_nomem(err);
 }
 
+static bool visit_report(void *context, const struct report *report, struct err *err) {
+    struct survey *survey = context;
+    field_set fields = report->fields & survey->wanted;
+    int64_t weight = survey->weighing ? (report->end_ms - report->from_ms) / (report_is_dump(report) ? 1 : HOUR_MS) : 0;
+    bool counts = survey->counting && report->selected && fields & ~FIELDS_INUSE;
+    bool weighs = weight > 0 && fields & FIELDS_INUSE && report->detail != DETAIL_FOLDED;
+    struct portion *portion;
+    survey->folded_stands |= weight > 0 && report->detail == DETAIL_FOLDED;
+    if (!counts && !weighs)
+        return true;
+    return find_portion(survey, report->catalog, &portion, err) && note_time(portion, report, err) &&
+           (!counts || count_report(survey, portion, report, err)) &&
+           (!weighs || vec_push(&portion->terms[TERM_WEIGHTED], (struct term){report->catalog, report->id, weight}) ||
+            err_nomem(err));
+}
+
+/* The compiler needs each agent's last report, which summaries do not know. */
+static bool walk(struct survey *survey, struct db *db, const struct selection *selection, struct err *err) {
+    bool singly = survey->mode == SELECT_FOR_COMPILER;
+    struct scan_visitor visitor = {
+        .context = survey,
+        .depth = singly && survey->counting ? SCAN_WHOLE_ROWS : SCAN_INDEX_ONLY,
+        .step_ms = singly ? 0 : SCAN_ANY_STEP,
+        .bundle = visit_bundle,
+        .report = visit_report,
+        .addend = visit_addend,
+        .fields = survey->wanted & ((survey->counting ? ~FIELDS_INUSE : 0) | (survey->weighing ? FIELDS_INUSE : 0)),
+        .exact = !survey->counting,
+    };
+    return scan_selection(db, selection, &visitor, survey->counting ? &survey->coverage.coarse : NULL, err);
+}
+
 /* Digests know only hours, so where they hold part of the moment, its hour takes its place. */
-static void cut_to_moment(struct survey *survey) {
-    int64_t moment_ms = survey->coverage.moment_ms;
-    for (size_t i = 0; i < survey->stands.len; i++) {
-        const struct stand *stand = &survey->stands.at[i];
-        if (stand->detail == DETAIL_FOLDED && stand->from_ms <= moment_ms && moment_ms < stand->end_ms) {
-            cut_stands(survey, time_floor(moment_ms, HOUR_MS), time_floor(moment_ms, HOUR_MS) + HOUR_MS);
-            return;
-        }
-    }
-    cut_stands(survey, moment_ms, moment_ms + 1);
+static bool weigh_moment(struct survey *survey, struct db *db, struct selection selection, struct err *err) {
+    survey->counting = false;
+    survey->weighing = true;
+    selection.since_ms = survey->coverage.moment_ms;
+    selection.until_ms = selection.since_ms + 1;
+    if (!walk(survey, db, &selection, err))
+        return false;
+    if (!survey->folded_stands)
+        return true;
+    survey->stands.len = 0;
+    survey->stood_ms = 0;
+    for (size_t i = 0; i < survey->portions.len; i++)
+        survey->portions.at[i].terms[TERM_WEIGHTED].len = 0;
+    selection.since_ms = time_floor(selection.since_ms, HOUR_MS);
+    selection.until_ms = selection.since_ms + HOUR_MS;
+    return walk(survey, db, &selection, err);
 }
 
 static int compare_starts(const void *left, const void *right) {
-    return ORDER(((const struct stand *)left)->from_ms, ((const struct stand *)right)->from_ms);
+    return ORDER(((const struct period *)left)->from_ms, ((const struct period *)right)->from_ms);
 }
 
-static bool weigh_stands(struct survey *survey, struct err *err) {
+static void measure_stands(struct survey *survey) {
     int64_t covered_until_ms = 0;
-    double stood_ms = 0;
-    if (survey->coverage.moment_ms != TIME_NONE)
-        cut_to_moment(survey);
     sort_unless_sorted(survey->stands.at, survey->stands.len, sizeof *survey->stands.at, compare_starts);
-    for (size_t i = 0; i < survey->stands.len; i++) {
-        const struct stand *stand = &survey->stands.at[i];
-        struct term term = {stand->catalog, stand->id, stand->end_ms - stand->from_ms};
-        if (stand->detail == DETAIL_DIGEST) {
-            term.argument /= HOUR_MS;
-        } else {
-            stood_ms += (double)term.argument;
-            survey->duration_ms += time_cover(&covered_until_ms, stand->from_ms, stand->end_ms);
-            survey->coverage.fields |= stand->fields & FIELDS_INUSE;
-            survey->coverage.sources |= SOURCE_BIT(stand->source);
-        }
-        if (stand->fields & survey->wanted & FIELDS_INUSE && stand->detail != DETAIL_FOLDED && term.argument &&
-            !vec_push(&survey->terms[TERM_WEIGHTED], term))
+    for (size_t i = 0; i < survey->stands.len; i++)
+        survey->duration_ms +=
+            time_cover(&covered_until_ms, survey->stands.at[i].from_ms, survey->stands.at[i].until_ms);
+    survey->coverage.standing = survey->duration_ms ? survey->stood_ms / (double)survey->duration_ms : 0;
+}
+
+/* Without a range, the first walk finds the moment, and a second what stands then. */
+static bool survey_selection(struct survey *survey, struct db *db, const struct selection *selection, struct err *err) {
+    struct selection narrowed = *selection;
+    survey->counting = true;
+    survey->weighing = selection->since_ms != TIME_NONE || selection->until_ms != TIME_NONE;
+    survey->coverage = (struct coverage){.first_ms = TIME_NONE, .last_ms = TIME_NONE, .moment_ms = TIME_NONE};
+    if (survey->mode == SELECT_FOR_COMPILER &&
+        !(narrowed.sources = SOURCES_MEMPROF & (selection->sources ? selection->sources : ~0U)))
+        return true;
+    if (!walk(survey, db, &narrowed, err) ||
+        (survey->coverage.moment_ms != TIME_NONE && !weigh_moment(survey, db, narrowed, err)))
+        return false;
+    survey->coverage.processes = survey->processes.keys.len;
+    measure_stands(survey);
+    for (size_t i = 0; i < survey->last_totals.len; i++) {
+        struct term term = survey->last_totals.at[i].term;
+        struct portion *portion;
+        if (!find_portion(survey, term.catalog, &portion, err))
+            return false;
+        if (!vec_push(&portion->terms[TERM_COUNTED], term))
             return err_nomem(err);
     }
-    survey->coverage.standing = survey->duration_ms ? stood_ms / (double)survey->duration_ms : 0;
-    vec_deinit(&survey->stands);
     return true;
 }
 
-static bool survey_selection(struct survey *survey, struct db *db, const struct selection *selection, struct err *err) {
-    struct selection narrowed = *selection;
-    bool for_compiler = survey->mode == SELECT_FOR_COMPILER;
-    survey->has_range = selection->since_ms != TIME_NONE || selection->until_ms != TIME_NONE;
-    survey->coverage = (struct coverage){.first_ms = TIME_NONE, .last_ms = TIME_NONE, .moment_ms = TIME_NONE};
-    survey->earliest_ms = TIME_MAX_MS;
-    if (for_compiler && !(narrowed.sources = SOURCES_MEMPROF & (selection->sources ? selection->sources : ~0U)))
-        return true;
-    if (!scan_reports(db, &narrowed, for_compiler ? SCAN_WHOLE_ROWS : SCAN_INDEX_ONLY, visit_report, survey,
-                      &survey->coverage.coarse, err))
-        return false;
-    survey->coverage.processes = survey->processes.keys.len;
-    for (size_t i = 0; i < survey->last_totals.len; i++)
-        if (!vec_push(&survey->terms[TERM_COUNTED], survey->last_totals.at[i].term))
-            return err_nomem(err);
-    return weigh_stands(survey, err);
-}
-
 bool store_cover(struct store_reader *reader, const struct selection *selection, struct coverage *out,
-                 struct err *err) {
-    SCOPED(survey_deinit) struct survey survey = {0};
+                 struct string_set *services, struct err *err) {
+    SCOPED(survey_deinit) struct survey survey = {.services = services};
     if (!survey_selection(&survey, &reader->db, selection, err))
         return false;
     *out = survey.coverage;
     return true;
 }
 
-/* Sums the terms of one kind and catalog, which begin at *at, and steps over them. */
-static bool sum_terms(const struct survey *survey, struct db *db, enum term_kind kind, int64_t catalog, size_t *at,
-                      struct sum *sum, struct err *err) {
-    const term_list *terms = &survey->terms[kind];
+/* Turns the terms of one kind into addends. */
+static bool plan_terms(struct portion *portion, struct db *db, int64_t catalog, enum term_kind kind, struct err *err) {
+    const term_list *terms = &portion->terms[kind];
     SCOPED(vec_scoped) rollup_list rollups = {0};
     SCOPED(plan_deinit) struct plan plan = {0};
-    size_t first = *at;
-    while (*at < terms->len && terms->at[*at].catalog == catalog)
-        ++*at;
-    return first == *at ||
-           (rollups_find(db, catalog, kind, rollup_cell_start(ROLLUP_LEVELS - 1, survey->earliest_ms),
-                         MAX(survey->coverage.last_ms, survey->earliest_ms) + 1, ROLLUP_LEVELS, &rollups, err) &&
-            plan_init(&plan, db, kind, terms->at + first, *at - first, &rollups, err) &&
-            plan_run(&plan, db, survey->wanted, sum, err));
+    terms_sort(terms->at, terms->len);
+    return !terms->len || (rollups_find(db, catalog, kind, portion->periods.at, portion->periods.len, ROLLUP_LEVELS - 1,
+                                        &rollups, err) &&
+                           plan_init(&plan, db, kind, terms->at, terms->len, &rollups, err) &&
+                           plan_list_addends(&plan, &portion->addends, err));
 }
 
 static void weighted_columns_deinit(struct weighted_columns *columns) {
@@ -197,24 +263,19 @@ static void weighted_columns_deinit(struct weighted_columns *columns) {
         vec_deinit(&columns->of[field]);
 }
 
-static bool sum_catalogs(struct survey *survey, struct db *db, struct loan *loan, struct profile *out,
+static bool sum_portions(struct survey *survey, struct db *db, struct loan *loan, struct profile *out,
                          struct err *err) {
     SCOPED(weighted_columns_deinit) struct weighted_columns weighted = {0};
-    size_t at[TERM_KINDS] = {0};
-    for (enum term_kind kind = 0; kind < TERM_KINDS; kind++)
-        terms_sort(survey->terms[kind].at, survey->terms[kind].len);
-    for (;;) {
-        int64_t catalog = INT64_MAX;
-        for (enum term_kind kind = 0; kind < TERM_KINDS; kind++)
-            if (at[kind] < survey->terms[kind].len)
-                catalog = MIN(catalog, survey->terms[kind].at[at[kind]].catalog);
-        if (catalog == INT64_MAX)
-            break;
+    for (size_t i = 0; i < survey->portions.len; i++) {
+        struct portion *portion = &survey->portions.at[i];
+        int64_t catalog = (int64_t)survey->catalogs.keys.at[i];
         SCOPED(sum_deinit) struct sum sum = {0};
-        if (!sum_init(&sum, db, catalog, err) ||
-            !sum_terms(survey, db, TERM_COUNTED, catalog, &at[TERM_COUNTED], &sum, err) ||
-            !sum_terms(survey, db, TERM_WEIGHTED, catalog, &at[TERM_WEIGHTED], &sum, err) ||
-            !sum_emit(&sum, db, catalog, loan, out, &weighted, err))
+        if (!plan_terms(portion, db, catalog, TERM_COUNTED, err) ||
+            !plan_terms(portion, db, catalog, TERM_WEIGHTED, err))
+            return false;
+        if (portion->addends.len &&
+            (!sum_init(&sum, db, catalog, err) || !addends_sum(&portion->addends, db, survey->wanted, &sum, err) ||
+             !sum_emit(&sum, db, catalog, loan, out, &weighted, err)))
             return false;
     }
     FOR_EACH_FIELD (field, out->fields & FIELDS_INUSE)
@@ -229,7 +290,7 @@ bool store_select(struct store_reader *reader, const struct selection *selection
     SCOPED(survey_deinit) struct survey survey = {.mode = mode, .wanted = fields & FIELDS_ALL};
     if (!survey_selection(&survey, &reader->db, selection, err) ||
         !profile_extend(out, survey.wanted & survey.coverage.fields, err) ||
-        !sum_catalogs(&survey, &reader->db, loan, out, err))
+        !sum_portions(&survey, &reader->db, loan, out, err))
         return false;
     if (coverage)
         *coverage = survey.coverage;

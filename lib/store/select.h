@@ -28,8 +28,10 @@ enum select_mode {
     SELECT_FOR_COMPILER, /* MemProf sources alone; of a process with an agent, its last totals in the selection */
 };
 
-/* Reads no block, so it is quick. */
-bool store_cover(struct store_reader *reader, const struct selection *selection, struct coverage *out, struct err *err);
+/* Reads no block, so it is quick. The services that have a selected profile are added to `services`, by name, unless
+ * that is NULL. */
+bool store_cover(struct store_reader *reader, const struct selection *selection, struct coverage *out,
+                 struct string_set *services, struct err *err);
 /* Sums those of `fields` that the selection has; one profile picked by its id is given as it was reported. Ids in *out
  * follow arrival, so what is written from it must be put in an order of its own. *out starts zeroed, and the caller
  * ends it even after a failure. Before it reads stacks, it raises the loan to what a query needs for so many. */

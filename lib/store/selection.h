@@ -32,6 +32,10 @@ struct selection {
 /* --service, --where, --process, --since, --until and --profile. */
 extern const struct param_spec selection_params[];
 
+static inline bool selection_has_source(const struct selection *selection, enum source source) {
+    return !selection->sources || selection->sources & SOURCE_BIT(source);
+}
+
 void selection_deinit(struct selection *selection);
 /* Reads the parameters whose names are `prefix` ("" or "base-") and one of the above, into what *selection already
  * holds. It borrows from `params`. */

@@ -1,4 +1,4 @@
-/* Totals by step of time. They come from the profile table alone, where folded dumps still have theirs. */
+/* Totals by step of time. They need no block, and folded dumps still have theirs. */
 #include "lib/store/scan.h"
 #include "lib/store/sum.h"
 
@@ -9,15 +9,14 @@ struct point {
     int64_t start_ms;
     field_set fields;
     struct totals totals;
-    uint128_t weighted[FIELD_INUSE_BYTES + 1 - FIELD_INUSE_OBJECTS];
+    uint128_t weighted[INUSE_FIELD_COUNT];
     int64_t duration_ms, covered_until_ms;
 };
 
-struct stand {
+struct grouped_stand {
     uint32_t group;
     field_set fields;
-    int64_t from_ms, end_ms;
-    uint64_t values[FIELD_INUSE_BYTES + 1 - FIELD_INUSE_OBJECTS];
+    struct stand stand;
 };
 
 struct chart {
@@ -26,7 +25,7 @@ struct chart {
     struct string_set groups;
     struct id_index index;
     VEC(struct point) points;
-    VEC(struct stand) stands;
+    VEC(struct grouped_stand) stands;
 };
 
 static void chart_deinit(struct chart *chart) {
@@ -56,49 +55,51 @@ static bool find_point(struct chart *chart, uint32_t group, int64_t time_ms, str
     return true;
 }
 
-static bool visit_report(void *context, const struct report *report, struct err *err) {
+/* A bundle's dumps, and all that it has weighted, lie in one step. */
+static bool visit_bundle(void *context, const struct bundle *bundle, const struct scan_origin *origin,
+                         struct err *err) {
     struct chart *chart = context;
     const char *value = "";
-    struct stand stand = {.fields = report->fields & FIELDS_INUSE,
-                          .from_ms = report->from_ms,
-                          .end_ms = report->end_ms,
-                          .values = {report->totals.of[FIELD_INUSE_OBJECTS], report->totals.of[FIELD_INUSE_BYTES]}};
-    if (!report_is_dump(report))
-        return true;
-    for (size_t i = 0; chart->group_by && i < report->series->label_count; i++)
-        if (strcmp(report->series->labels[i].key, chart->group_by) == 0)
-            value = report->series->labels[i].value;
-    if (!string_set_add(&chart->groups, value, strlen(value), &stand.group, err))
+    uint32_t group;
+    for (size_t i = 0; chart->group_by && i < origin->series->label_count; i++)
+        if (strcmp(origin->series->labels[i].key, chart->group_by) == 0)
+            value = origin->series->labels[i].value;
+    if (!string_set_add(&chart->groups, value, strlen(value), &group, err))
         return false;
-    if (stand.from_ms < stand.end_ms && !vec_push(&chart->stands, stand))
-        return err_nomem(err);
-    if (!report->selected)
+    for (size_t i = 0; i < bundle->stand_count; i++)
+        if (!vec_push(&chart->stands, (struct grouped_stand){group, bundle->fields & FIELDS_INUSE, bundle->stands[i]}))
+            return err_nomem(err);
+    if (!bundle->dumps)
         return true;
     struct point *point;
-    if (!find_point(chart, stand.group, report->time_ms, &point, err))
+    if (!find_point(chart, group, bundle->first_ms, &point, err))
         return false;
-    point->fields |= report->fields & FIELDS_SUMMED;
-    FOR_EACH_FIELD (field, report->fields & FIELDS_SUMMED & ~FIELDS_INUSE)
-        point->totals.of[field] = add_saturating(point->totals.of[field], report->totals.of[field]);
+    point->fields |= bundle->fields & FIELDS_SUMMED;
+    FOR_EACH_FIELD (field, bundle->fields & FIELDS_SUMMED & ~FIELDS_INUSE)
+        point->totals.of[field] = add_saturating(point->totals.of[field], bundle->counted.of[field]);
+    for (size_t i = 0; i < INUSE_FIELD_COUNT; i++)
+        point->weighted[i] += bundle->weighted[i];
     return true;
 }
 
-static bool spread_stand(struct chart *chart, const struct stand *stand, struct err *err) {
+static bool spread_stand(struct chart *chart, const struct grouped_stand *grouped, struct err *err) {
+    const struct stand *stand = &grouped->stand;
     for (int64_t from_ms = stand->from_ms, end_ms; from_ms < stand->end_ms; from_ms = end_ms) {
         struct point *point;
-        if (!find_point(chart, stand->group, from_ms, &point, err))
+        if (!find_point(chart, grouped->group, from_ms, &point, err))
             return false;
         end_ms = MIN(stand->end_ms, point->start_ms + chart->step_ms);
-        point->fields |= stand->fields;
+        point->fields |= grouped->fields;
         point->duration_ms += time_cover(&point->covered_until_ms, from_ms, end_ms);
-        for (size_t i = 0; i < COUNT_OF(stand->values); i++)
-            point->weighted[i] += (uint128_t)stand->values[i] * (uint64_t)(end_ms - from_ms);
+        for (size_t i = 0; i < INUSE_FIELD_COUNT; i++)
+            point->weighted[i] += (uint128_t)stand->inuse[i] * (uint64_t)(end_ms - from_ms);
     }
     return true;
 }
 
 static int compare_stands(const void *left, const void *right) {
-    return ORDER(((const struct stand *)left)->from_ms, ((const struct stand *)right)->from_ms);
+    return ORDER(((const struct grouped_stand *)left)->stand.from_ms,
+                 ((const struct grouped_stand *)right)->stand.from_ms);
 }
 
 static int compare_points(const void *left, const void *right) {
@@ -112,7 +113,9 @@ bool store_series(struct store_reader *reader, const struct selection *selection
     SCOPED(chart_deinit) struct chart chart = {.group_by = group_by, .step_ms = MIN(step_ms, INT64_MAX / 2)};
     if (step_ms <= 0)
         return err_set(err, ERR_USAGE, "--step must be longer than 0");
-    if (!scan_reports(&reader->db, selection, SCAN_WHOLE_ROWS, visit_report, &chart, NULL, err))
+    struct scan_visitor visitor = {
+        .context = &chart, .depth = SCAN_WHOLE_ROWS, .step_ms = chart.step_ms, .bundle = visit_bundle};
+    if (!scan_selection(&reader->db, selection, &visitor, NULL, err))
         return false;
     sort_unless_sorted(chart.stands.at, chart.stands.len, sizeof *chart.stands.at, compare_stands);
     for (size_t i = 0; i < chart.stands.len; i++)

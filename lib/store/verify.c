@@ -1,6 +1,6 @@
 #include "lib/store/entries.h"
-#include "lib/store/plan.h"
-#include "lib/store/report.h"
+#include "lib/store/rollup.h"
+#include "lib/store/summary.h"
 
 #include <inttypes.h>
 
@@ -148,6 +148,55 @@ static bool check_catalogs(const struct audit *audit, struct err *err) {
     return rows_ok(&rows);
 }
 
+static bool check_recipes(struct db *db, struct bytes stored, struct err *err) {
+    for (struct cursor c = cursor_over(stored); cursor_left(&c);) {
+        struct recipe recipe;
+        if (!recipe_decode_next(&c, &recipe, err))
+            return false;
+        while (cursor_left(&recipe.addends)) {
+            struct addend addend;
+            int64_t found;
+            if (!recipe_next_addend(&recipe, &addend, err) ||
+                !db_int(db, &found, err, "SELECT 1 FROM rollup WHERE id = ? UNION ALL SELECT 1 FROM block WHERE id = ?",
+                        DB_INT(addend.rollup), DB_INT(addend.profile)))
+                return false;
+            if (found == DB_NONE)
+                return err_damaged(err, "it refers to a block that is missing");
+        }
+    }
+    return true;
+}
+
+/* Each is made again from the summaries and profiles inside it, so all are sound if none differs. */
+static bool check_summary(struct db *db, struct cell cell, int64_t end_ms, int64_t reach_ms, struct bytes data,
+                          struct err *err) {
+    SCOPED(buf_deinit) struct buf bundles = {0};
+    struct summary summary;
+    bool is_time = cell.start_ms >= 0 && cell.start_ms <= TIME_MAX_MS;
+    while (is_time && cell.level < ROLLUP_LEVELS && cell.start_ms + rollup_cell_ms(cell.level) != end_ms)
+        cell.level++;
+    if (!is_time || cell.level == ROLLUP_LEVELS)
+        return err_damaged(err, "its time is no cell");
+    if (!summary_decode(data, &summary, err) || !summary_bundle(db, &cell, &bundles, &summary.reach_ms, err))
+        return false;
+    if (summary.reach_ms != reach_ms || !bundles.len || summary.bundles.len != bundles.len ||
+        memcmp(summary.bundles.data, bundles.data, bundles.len) != 0)
+        return err_damaged(err, "it does not match its profiles");
+    return check_recipes(db, summary.recipes, err);
+}
+
+static bool check_summaries(const struct audit *audit, struct err *err) {
+    SCOPED(rows_end) struct rows rows =
+        db_rows(audit->db, err, "SELECT service, start_ms, end_ms, reach_ms, id, data FROM summary");
+    while (rows_next(&rows)) {
+        struct cell cell = {.service = rows_int(&rows, 0), .start_ms = rows_int(&rows, 1)};
+        bool ok = check_summary(audit->db, cell, rows_int(&rows, 2), rows_int(&rows, 3), rows_blob(&rows, 5), err);
+        if (!tolerate(audit, ok, "summary", rows_int(&rows, 4), err))
+            return false;
+    }
+    return rows_ok(&rows);
+}
+
 bool store_verify(struct store *store, const atomic_bool *cancelled, store_problem_fn *report, void *context,
                   struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
@@ -156,5 +205,6 @@ bool store_verify(struct store *store, const atomic_bool *cancelled, store_probl
         return tolerate(&audit, false, NULL, 0, err);
     audit.db = &reader->db;
     sqlite3_db_release_memory(audit.db->handle); /* so that pages come from the disk */
-    return check_tables(&audit, err) && tolerate(&audit, check_catalogs(&audit, err), NULL, 0, err);
+    return check_tables(&audit, err) && tolerate(&audit, check_catalogs(&audit, err), NULL, 0, err) &&
+           tolerate(&audit, check_summaries(&audit, err), NULL, 0, err);
 }

@@ -1,15 +1,15 @@
 /* What the daemon reads back from its own files and from the symbolizer. The first byte chooses the reader. */
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
+#include "lib/store/bundle.h"
 #include "lib/store/entries.h"
-#include "lib/store/plan.h"
-#include "lib/store/report.h"
+#include "lib/store/summary.h"
 #include "lib/symbols/batch.h"
 #include "lib/symbols/parts.h"
 #include "tests/faults/support/story.h"
 #include "tests/fuzz/fuzz.h"
 
-enum reader { BLOCK, TOTALS, LABELS, TERMS, LOCATION, STACK, BATCH, PARTS, READERS };
+enum reader { BLOCK, TOTALS, LABELS, TERMS, LOCATION, STACK, BATCH, PARTS, SUMMARY, READERS };
 enum { CHECKSUM_BYTES = 8, ADDRESS = 0x10 };
 
 static void seed_from(struct db *db, enum reader reader, const char *sql) {
@@ -17,7 +17,7 @@ static void seed_from(struct db *db, enum reader reader, const char *sql) {
     SCOPED(rows_end) struct rows rows = db_rows(db, &err, sql);
     assert_ok(rows_need(&rows, sql, 0));
     struct bytes stored = rows_blob(&rows, 0);
-    stored.len -= reader == BLOCK ? CHECKSUM_BYTES : 0;
+    stored.len -= reader == BLOCK || reader == SUMMARY ? CHECKSUM_BYTES : 0;
     fuzz_seed_after(reader, stored);
 }
 
@@ -26,11 +26,13 @@ static void seed_from_store(void) {
     SCOPED(db_close) struct db db = {0};
     char path[PATH_MAX];
     struct err err;
-    while (!story.made.store || made_store_count(&story.made).rollups == 0)
+    while (!story.made.store || made_store_sql(&story.made, "SELECT count(*) FROM summary") == 0)
         assert_ok(story_step(&story, &err));
     const struct made_row rows[] = {{1, {2, 64, [FIELD_LIFETIME_MS] = 9}}, {7, {1, 8, 1, 8, [FIELD_MAX_SIZE] = 8}}};
-    made_dump_push(&story.made, &(struct made_dump){
-                                    .labels = {"a=b"}, .path = "", .fields = FIELDS_ALL, .rows = rows, .row_count = 2});
+    made_dump_push(
+        &story.made,
+        &(struct made_dump){
+            .service = "mail", .labels = {"a=b"}, .path = "", .fields = FIELDS_ALL, .rows = rows, .row_count = 2});
     made_store_close(&story.made);
     assert_ok(path_format(path, &err, "%s/" STORE_FILE_NAME, story.made.options.dir) &&
               db_open(&db, path, SQLITE_OPEN_READWRITE, NULL, &err));
@@ -39,6 +41,7 @@ static void seed_from_store(void) {
     seed_from(&db, TOTALS, "SELECT totals FROM profile");
     seed_from(&db, LABELS, "SELECT labels FROM series ORDER BY id DESC");
     seed_from(&db, TERMS, "SELECT terms FROM rollup");
+    seed_from(&db, SUMMARY, "SELECT data FROM summary");
     seed_from(&db, LOCATION, "SELECT content FROM location");
     seed_from(&db, STACK, "SELECT content FROM stack");
 }
@@ -57,13 +60,38 @@ void fuzz_make_seeds(void) {
     fuzz_seed_after(PARTS, buf_bytes(&list));
 }
 
-/* It is given the right checksum, or no changed block would get any further. */
-static bool read_block(struct bytes input, struct err *err) {
-    SCOPED(block_deinit) struct block block = {0};
-    SCOPED(buf_deinit) struct buf stored = {0};
+/* Without the right checksum, no changed block or summary would get any further. */
+static struct buf with_checksum(struct bytes input) {
+    struct buf stored = {0};
     buf_append(&stored, input.data, input.len);
     buf_u64le(&stored, hash64(input.data, input.len, 0));
+    return stored;
+}
+
+static bool read_block(struct bytes input, struct err *err) {
+    SCOPED(block_deinit) struct block block = {0};
+    SCOPED(buf_deinit) struct buf stored = with_checksum(input);
     return block_decode(&block, buf_bytes(&stored), FIELDS_ALL, err);
+}
+
+static bool read_summary(struct bytes input, struct err *err) {
+    SCOPED(bundle_room_deinit) struct bundle_room room = {0};
+    SCOPED(buf_deinit) struct buf stored = with_checksum(input);
+    struct summary summary;
+    if (!summary_decode(buf_bytes(&stored), &summary, err))
+        return false;
+    for (struct cursor c = cursor_over(summary.bundles); cursor_left(&c);)
+        if (!bundle_decode_next(&c, &room, &(struct bundle){0}, err))
+            return false;
+    for (struct cursor c = cursor_over(summary.recipes); cursor_left(&c);) {
+        struct recipe recipe;
+        if (!recipe_decode_next(&c, &recipe, err))
+            return false;
+        while (cursor_left(&recipe.addends))
+            if (!recipe_next_addend(&recipe, &(struct addend){0}, err))
+                return false;
+    }
+    return true;
 }
 
 static bool read_terms(struct bytes input, struct err *err) {
@@ -101,6 +129,8 @@ static bool read_as(enum reader reader, struct bytes input, struct err *err) {
         return entry_location_decode(input, &(struct location){0}, err);
     case STACK:
         return entry_stack_decode(input, (uint32_t[STACK_MAX_DEPTH]){0}, &count, err);
+    case SUMMARY:
+        return read_summary(input, err);
     case BATCH:
         return read_batch(input, err);
     default:

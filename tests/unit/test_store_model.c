@@ -1,5 +1,5 @@
 /* Random fleets, sent in random order and then deleted, expired and folded, against a naive model of
- * docs/arithmetic.md that knows nothing of blocks, links or roll-ups. */
+ * docs/arithmetic.md that knows nothing of blocks, links, roll-ups or summaries. */
 #include "tests/unit/support/made_store.h"
 
 #include <stdio.h>
@@ -174,8 +174,10 @@ static bool is_selected(const struct report *report, const struct selection *sel
 }
 
 struct answer {
-    uint64_t profiles;
+    uint64_t profiles, processes;
+    int64_t first_ms, last_ms, stood_ms;
     field_set fields;
+    source_set sources;
     bool present[STACKS];
     uint64_t values[STACKS][FIELD_COUNT];
     uint128_t weighted[STACKS + 1][FIELD_INUSE_BYTES + 1]; /* the last row is for the reports' totals */
@@ -229,7 +231,9 @@ static void weigh_reports(const struct world *world, const struct selection *sel
         uint128_t weight = (uint64_t)(end_ms - MAX(report->dump.time_ms, since_ms));
         answer->duration_ms += MAX(end_ms - MAX(report->dump.time_ms, covered_ms), 0);
         covered_ms = MAX(covered_ms, end_ms);
+        answer->stood_ms += (int64_t)weight;
         answer->fields |= FIELDS_INUSE;
+        answer->sources |= SOURCE_BIT(report->dump.source);
         FOR_EACH_FIELD (field, fields & FIELDS_INUSE) {
             answer->weighted[STACKS][field] += weight * total_of(report, field);
             for (size_t i = 0; i < report->dump.row_count; i++) {
@@ -242,7 +246,8 @@ static void weigh_reports(const struct world *world, const struct selection *sel
 
 static struct answer model_answer(const struct world *world, const struct selection *selection, enum select_mode mode,
                                   field_set fields) {
-    struct answer answer = {0};
+    struct answer answer = {.first_ms = TIME_NONE, .last_ms = TIME_NONE};
+    size_t last_process = SIZE_MAX; /* the reports of one lie together */
     int64_t moment_ms = 0;
     for (size_t stack = 0; stack < STACKS; stack++)
         FOR_EACH_FIELD (field, FIELDS_ALL)
@@ -250,7 +255,11 @@ static struct answer model_answer(const struct world *world, const struct select
     for (const struct report *report = world->reports; report < world->reports + world->count; report++) {
         if (!is_selected(report, selection))
             continue;
-        answer.profiles++;
+        answer.first_ms = answer.profiles++ ? MIN(answer.first_ms, report->dump.time_ms) : report->dump.time_ms;
+        answer.last_ms = MAX(answer.last_ms, report->dump.time_ms);
+        answer.processes += report->process != last_process;
+        last_process = report->process;
+        answer.sources |= SOURCE_BIT(report->dump.source);
         answer.fields |= report->dump.fields;
         if (report->dump.fields & FIELDS_INUSE)
             moment_ms = MAX(moment_ms, report->dump.time_ms);
@@ -290,6 +299,18 @@ static struct selection invent_selection(struct world *world) {
     return selection;
 }
 
+static void check_coverage(const struct world *world, const struct coverage *got, const struct answer *want) {
+    assert_int_equal(got->profiles, want->profiles);
+    assert_int_equal(got->fields, want->fields);
+    assert_int_equal(got->sources, want->sources);
+    assert_int_equal(got->first_ms, want->first_ms);
+    assert_int_equal(got->last_ms, want->last_ms);
+    assert_true(got->standing == (want->duration_ms ? (double)want->stood_ms / (double)want->duration_ms : 0));
+    assert_true(world->coarse || !got->coarse);
+    if (!got->coarse)
+        assert_int_equal(got->processes, want->processes);
+}
+
 static void check_select(struct world *world) {
     static const field_set field_sets[] = {FIELDS_ALL, FIELDS_CLANG, FIELD_BIT(FIELD_INUSE_BYTES),
                                            FIELD_BIT(FIELD_ALLOC_BYTES), FIELD_BIT(FIELD_MAX_DENSITY)};
@@ -298,11 +319,11 @@ static void check_select(struct world *world) {
     bool totals_kept = !world->coarse || selection.until_ms == TIME_NONE;
     enum select_mode mode = totals_kept && one_in(world, 4) ? SELECT_FOR_COMPILER : SELECT_FOR_QUERY;
     struct coverage coverage;
+    selection.sources = one_in(world, 8) ? SOURCES_MEMPROF : 0;
     SCOPED(profile_deinit) struct profile got = made_store_select(&world->made, &selection, mode, fields, &coverage);
-    selection.sources = mode == SELECT_FOR_COMPILER ? SOURCES_MEMPROF : 0;
+    selection.sources = mode == SELECT_FOR_COMPILER ? SOURCES_MEMPROF : selection.sources;
     struct answer want = model_answer(world, &selection, mode, fields);
-    assert_int_equal(coverage.profiles, want.profiles);
-    assert_int_equal(coverage.fields, want.fields);
+    check_coverage(world, &coverage, &want);
     assert_int_equal(got.fields, want.fields & fields);
     size_t present = 0;
     for (size_t stack = 0; stack < STACKS; stack++)
@@ -346,11 +367,30 @@ static bool check_point(void *context, const struct series_point *point, struct 
 static void check_series(struct world *world) {
     SCOPED(selection_deinit) struct selection selection = invent_selection(world);
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    struct series_check check = {world, &selection, 1 + (world->span_ms / 5), 0};
+    const int64_t steps_ms[] = {1 + (world->span_ms / 5), MAX(world->span_ms / 18, MINUTE_MS), 2 * HOUR_MS, DAY_MS};
+    struct series_check check = {world, &selection, steps_ms[below(world, COUNT_OF(steps_ms))], 0};
     struct err err;
     assert_ok(store_reader_open(world->made.store, NULL, &reader, &err));
     assert_ok(store_series(reader, &selection, "version", check.step_ms, check_point, &check, &err));
     assert_int_equal(check.profiles, model_answer(world, &selection, SELECT_FOR_QUERY, 0).profiles);
+}
+
+static bool note_zone(void *profiles, const struct label_row *row, struct err *err) {
+    (void)err;
+    if (strcmp(row->key, "zone") == 0 && strcmp(row->value, "a") == 0)
+        *(uint64_t *)profiles = row->profiles;
+    return true;
+}
+
+static void check_labels(struct world *world) {
+    SCOPED(selection_deinit) struct selection selection = invent_selection(world);
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    uint64_t profiles = 0;
+    struct err err;
+    assert_ok(store_reader_open(world->made.store, NULL, &reader, &err) &&
+              store_list_labels(reader, &selection, note_zone, &profiles, &err) &&
+              selection_add_where(&selection, "zone=a", &err));
+    assert_int_equal(profiles, model_answer(world, &selection, SELECT_FOR_QUERY, 0).profiles);
 }
 
 static void check(struct world *world) {
@@ -360,6 +400,7 @@ static void check(struct world *world) {
     for (int i = 0; i < 12; i++)
         check_select(world);
     check_series(world);
+    check_labels(world);
 }
 
 /* Sends, in random order and with repeats, about that share of the unsent reports from a period. */
@@ -410,7 +451,11 @@ static void delete_some(struct world *world) {
     assert_int_equal(deleted, 0);
 }
 
+/* Answers are right before upkeep, in the midst of it and after it. */
 static void settle_and_check(struct world *world) {
+    check(world);
+    assert_string_equal(made_store_problems(&world->made), "");
+    made_store_settle(&world->made, (int64_t)below(world, SECOND_MS / 3));
     check(world);
     made_store_settle(&world->made, 10 * SECOND_MS);
     check(world);
@@ -459,6 +504,7 @@ static void run_seed(uint64_t seed) {
     send(world, 100, 0, cut_ms + (world->span_ms / 5));
     settle_and_check(world);
     assert_true(made_store_count(&world->made).rollups > 0);
+    assert_true(made_store_sql(&world->made, "SELECT count(*) FROM summary") > 0);
 
     expire_before(world, cut_ms);
     settle_and_check(world);

@@ -43,7 +43,7 @@ static bool add_trend(struct list *list, const struct selection *whole, json_t *
     selection->service = json_text_at(row, "service");
     struct coverage coverage;
     const struct metric *metric;
-    if (!store_cover(list->reader, selection, &coverage, err) ||
+    if (!store_cover(list->reader, selection, &coverage, NULL, err) ||
         !load_choose_metric(coverage.fields, list->query, row, &metric, err))
         return false;
     int64_t span_ms = coverage.last_ms - coverage.first_ms;

@@ -1,6 +1,7 @@
 #include "tests/unit/support/made_store.h"
 
-#include "lib/base/buf.h"
+#include "lib/base/file.h"
+#include "lib/store/db.h"
 
 int64_t made_now_ms, made_wall_step_ms;
 
@@ -48,6 +49,16 @@ struct store_totals made_store_count(struct made_store *made) {
     struct err err;
     assert_ok(store_reader_open(made->store, NULL, &reader, &err) && store_count(reader, &totals, &err));
     return totals;
+}
+
+int64_t made_store_sql(struct made_store *made, const char *sql) {
+    SCOPED(db_close) struct db db = {0};
+    char path[PATH_MAX];
+    int64_t result;
+    struct err err;
+    assert_ok(path_format(path, &err, "%s/" STORE_FILE_NAME, made->options.dir) &&
+              db_open(&db, path, SQLITE_OPEN_READWRITE, made->options.vfs, &err) && db_int(&db, &result, &err, sql));
+    return result;
 }
 
 enum { PROBLEMS_BYTES = 4096 };

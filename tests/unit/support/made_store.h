@@ -41,6 +41,8 @@ void made_store_close(struct made_store *made);
 /* Does all that is due, and then whatever comes due in the next `wait_ms`, which the clock moves on by. */
 void made_store_settle(struct made_store *made, int64_t wait_ms);
 struct store_totals made_store_count(struct made_store *made);
+/* Runs a statement, which must be a literal, on a connection of its own. Gives the first column of its last row. */
+int64_t made_store_sql(struct made_store *made, const char *sql);
 /* The problems that store_verify() finds, one a line. */
 const char *made_store_problems(struct made_store *made);
 /* The caller ends the profile. `coverage` may be NULL. */
