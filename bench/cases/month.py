@@ -23,6 +23,8 @@ QUERIES = {
         "--base-where",
         "version=1",
     ),
+    "series": ("series", "--since", "31d"),
+    "services": ("services",),
 }
 
 
@@ -40,5 +42,5 @@ def month(bench: Bench, stacks: int, reports_a_day: int) -> None:
 
 
 def run(bench: Bench) -> None:
-    for stacks, reports_a_day in ((100_000, 2), (10_000, 2), (10_000, 24)):
+    for stacks, reports_a_day in ((100_000, 2), (100_000, 24), (10_000, 24)):
         month(bench, stacks, reports_a_day)

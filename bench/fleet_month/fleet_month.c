@@ -14,10 +14,14 @@ enum {
     NAME_BYTES = 64,
 };
 
+/* Upkeep waits before it turns to a larger cell, and the longer the more profiles there are. */
+#define SETTLE_MS (5 * MINUTE_MS)
+
 struct fleet {
     struct store *store;
     uint64_t reports_a_day, stacks, allocated_bytes;
     int64_t now_ms;
+    struct stack_table tables[PROCESSES];
 };
 
 static uint64_t mix(uint64_t a, uint64_t b) {
@@ -25,8 +29,7 @@ static uint64_t mix(uint64_t a, uint64_t b) {
 }
 
 /* Stacks share their callers, more of them towards the root. `known` has each function's location plus one. */
-static bool add_stack(struct profile *profile, uint32_t number, uint32_t *known, const uint64_t *values,
-                      struct err *err) {
+static bool add_stack(struct stack_table *table, uint32_t number, uint32_t *known, struct err *err) {
     uint32_t locations[DEPTH];
     for (unsigned level = 0; level < DEPTH; level++) {
         uint64_t function = mix(number >> level, level) % FUNCTIONS;
@@ -34,13 +37,35 @@ static bool add_stack(struct profile *profile, uint32_t number, uint32_t *known,
             char name[NAME_BYTES];
             snprintf(name, sizeof name, "shop::handle_%u", (unsigned)function);
             struct location location = {.kind = LOCATION_NAMED, .module = ID_NONE, .function = name, .file = "shop.cc"};
-            if (!stack_table_add_location(&profile->stacks, &location, &known[function], err))
+            if (!stack_table_add_location(table, &location, &known[function], err))
                 return false;
             known[function]++;
         }
         locations[level] = known[function] - 1;
     }
-    return profile_add(profile, (struct stack){locations, DEPTH}, FIELDS_ALLOC | FIELDS_INUSE, values, err);
+    return stack_table_add_stack(table, (struct stack){locations, DEPTH}, &(uint32_t){0}, err);
+}
+
+static uint32_t stack_number(const struct fleet *fleet, unsigned process, uint64_t row) {
+    return (uint32_t)((((uint64_t)process * (fleet->stacks / PROCESSES)) + row) % fleet->stacks);
+}
+
+static bool make_tables(struct fleet *fleet, struct err *err) {
+    for (unsigned process = 0; process < PROCESSES; process++) {
+        uint32_t known[FUNCTIONS] = {0};
+        for (uint64_t row = 0; row < fleet->stacks / STACK_SHARE; row++)
+            if (!add_stack(&fleet->tables[process], stack_number(fleet, process, row), known, err))
+                return false;
+    }
+    return true;
+}
+
+static bool copy_stacks(struct profile *profile, const struct stack_table *table, struct err *err) {
+    size_t count = stack_table_count(table);
+    SCOPED(free_scoped) uint32_t *ids = calloc(count + 1, sizeof *ids);
+    return (ids || err_nomem(err)) && stack_table_reserve(&profile->stacks, count, count * DEPTH, err) &&
+           stack_table_add_all(&profile->stacks, table, ids, err) &&
+           profile_extend(profile, FIELDS_ALLOC | FIELDS_INUSE, err);
 }
 
 static bool describe(struct envelope *envelope, unsigned process, struct err *err) {
@@ -56,12 +81,13 @@ static bool describe(struct envelope *envelope, unsigned process, struct err *er
 static bool prepare(struct fleet *fleet, unsigned process, uint64_t round, struct pending_dump **out, struct err *err) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     SCOPED(decoded_deinit) struct decoded decoded = {.source = SOURCE_JEMALLOC, .cumulative = true};
-    uint32_t known[FUNCTIONS] = {0};
     int64_t interval_ms = DAY_MS / (int64_t)fleet->reports_a_day;
     envelope.time_ms =
         fleet->now_ms - (DAYS * DAY_MS) + ((int64_t)round * interval_ms) + (interval_ms * process / PROCESSES);
-    for (uint64_t i = 0; i < fleet->stacks / STACK_SHARE; i++) {
-        uint32_t number = (uint32_t)((((uint64_t)process * (fleet->stacks / PROCESSES)) + i) % fleet->stacks);
+    if (!copy_stacks(&decoded.profile, &fleet->tables[process], err))
+        return false;
+    for (uint64_t row = 0; row < decoded.profile.rows; row++) {
+        uint32_t number = stack_number(fleet, process, row);
         uint64_t noise = mix(number, (round * PROCESSES) + process);
         uint64_t rate = 1 + (mix(number, 0) % 100);
         uint64_t size = UINT64_C(16) << (number % 8);
@@ -70,8 +96,8 @@ static bool prepare(struct fleet *fleet, unsigned process, uint64_t round, struc
         values[FIELD_INUSE_BYTES] = values[FIELD_INUSE_OBJECTS] * size;
         if (round + 1 == DAYS * fleet->reports_a_day)
             fleet->allocated_bytes += values[FIELD_ALLOC_BYTES];
-        if (!add_stack(&decoded.profile, number, known, values, err))
-            return false;
+        FOR_EACH_FIELD (field, FIELDS_ALLOC | FIELDS_INUSE)
+            decoded.profile.columns[field][row] = values[field];
     }
     struct decode_input input = {.bytes = {(const uint8_t *)&round, sizeof round}, .envelope = &envelope};
     return describe(&envelope, process, err) &&
@@ -100,7 +126,7 @@ static bool fill(struct fleet *fleet, struct err *err) {
     for (uint64_t round = 0; round < DAYS * fleet->reports_a_day; round++)
         if (!send_round(fleet, round, err))
             return false;
-    for (int64_t at_ms = fleet->now_ms; at_ms != TIME_NONE && at_ms < fleet->now_ms + MINUTE_MS;)
+    for (int64_t at_ms = fleet->now_ms; at_ms != TIME_NONE && at_ms < fleet->now_ms + SETTLE_MS;)
         if (!store_maintain(fleet->store, at_ms, &at_ms, err))
             return false;
     return true;
@@ -113,8 +139,11 @@ int main(int argc, char **argv) {
         fputs("usage: fleet_month STATE_DIR REPORTS_A_DAY STACKS\n", stderr);
         return 2;
     }
-    bool ok = store_open(&(struct store_options){.dir = argv[1]}, &fleet.store, &err) && fill(&fleet, &err);
+    bool ok = store_open(&(struct store_options){.dir = argv[1]}, &fleet.store, &err) && make_tables(&fleet, &err) &&
+              fill(&fleet, &err);
     store_close(fleet.store);
+    for (unsigned process = 0; process < PROCESSES; process++)
+        stack_table_deinit(&fleet.tables[process]);
     if (ok)
         printf("%" PRIu64 "\n", fleet.allocated_bytes);
     else
