@@ -53,10 +53,7 @@ struct tidy {
     uint64_t rows_read;
 
     bool summarizing;
-    int64_t changes; /* that the cell had seen when it was read */
-    int64_t reach_ms;
-    struct buf bundles;
-    struct recipe_writer recipes;
+    struct summary_draft summary;
 
     /* For the current run of kindred items, and the current question about them. */
     struct kindred kindred;
@@ -72,8 +69,7 @@ static void tidy_deinit(struct tidy *tidy) {
     vec_deinit(&tidy->taggings);
     key_set_deinit(&tidy->used);
     vec_deinit(&tidy->unused);
-    buf_deinit(&tidy->bundles);
-    recipe_writer_deinit(&tidy->recipes);
+    summary_draft_deinit(&tidy->summary);
     vec_deinit(&tidy->rollups);
     vec_deinit(&tidy->terms);
     vec_deinit(&tidy->asked_series);
@@ -215,8 +211,8 @@ static bool keep_plan(struct tidy *tidy, const struct plan *plan, bool as_recipe
     for (size_t i = 0; i < plan->parts.len; i++)
         if (!key_set_add(&tidy->used, (uint64_t)plan->parts.at[i].id, &(uint32_t){0}, err))
             return false;
-    return !as_recipe ||
-           recipe_writer_add(&tidy->recipes, &tidy->kindred, tidy->asked_series.at, tidy->asked_series.len, plan, err);
+    return !as_recipe || recipe_writer_add(&tidy->summary.recipes, &tidy->kindred, tidy->asked_series.at,
+                                           tidy->asked_series.len, plan, err);
 }
 
 /* Makes the question whose terms have been gathered quick to answer. */
@@ -324,29 +320,12 @@ static int compare_taggings(const void *left, const void *right) {
     return ORDER(((const struct tagging *)left)->label, ((const struct tagging *)right)->label);
 }
 
-static struct cell cell_of(const struct chore *chore) {
-    return (struct cell){chore->service, chore->start_ms, chore->level};
-}
-
-/* It must run in the same view of the store as the scan for the items. */
 static bool begin_summary(struct tidy *tidy, struct err *err) {
-    struct db *db = &tidy->upkeep->reader->db;
-    struct cell cell = cell_of(tidy->chore);
+    const struct chore *chore = tidy->chore;
     size_t least = MAX(SUMMARY_PROFILES, SUMMARY_PROFILES_PER_SERIES * tidy->series.keys.len);
-    tidy->summarizing = !tidy->current && !tidy->unsettled && tidy->chore->profiles >= least;
-    return !tidy->summarizing || (summary_count_changes(db, &cell, &tidy->changes, err) &&
-                                  summary_bundle(db, &cell, &tidy->bundles, &tidy->reach_ms, err));
-}
-
-/* If a profile has come meanwhile there is no summary, and its chore leads here again. */
-static bool end_summary(struct tidy *tidy, struct db *db, struct err *err) {
-    SCOPED(buf_deinit) struct buf recipes = {0};
-    struct cell cell = cell_of(tidy->chore);
-    int64_t changes;
-    recipe_writer_encode(&tidy->recipes, &recipes);
-    struct summary summary = {tidy->reach_ms, buf_bytes(&tidy->bundles), buf_bytes(&recipes)};
-    return buf_ok(&recipes, err) && summary_count_changes(db, &cell, &changes, err) &&
-           (changes != tidy->changes || summary_store(db, &cell, &summary, err));
+    struct cell cell = {chore->service, chore->start_ms, chore->level};
+    tidy->summarizing = !tidy->current && !tidy->unsettled && chore->profiles >= least;
+    return !tidy->summarizing || summary_draft_init(&tidy->summary, &tidy->upkeep->reader->db, cell, err);
 }
 
 static bool write_outcome(struct db *db, void *context, struct err *err) {
@@ -356,7 +335,7 @@ static bool write_outcome(struct db *db, void *context, struct err *err) {
         if (!db_run(db, err, "DELETE FROM rollup WHERE id = ?", DB_INT(tidy->unused.at[i])))
             return false;
     return (!tidy->unused.len || summary_drop(db, chore->level, chore->service, chore->start_ms, err)) &&
-           (!tidy->summarizing || end_summary(tidy, db, err));
+           (!tidy->summarizing || summary_draft_store(&tidy->summary, db, err));
 }
 
 static bool find_unused(struct tidy *tidy, struct err *err) {

@@ -23,22 +23,29 @@ static bool join_bundle(void *bundler, const struct bundle *bundle, const struct
     return bundler_add(bundler, bundle, err);
 }
 
-bool summary_bundle(struct db *db, const struct cell *cell, struct buf *bundles, int64_t *reach_ms, struct err *err) {
-    SCOPED(bundler_deinit) struct bundler bundler = {.end_ms = cell_end_ms(cell)};
-    struct scan_visitor visitor = {.context = &bundler, .depth = SCAN_WHOLE_ROWS, .bundle = join_bundle};
-    visitor.step_ms = cell->level ? rollup_cell_ms(cell->level - 1) : 0;
-    if (!scan_period(db, cell->service, cell->start_ms, bundler.end_ms, &visitor, err))
-        return false;
-    bundler_encode(&bundler, bundles);
-    *reach_ms = MAX(bundler.reach_ms, bundler.end_ms);
-    return buf_ok(bundles, err);
-}
-
 /* Every change marks the chore of its minute, and only upkeep takes chores away. */
-bool summary_count_changes(struct db *db, const struct cell *cell, int64_t *out, struct err *err) {
+static bool count_changes(struct db *db, const struct cell *cell, int64_t *out, struct err *err) {
     return db_int(db, out, err,
                   "SELECT sum(marks) FROM chore WHERE level = 0 AND service = ? AND start_ms >= ? AND start_ms < ?",
                   DB_INT(cell->service), DB_INT(cell->start_ms), DB_INT(cell_end_ms(cell)));
+}
+
+bool summary_draft_init(struct summary_draft *draft, struct db *db, struct cell cell, struct err *err) {
+    SCOPED(bundler_deinit) struct bundler bundler = {.end_ms = cell_end_ms(&cell)};
+    struct scan_visitor visitor = {.context = &bundler, .depth = SCAN_WHOLE_ROWS, .bundle = join_bundle};
+    visitor.step_ms = cell.level ? rollup_cell_ms(cell.level - 1) : 0;
+    *draft = (struct summary_draft){.cell = cell};
+    if (!count_changes(db, &cell, &draft->changes, err) ||
+        !scan_period(db, cell.service, cell.start_ms, bundler.end_ms, &visitor, err))
+        return false;
+    bundler_encode(&bundler, &draft->bundles);
+    draft->reach_ms = MAX(bundler.reach_ms, bundler.end_ms);
+    return buf_ok(&draft->bundles, err);
+}
+
+void summary_draft_deinit(struct summary_draft *draft) {
+    buf_deinit(&draft->bundles);
+    recipe_writer_deinit(&draft->recipes);
 }
 
 static bool delete_summary(struct db *db, const struct cell *cell, struct err *err) {
@@ -46,14 +53,20 @@ static bool delete_summary(struct db *db, const struct cell *cell, struct err *e
                   DB_INT(cell->service), DB_INT(cell->start_ms), DB_INT(cell_end_ms(cell)));
 }
 
-bool summary_store(struct db *db, const struct cell *cell, const struct summary *summary, struct err *err) {
+bool summary_draft_store(struct summary_draft *draft, struct db *db, struct err *err) {
     SCOPED(buf_deinit) struct buf data = {0};
-    stored_bytes_put(&data, summary->bundles);
-    buf_append(&data, summary->recipes.data, summary->recipes.len);
+    const struct cell *cell = &draft->cell;
+    int64_t changes;
+    if (!count_changes(db, cell, &changes, err))
+        return false;
+    if (changes != draft->changes)
+        return true;
+    stored_bytes_put(&data, buf_bytes(&draft->bundles));
+    recipe_writer_encode(&draft->recipes, &data);
     buf_u64le(&data, hash64(data.data, data.len, 0));
     return buf_ok(&data, err) && delete_summary(db, cell, err) &&
            db_run(db, err, "INSERT INTO summary VALUES (NULL, ?, ?, ?, ?, ?)", DB_INT(cell->service),
-                  DB_INT(cell->start_ms), DB_INT(cell_end_ms(cell)), DB_INT(summary->reach_ms),
+                  DB_INT(cell->start_ms), DB_INT(cell_end_ms(cell)), DB_INT(draft->reach_ms),
                   DB_BLOB(buf_bytes(&data)));
 }
 

@@ -12,19 +12,29 @@ struct cell {
 
 /* It borrows its bytes. */
 struct summary {
-    int64_t reach_ms; /* the end of the cell, or of the last report in it to stand */
     struct bytes bundles, recipes;
 };
 
-/* The data column: the length of the bundles as a varint, the bundles, the recipes, and XXH3-64 of all that. It leaves
- * reach_ms alone. */
+/* The data column: the length of the bundles as a varint, the bundles, the recipes, and XXH3-64 of all that. */
 bool summary_decode(struct bytes data, struct summary *out, struct err *err);
+
+/* A summary in the making. A zeroed one can be ended. */
+struct summary_draft {
+    struct cell cell;
+    int64_t changes;  /* that the cell had seen when it was read */
+    int64_t reach_ms; /* the end of the cell, or of the last report in it to stand */
+    struct buf bundles;
+    struct recipe_writer recipes; /* for the caller to fill, from the same view of the store */
+};
+
 /* Works out the bundles of a cell, from the summaries and profiles inside it. */
-bool summary_bundle(struct db *db, const struct cell *cell, struct buf *bundles, int64_t *reach_ms, struct err *err);
-/* A number that changes whenever a profile of the cell does, for as long as the upkeep lock is held. */
-bool summary_count_changes(struct db *db, const struct cell *cell, int64_t *out, struct err *err);
+bool summary_draft_init(struct summary_draft *draft, struct db *db, struct cell cell, struct err *err);
+void summary_draft_deinit(struct summary_draft *draft);
 
 /* What follows runs inside a write transaction. */
-bool summary_store(struct db *db, const struct cell *cell, const struct summary *summary, struct err *err);
+
+/* The upkeep lock must have been held since the draft began. If a profile of the cell has changed meanwhile, it writes
+ * nothing, and that profile's chore leads to another draft. */
+bool summary_draft_store(struct summary_draft *draft, struct db *db, struct err *err);
 /* Deletes the summaries of the cells that hold that time, from that level up. */
 bool summary_drop(struct db *db, unsigned level, int64_t service, int64_t time_ms, struct err *err);

@@ -170,17 +170,17 @@ static bool check_recipes(struct db *db, struct bytes stored, struct err *err) {
 /* Each is made again from the summaries and profiles inside it, so all are sound if none differs. */
 static bool check_summary(struct db *db, struct cell cell, int64_t end_ms, int64_t reach_ms, struct bytes data,
                           struct err *err) {
-    SCOPED(buf_deinit) struct buf bundles = {0};
+    SCOPED(summary_draft_deinit) struct summary_draft draft = {0};
     struct summary summary;
     bool is_time = cell.start_ms >= 0 && cell.start_ms <= TIME_MAX_MS;
     while (is_time && cell.level < ROLLUP_LEVELS && cell.start_ms + rollup_cell_ms(cell.level) != end_ms)
         cell.level++;
     if (!is_time || cell.level == ROLLUP_LEVELS)
         return err_damaged(err, "its time is no cell");
-    if (!summary_decode(data, &summary, err) || !summary_bundle(db, &cell, &bundles, &summary.reach_ms, err))
+    if (!summary_decode(data, &summary, err) || !summary_draft_init(&draft, db, cell, err))
         return false;
-    if (summary.reach_ms != reach_ms || !bundles.len || summary.bundles.len != bundles.len ||
-        memcmp(summary.bundles.data, bundles.data, bundles.len) != 0)
+    if (reach_ms != draft.reach_ms || !draft.bundles.len || summary.bundles.len != draft.bundles.len ||
+        memcmp(summary.bundles.data, draft.bundles.data, draft.bundles.len) != 0)
         return err_damaged(err, "it does not match its profiles");
     return check_recipes(db, summary.recipes, err);
 }

@@ -105,6 +105,29 @@ static void more_profiles_take_no_more_rows(void **state) {
     assert_true(rows_to_answer(&made, MANY) > MANY * PROCESSES);
 }
 
+/* The reports of the first half hour hold 100 bytes each, and the later ones 300. */
+static void a_folded_moment_is_its_hour(void **state) {
+    enum { ROUNDS = 60 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(0);
+    for (int64_t round = 0; round < ROUNDS; round++) {
+        struct made_row row;
+        struct made_dump dump = report_of(0, round, &row);
+        row.values[FIELD_INUSE_BYTES] = round < ROUNDS / 2 ? 100 : 300;
+        made_dump_push(&made, &dump);
+    }
+    for (int folded = 0; folded < 2; folded++) {
+        struct coverage coverage;
+        store_set_limits(made.store, &(struct store_limits){.keep_detail_ms = folded * DAY_MS});
+        made_store_settle(&made, MINUTE_MS);
+        assert_true(made_store_sql(&made, "SELECT count(*) FROM summary") > 0);
+        SCOPED(profile_deinit) struct profile sum =
+            made_store_select(&made, &(struct selection)SELECTION_INIT, SELECT_FOR_QUERY, FIELDS_INUSE, &coverage);
+        assert_int_equal(coverage.coarse, folded);
+        assert_int_equal(profile_total(&sum, FIELD_INUSE_BYTES), folded ? 200 : 300);
+    }
+}
+
 struct intruder {
     struct made_store *made;
     int64_t sent;
@@ -164,6 +187,7 @@ static void verify_finds(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(more_profiles_take_no_more_rows),
+        cmocka_unit_test(a_folded_moment_is_its_hour),
         cmocka_unit_test(a_dump_that_comes_during_upkeep_is_counted),
         HARM("a changed profile", "UPDATE profile SET end_ms = end_ms - 1 WHERE id = 1", "does not match its profiles"),
         HARM("a short reach", "UPDATE summary SET reach_ms = reach_ms - 1", "does not match its profiles"),
