@@ -1,8 +1,10 @@
 /* libFuzzer's entry points. */
 #include "tests/fuzz/fuzz.h"
-#include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/base/vec.h"
+#include "lib/cluster/parcel.h"
+
+#include <zstd.h>
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len);
@@ -38,6 +40,30 @@ bool fuzz_outcome(bool ok, struct err *err) {
         abort();
     err->cause = 0;
     return ok;
+}
+
+struct buf fuzz_compress(struct bytes plain) {
+    struct buf packed = {0};
+    size_t room = ZSTD_compressBound(plain.len);
+    assert_non_null(buf_room(&packed, room));
+    packed.len = ZSTD_compress(packed.data, room, plain.data, plain.len, 1);
+    assert_false(ZSTD_isError(packed.len));
+    return packed;
+}
+
+struct buf fuzz_parcel_content(struct bytes dump) {
+    SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
+    SCOPED(buf_deinit) struct buf packed = {0};
+    struct buf content = {0};
+    struct err err;
+    envelope.time_ms = envelope.interval_ms = DAY_MS;
+    assert_ok(envelope_set_service(&envelope, "shop", &err) && envelope_set_process(&envelope, "host/1", &err) &&
+              envelope_add_label(&envelope, "zone", "north", &err) && parcel_pack(&envelope, dump, &packed, &err));
+    size_t size = parcel_unpacked_bytes(buf_bytes(&packed));
+    assert_non_null(buf_room(&content, size));
+    content.len = ZSTD_decompress(content.data, size, packed.data, packed.len);
+    assert_int_equal(content.len, size);
+    return content;
 }
 
 FILE *fuzz_sink(void) {

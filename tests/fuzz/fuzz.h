@@ -1,6 +1,7 @@
 /* What a fuzz target defines, and what it may use. It needs no corpus, as it makes its own seeds. */
 #pragma once
 
+#include "lib/base/buf.h"
 #include "tests/unit/support/check.h"
 
 #include <stdio.h>
@@ -16,5 +17,9 @@ void fuzz_seed_after(uint8_t first, struct bytes input);
 uint8_t fuzz_take_byte(struct bytes *input);
 /* Ends the run unless the call succeeded or left a cause and a message. Gives `ok` back. */
 bool fuzz_outcome(bool ok, struct err *err);
+/* The bytes as one zstd frame, which a fuzzer would rarely make by itself. The caller ends it. */
+struct buf fuzz_compress(struct bytes plain);
+/* What a parcel of that dump holds before it is compressed. The caller ends it. */
+struct buf fuzz_parcel_content(struct bytes dump);
 /* A stream that takes everything. */
 FILE *fuzz_sink(void);

@@ -1,4 +1,5 @@
 /* What people type or save, and what HTTP carries. The first byte chooses the reader. */
+#include "daemon/cluster/upstream_url.h"
 #include "daemon/config/file.h"
 #include "daemon/config/flags.h"
 #include "daemon/http/address.h"
@@ -6,6 +7,7 @@
 #include "daemon/http/tokens.h"
 #include "lib/agent/settings.h"
 #include "lib/base/shorten.h"
+#include "lib/cluster/shard.h"
 #include "lib/local/dump_name.h"
 #include "lib/store/selection.h"
 #include "lib/wire/http.h"
@@ -55,6 +57,16 @@ static bool read_names(char *text, struct err *err) {
            envelope_add_label_text(&envelope, text, err) && envelope_set_service(&envelope, text, err);
 }
 
+static bool read_cluster_setting(char *text, struct err *err) {
+    SCOPED(upstream_urls_deinit) struct upstream_urls urls = {0};
+    struct shard shard;
+    if (!shard_parse(text, &shard, err))
+        return upstream_urls_read(text, &urls, err);
+    assert_in_range(shard.number, 1, shard.count);
+    assert_in_range(shard.count, 1, SHARDS_MAX);
+    return true;
+}
+
 static bool read_pyroscope_url(char *text, struct err *err) {
     SCOPED(params_deinit) struct params params = {0};
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
@@ -99,6 +111,7 @@ static const struct {
     {read_quantity, {"2026-03-02T09:14:07.512+01:00", "1h30m", "1.5 GiB"}},
     {read_where, {"zone=~(north|[a-z]{2,3})-[[:digit:]]+", "zone != south"}},
     {read_names, {"/tmp/jeprof.123.4.i4.heap", "zone = north", "[::1]:4040"}},
+    {read_cluster_setting, {"2 / 16", "tls://a.example:4222, tls://[::1]", "https://centre.example:4040/path"}},
     {read_pyroscope_url, {"name=shop.alloc%7Bzone%3Dnorth,a=b%7D&from=1700000000&until=1700000010&format=pprof"}},
     {read_http_answer,
      {"{\"position\":0,\"size\":9,\"format\":\"pprof\",\"wanted\":[{\"build_id\":\"0a1b\",\"held\":\"none\"}],"
