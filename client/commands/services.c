@@ -26,14 +26,13 @@ static bool show_services(const struct invocation *invocation, const json_t *ans
     const json_t *row;
     json_array_foreach (json_object_get(answer, "services"), i, row) {
         const json_t *values = json_object_get(json_object_get(row, "trend"), "values");
-        const json_t *last = json_array_get(values, json_array_size(values) - 1);
-        bool in_use = last && strcmp(json_text_at(row, "metric"), "inuse_bytes") == 0;
+        const json_t *in_use = json_object_get(row, "inuse_bytes");
         table_text(&table, json_text_at(row, "service"));
         table_text(&table, json_text_at(row, "shard"));
         table_count(&table, json_u64_at(row, "profiles"));
         table_count(&table, json_u64_at(row, "processes"));
         table_time(&table, json_text_at(row, "last_time"));
-        table_text(&table, in_use ? text_of_bytes(json_number_value(last)).s : "");
+        table_text(&table, json_is_number(in_use) ? text_of_bytes(json_number_value(in_use)).s : "");
         chart_put_trend(&table, json_array_size(values) > 1 ? values : NULL);
         answer_put_words(&table, json_object_get(row, "sources"));
     }
@@ -45,7 +44,8 @@ const struct command command_services = {
     .group = GROUP_ASK,
     .summary = "list the services that have profiles",
     .details = "The trend covers up to a week before a service's newest profile. It is of the bytes in use if the "
-               "service reports them, else of the bytes allocated; IN USE is its last step.",
+               "service reports them, else of the bytes allocated. IN USE is the total of `top`: that at the service's "
+               "newest report, or the mean over a range.",
     .example = "memprofctl services --since 1d",
     .query = "services",
     .show = show_services,

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import named, raw
+from harness.operate import store
 from harness.product import wait_until
 from harness.programs import build_memprof, run_memprof
 
@@ -53,6 +54,21 @@ def test_series_adds_memory_in_use_over_processes_only(daemon):
     assert points(daemon.json("series", "--step", "1m", "--ignore", "^f$")) == {"": [(0, 20), (60, 20)]}
     (service,) = daemon.json("services")["services"]
     assert set(service["trend"]["values"]) == {120}
+
+
+def test_services_and_top_agree_on_the_memory_in_use(daemon):
+    def in_use(*flags):
+        (service,) = daemon.json("services", *flags)["services"]
+        assert service["inuse_bytes"] == daemon.json("top", *flags)["total"]
+        return service["inuse_bytes"]
+
+    for seconds, size in [(0, 100), (HOUR, 100), (HOUR + 30, 700)]:
+        report(daemon, "one", seconds, {"main;f": size})
+    assert in_use() == 700 and in_use("--since", START + HOUR, "--until", START + HOUR + 60) == 400
+    assert " 700 B " in daemon.ctl("services").stdout
+    last = {"process": "one", "time_ms": (START + HOUR + 40) * 1000, "exiting": True}
+    store(daemon, named.profile({"main;f": 900}), **last)
+    assert in_use() == 0
 
 
 def test_a_range_between_two_reports_is_empty_except_for_memory_in_use(daemon):

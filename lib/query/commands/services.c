@@ -37,6 +37,23 @@ static bool put_trend(const struct totals *totals, const struct metric *metric, 
     return true;
 }
 
+static bool note_in_use(void *row, const struct series_point *point, struct err *err) {
+    return json_put(row, "inuse_bytes", json_of_u64(point->totals[FIELD_INUSE_BYTES]), err);
+}
+
+/* The total of `top`, without reading stacks: at the moment of the newest report, or the mean over a range. */
+static bool put_in_use(struct store_reader *reader, struct selection selection, const struct coverage *coverage,
+                       json_t *row, struct err *err) {
+    if (!(coverage->fields & FIELD_BIT(FIELD_INUSE_BYTES)))
+        return json_put(row, "inuse_bytes", json_null(), err);
+    if (coverage->moment_ms != TIME_NONE && !selection.profile_id) {
+        selection.since_ms = coverage->moment_ms;
+        selection.until_ms = coverage->moment_ms + 1;
+    }
+    return json_put(row, "inuse_bytes", json_integer(0), err) &&
+           store_series(reader, &selection, NULL, TIME_MAX_MS, note_in_use, row, err);
+}
+
 static bool add_trend(struct list *list, const struct selection *whole, json_t *row, struct err *err) {
     struct selection *selection = &list->load.selection;
     *selection = *whole;
@@ -44,7 +61,8 @@ static bool add_trend(struct list *list, const struct selection *whole, json_t *
     struct coverage coverage;
     const struct metric *metric;
     if (!store_cover(list->reader, selection, &coverage, NULL, err) ||
-        !load_choose_metric(coverage.fields, list->query, row, &metric, err))
+        !load_choose_metric(coverage.fields, list->query, row, &metric, err) ||
+        !put_in_use(list->reader, *selection, &coverage, row, err))
         return false;
     int64_t span_ms = coverage.last_ms - coverage.first_ms;
     int64_t step_ms = totals_round_step(span_ms < TREND_SPAN_MS ? span_ms : TREND_SPAN_MS, TREND_STEPS);
