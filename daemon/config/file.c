@@ -3,6 +3,7 @@
 #include "daemon/config/table.h"
 #include "lib/base/text.h"
 
+#include <ctype.h>
 #include <ini.h>
 
 enum { LINE_MAX_BYTES = 8192 };
@@ -44,6 +45,16 @@ static char *unquote(const struct setting *setting, char *value) {
     return value + 1;
 }
 
+static bool refuse_key(const char *key, struct err *err) {
+    struct short_text meant;
+    snprintf(meant.s, sizeof meant.s, "%s", key + strspn(key, "-"));
+    for (char *c = meant.s; *c; c++)
+        *c = (char)(strchr("_. ", *c) ? '-' : tolower((unsigned char)*c));
+    if (setting_find(meant.s))
+        return err_set(err, ERR_USAGE, "unknown key \"%s\"; it is spelled %s", key, meant.s);
+    return err_set(err, ERR_USAGE, "unknown key \"%s\"; memprofd --help lists them", key);
+}
+
 static bool add_key(struct reader *reader, const char *section, const char *key, const char *text, struct err *err) {
     if (*section && strcmp(section, "memprofd") != 0)
         return err_set(err, ERR_USAGE, "%s is in [%s], but the only section is [memprofd]", key, section);
@@ -51,7 +62,7 @@ static bool add_key(struct reader *reader, const char *section, const char *key,
         return false;
     const struct setting *setting = setting_find(key);
     if (!setting)
-        return err_set(err, ERR_USAGE, "unknown key \"%s\"; memprofd --help lists them", key);
+        return refuse_key(key, err);
     size_t *first_line = &reader->line_of[setting - setting_table];
     if (*first_line && !setting->flag.repeats)
         return err_set(err, ERR_USAGE, "%s is set on line %zu already", key, *first_line);

@@ -197,6 +197,14 @@ static struct short_text text_of_limit(enum setting_kind kind, uint64_t limit) {
     return kind == SETTING_DURATION || kind == SETTING_AGE ? text_of_duration((double)limit) : text_of_count(limit);
 }
 
+/* Otherwise the store would end up in a folder that is named "~". */
+static bool check_path(const struct setting *setting, const char *text, struct err *err) {
+    const char *kind = setting->flag.value;
+    bool is_path = strcmp(kind, "PATH") == 0 || strcmp(kind, "DIR") == 0 || strcmp(kind, "FILE") == 0;
+    return !is_path || (*text != '~' && *text != '$') ||
+           err_set(err, ERR_USAGE, "no shell expands the %c in \"%s\"; write the whole path", *text, text);
+}
+
 bool setting_parse(const struct setting *setting, const char *text, struct settings *settings, struct err *err) {
     void *member = (char *)settings + setting->offset;
     if (!*text && setting->kind != SETTING_TEXT)
@@ -204,6 +212,8 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
     if (!text_is_plain(text))
         return err_set(err, ERR_USAGE, "the value holds a control character, or is not UTF-8");
     if (setting->flag.choices && !choice_parse(text, setting->flag.choices, &(size_t){0}, err))
+        return false;
+    if (!check_path(setting, text, err))
         return false;
     /* Empty text is no value, which one with a default cannot do without. */
     if (setting->check && (*text || setting->fallback) && !setting->check(text, err))

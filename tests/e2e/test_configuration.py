@@ -49,6 +49,10 @@ def test_a_file_reads_the_same_however_it_was_saved(start_daemon, tmp_path, cont
     [
         (b"\n# note\nretension = 90d\n", 'line 3: unknown key "retension"'),
         (b"retention = soon", "line 1: retention"),
+        (b"State_Dir = /x", 'unknown key "State_Dir"; it is spelled state-dir'),
+        (b"--retention=90d", "it is spelled retention"),
+        (b"state-dir = ~/state", "line 1: state-dir: no shell expands the ~"),
+        (b"socket = $HOME/sock", "line 1: socket: no shell expands the $"),
         (b"retention = 90", 'line 1: retention: "90" needs a unit'),
         (b"keep-detail = 1.5", "needs a unit"),
         (b"retention =", "line 1: retention: it needs a value"),
