@@ -8,6 +8,9 @@ const TOKEN_KEY = "memprofd-token";
 const UNAUTHORIZED = 401;
 const FORBIDDEN = 403;
 
+/** The question itself is wrong, so asking it again is no use. */
+export class Mistake extends Error {}
+
 /** Fires "denied", with the daemon's reason as its detail, when another token is needed. */
 export const access = new EventTarget();
 
@@ -37,7 +40,7 @@ async function request(command, params, signal) {
   const message = answer?.error?.message ?? `The server answered with HTTP status ${response.status}.`;
   if (response.status === UNAUTHORIZED || (response.status === FORBIDDEN && hasToken()))
     access.dispatchEvent(new CustomEvent("denied", { detail: message }));
-  throw new Error(message);
+  throw answer?.error?.cause === "usage" ? new Mistake(message) : new Error(message);
 }
 
 /**

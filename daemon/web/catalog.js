@@ -10,6 +10,7 @@ import { get } from "./state.js";
  * @property {string} last_time
  * @property {string[]} sources
  * @property {string[]} metrics
+ * @property {number | null} inuse_bytes
  * @property {string} metric
  * @property {string} unit
  * @property {{start_ms: number, step_ms: number, values: (number | null)[]}} trend

@@ -1,6 +1,6 @@
 // Allocation contexts by mean lifetime and access density, sized by bytes, with clang's thresholds as movable lines.
 import { assign, fill, html, onWidth, svg } from "./dom.js";
-import { formatBytes, formatCount, formatDuration, formatPlace, threeDigits } from "./format.js";
+import { counted, formatBytes, formatCount, formatDuration, formatPlace, threeDigits } from "./format.js";
 import { logScale } from "./scale.js";
 import { facts, hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -24,6 +24,7 @@ const [MIN_RADIUS, MAX_RADIUS] = [2.5, 20];
 const LIFETIME_TICKS = [1, 10, 100, 1000, 10_000, 60_000, 600_000, 3_600_000, 21_600_000, 86_400_000, 604_800_000];
 /** Both axes are logarithmic, so 0 gets a place of its own, a little below the least that MemProf records. */
 const [ZERO_LIFETIME_MS, ZERO_DENSITY] = [0.2, 0.001];
+const MIN_TICK_PIXELS = 38;
 const KEY_FACTOR = 1.25;
 
 /**
@@ -40,7 +41,7 @@ function rounded({ cold_lifetime_ms: lifetime, cold_density: density }) {
 function describe(context) {
   const rows = facts([
     ["Class", context.class === "cold" ? "cold" : "not cold"],
-    ["Bytes", `${formatBytes(context.bytes)} in ${formatCount(context.objects)} objects`],
+    ["Bytes", `${formatBytes(context.bytes)} in ${counted(context.objects, "object")}`],
     ["Mean lifetime", formatDuration(context.lifetime_ms ?? 0)],
     ["Access density", threeDigits(context.density ?? 0)],
   ]);
@@ -156,7 +157,10 @@ export class ColdPlot {
   #drawAxes(right, longest, densest) {
     const bottom = HEIGHT - BOTTOM;
     const decades = Array.from({ length: Math.floor(Math.log10(densest)) + 3 }, (_, index) => 10 ** (index - 2));
-    const upright = [0, ...LIFETIME_TICKS.filter((ms) => ms < longest)].flatMap((ms) => [
+    const marks = [0];
+    for (const ms of LIFETIME_TICKS)
+      if (ms < longest && this.#x.at(ms) - this.#x.at(marks[marks.length - 1]) >= MIN_TICK_PIXELS) marks.push(ms);
+    const upright = marks.flatMap((ms) => [
       svg("line", { class: "grid", x1: this.#x.at(ms), x2: this.#x.at(ms), y1: TOP, y2: bottom }),
       svg("text", { class: "x", x: this.#x.at(ms), y: bottom + 16 }, ms ? formatDuration(ms) : "0"),
     ]);

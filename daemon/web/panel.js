@@ -1,5 +1,5 @@
 // A titled part of a view that shows the answer to one query, or that it is loading, or why it failed.
-import { ask } from "./api.js";
+import { Mistake, ask } from "./api.js";
 import { assign, fill, html } from "./dom.js";
 import { encode } from "./state.js";
 
@@ -42,7 +42,7 @@ export class Panel {
   #body = html("div", { class: "body" });
   #closed;
   subtitle = html("span", { class: "dim" });
-  /** Whether to show the answer's warnings. Of the panels on one selection, one does. */
+  /** @type {boolean | ((warning: string) => boolean)} Which warnings to show. Of the panels on one selection, one does. */
   warns = true;
   /** @type {Panel | undefined} A panel that matters more, whose query this one's should not slow down. */
   after;
@@ -82,7 +82,7 @@ export class Panel {
       .then((answer) => {
         if (signal.aborted) return;
         /** @type {string[]} */
-        const warnings = this.warns ? answer.warnings : [];
+        const warnings = answer.warnings.filter(typeof this.warns === "function" ? this.warns : () => this.warns);
         this.#finish(warnings.map((warning) => notice("warning", prose(warning))));
         this.#render = () => this.#show(render(answer));
         this.#render();
@@ -91,7 +91,7 @@ export class Panel {
         if (signal.aborted) return;
         this.#asked = "";
         const retry = html("button", { onclick: () => this.load(command, params, render) }, "Try again");
-        this.#finish([notice("error", prose(error.message), retry)]);
+        this.#finish([notice("error", prose(error.message), !(error instanceof Mistake) && retry)]);
         this.#show(null);
       });
   }

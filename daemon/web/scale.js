@@ -66,12 +66,15 @@ export function valueTicks(high, unit) {
  * @param {number} start
  * @param {number} end
  * @param {number} count at most about so many
- * @returns {[number, string][]}
+ * @returns {[number, string][]} of which at least one tells the date
  */
 export function timeTicks(start, end, count) {
   const step = TIME_STEPS.find((size) => (end - start) / size <= count) ?? (end - start) / count;
-  return multiples(start, end, step).map((time) => {
-    const text = new Date(time).toISOString();
-    return [time, time % DAY === 0 || step >= DAY ? text.slice(0, 10) : text.slice(11, step < MINUTE ? 19 : 16)];
+  const times = multiples(start, end, step);
+  const isDate = (/** @type {number} */ time) => time % DAY === 0 || step >= DAY;
+  return times.map((time, index) => {
+    const text = new Date(time).toISOString().replace("T", " ");
+    const needsDate = index === 0 && !times.some(isDate);
+    return [time, isDate(time) ? text.slice(0, 10) : text.slice(needsDate ? 0 : 11, step < MINUTE ? 19 : 16)];
   });
 }

@@ -9,11 +9,13 @@ import { fitName, formatPlace, formatShare, shortName } from "./format.js";
  * @typedef {object} Column
  * @property {string} title
  * @property {(row: Row) => Child | Child[]} cell
- * @property {"number" | "wide"} [kind] a wide column takes the room that the others leave
+ * @property {"number" | "wide" | "chart-cell"} [kind] a wide column takes the room that the others leave, and a narrow
+ *   window drops charts
  * @property {{order: "ascending" | "descending" | null, choose: () => void}} [sort]
  */
 
 const HINTED_CALLERS = 3;
+const NAME_LETTERS = 60;
 
 /** @param {Column<any>} column */
 function heading({ title, kind, sort }) {
@@ -56,7 +58,7 @@ function placeOf({ file = "", line }) {
  */
 export function stackOf(frames) {
   const line = (/** @type {Frame} */ frame) => [
-    html("span", { class: "name", title: frame.function }, shortName(frame.function)),
+    html("span", { class: "name", title: frame.function }, fitName(shortName(frame.function), NAME_LETTERS)),
     placeOf(frame),
     frame.inlined && html("span", { class: "place" }, "inlined"),
   ];

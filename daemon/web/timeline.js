@@ -11,9 +11,12 @@ import { facts, hideTooltip, showTooltip } from "./tooltip.js";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [150, 72, 12, 8, 22];
 const MAX_LINES = 7;
+/** More areas on top of each other turn to mud. */
+const MAX_AREAS = 3;
 const LONE_POINT_STEPS = 5;
 const MIN_DRAG_PIXELS = 4;
 const PIXELS_PER_TICK = 120;
+const LETTER_PIXELS = 7;
 
 export class Timeline {
   /** @type {SeriesAnswer | undefined} */ #answer;
@@ -88,14 +91,18 @@ export class Timeline {
       svg("text", { class: "y", x: LEFT - 8, y: y.at(value) }, formatValue(value, unit).replace(/\.0+ /, " ")),
     ]);
     const times = timeTicks(start, end, width / PIXELS_PER_TICK)
-      .filter(([time]) => x.at(time) < width - 3 * RIGHT)
+      .filter(([time, text]) => x.at(time) + (text.length * LETTER_PIXELS) / 2 < width)
       .map(([time, text]) => svg("text", { class: "x", x: x.at(time), y: HEIGHT - 5 }, text));
     const lines = this.#lines.map((series, index) => {
       const places = series.points.flatMap(({ time_ms: time, value }, at) => {
         const place = /** @type {[number, number]} */ ([x.at(this.#floor(time) + step / 2), y.at(value)]);
         return at > 0 && time - this.#floor(series.points[at - 1].time_ms) > step ? [null, place] : [place];
       });
-      return svg("g", { class: `series series-${index}` }, linePaths(places, HEIGHT - BOTTOM));
+      return svg(
+        "g",
+        { class: `series series-${index}${this.#lines.length > MAX_AREAS ? " bare" : ""}` },
+        linePaths(places, HEIGHT - BOTTOM),
+      );
     });
     fill(this.#chart, grid, times, this.#band, lines, this.#rule);
     this.#drawBand(this.#range);

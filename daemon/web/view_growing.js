@@ -4,7 +4,7 @@ import { figures } from "./figures.js";
 import { formatBytes, formatChange, formatCount } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
-import { KEPT, linkTo, pick, stackSelection } from "./state.js";
+import { KEPT, get, linkTo, pick, stackSelection } from "./state.js";
 import { stackOf, table } from "./table.js";
 
 /**
@@ -32,7 +32,7 @@ function exploreLink({ service, process, name }) {
 /** @type {import("./table.js").Column<Leak>[]} */
 const COLUMNS = [
   { title: "Stack", kind: "wide", cell: ({ frames }) => stackOf(frames) },
-  { title: "In its worst process", cell: ({ trend }) => sparkline(trend) },
+  { title: "In its worst process", kind: "chart-cell", cell: ({ trend }) => sparkline(trend) },
   {
     title: "Growth",
     kind: "number",
@@ -44,6 +44,9 @@ const COLUMNS = [
   { title: "", cell: exploreLink },
 ];
 
+/** @type {import("./table.js").Column<Leak>} */
+const SERVICE = { title: "Service", cell: ({ service }) => html("div", { class: "clipped", title: service }, service) };
+
 /** @param {LeaksAnswer} answer */
 function render({ rows, row_count: count, growth_bytes: growth, processes_examined: examined }) {
   if (rows.length === 0)
@@ -53,7 +56,7 @@ function render({ rows, row_count: count, growth_bytes: growth, processes_examin
     ["Stacks", formatCount(count)],
     ["Processes examined", formatCount(examined)],
   ]);
-  return [headline, table(COLUMNS, rows)];
+  return [headline, table(get("service") ? COLUMNS : COLUMNS.toSpliced(1, 0, SERVICE), rows)];
 }
 
 /** @type {import("./app.js").View} */

@@ -1,15 +1,17 @@
 // The first screen: every service with its trend, or how to send a first profile.
 import { hasToken } from "./api.js";
-import { commandLine } from "./controls.js";
+import { commandLine, searchField } from "./controls.js";
 import { html } from "./dom.js";
-import { formatCount, formatDuration, formatTime, formatValue } from "./format.js";
+import { counted, formatAge, formatBytes, formatCount, formatDuration, formatTime, formatValue } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
-import { linkTo } from "./state.js";
+import { get, linkTo } from "./state.js";
 import { table } from "./table.js";
 import { metricTitle } from "./toolbar.js";
 
 /** @typedef {import("./catalog.js").Service} Service */
+
+const NOTHING_FOUND = "no profile was found";
 
 function firstSteps() {
   const server = new URL(".", location.href).href.replace(/\/$/, "");
@@ -23,24 +25,30 @@ function firstSteps() {
   );
 }
 
+/**
+ * @param {string} value
+ * @param {string} what
+ */
+function captioned(value, what) {
+  return [html("strong", {}, value), html("div", { class: "place" }, what)];
+}
+
 /** @param {Service} service */
-function latest({ trend, metric, unit }) {
+function latest({ inuse_bytes: inUse, trend, metric, unit }) {
+  if (inUse !== null) return captioned(formatBytes(inUse), "in use");
   const value = trend.values.findLast((candidate) => candidate !== null) ?? 0;
   const what = metricTitle(metric)
     .toLowerCase()
     .replace(/^bytes /, "");
-  const period = metric.startsWith("inuse") || trend.values.length === 1 ? "" : ` in ${formatDuration(trend.step_ms)}`;
-  return [html("strong", {}, formatValue(value, unit)), html("div", { class: "place" }, what + period)];
+  return captioned(
+    formatValue(value, unit),
+    trend.values.length > 1 ? `${what} in ${formatDuration(trend.step_ms)}` : what,
+  );
 }
 
 /** @param {Service} service */
 function age({ last_time: time }) {
-  const ago = Date.now() - Date.parse(time);
-  return html(
-    "span",
-    { title: formatTime(time) },
-    ago < 1000 ? "now" : `${formatDuration(ago).replace(/\.\d+/, "")} ago`,
-  );
+  return html("span", { title: formatTime(time) }, formatAge(Date.now() - Date.parse(time)));
 }
 
 /** @type {import("./table.js").Column<Service>[]} */
@@ -49,12 +57,13 @@ const COLUMNS = [
     title: "Service",
     kind: "wide",
     cell: ({ service, sources }) => [
-      html("a", { class: "service", href: linkTo({ view: "explore", service }) }, service),
+      html("a", { class: "service", title: service, href: linkTo({ view: "explore", service }) }, service),
       html("div", { class: "place" }, sources.join(", ")),
     ],
   },
   {
     title: "Trend",
+    kind: "chart-cell",
     cell: ({ trend }) =>
       trend.values.length > 1 ? sparkline(trend.values) : html("span", { class: "place" }, "none yet"),
   },
@@ -69,12 +78,19 @@ export const servicesView = {
   title: "Services",
   controls: [],
   open(closed) {
-    const panel = new Panel("Services", closed);
-    panel.warns = false;
+    const search = searchField();
+    const panel = new Panel("Services", closed, search);
     panel.element.classList.add("services");
+    // Of an empty store, the first steps say more than the daemon does.
+    panel.warns = (warning) => warning !== NOTHING_FOUND;
     /** @param {{services: Service[]}} answer */
     const render = ({ services }) => {
-      return services.length ? table(COLUMNS, services) : firstSteps();
+      search.hidden = services.length === 0;
+      if (services.length === 0) return firstSteps();
+      const found = services.filter(({ service }) => service.toLowerCase().includes(get("search").toLowerCase()));
+      const part = found.length < services.length ? `${formatCount(found.length)} of ` : "";
+      panel.subtitle.textContent = part + counted(services.length, "service");
+      return found.length ? table(COLUMNS, found) : emptyState("No service has that in its name");
     };
     return { elements: [panel.element], update: () => panel.load("services", {}, render) };
   },

@@ -10,6 +10,8 @@ const DURATION_UNITS = [
   ["min", 60_000],
   ["s", 1000],
 ];
+/** @type {[string, number][]} */
+const AGE_UNITS = [["y", 365 * 86_400_000], ...DURATION_UNITS];
 
 /** @param {number} value */
 export function threeDigits(value) {
@@ -33,6 +35,14 @@ export function formatCount(count) {
 export function formatDuration(ms) {
   const [name, size] = DURATION_UNITS.find((unit) => ms >= unit[1]) ?? ["ms", 1];
   return `${threeDigits(ms / size)} ${name}`;
+}
+
+/** @param {number} ms since something happened */
+export function formatAge(ms) {
+  const unit = AGE_UNITS.find(([, size]) => Math.abs(ms) >= size);
+  if (!unit) return "now";
+  const span = `${Math.floor(Math.abs(ms) / unit[1])} ${unit[0]}`;
+  return ms > 0 ? `${span} ago` : `in ${span}`;
 }
 
 /**
@@ -111,12 +121,22 @@ export function shortName(name) {
 }
 
 /**
- * Drops the outer scopes of a short name until it has at most so many characters, or only one part.
+ * Drops the outer scopes of a short name, or the folders and package of a Go function, until it has at most so many
+ * characters or only one part. What is in brackets stays whole.
  * @param {string} name
  * @param {number} length
  */
 export function fitName(name, length) {
-  const parts = name.split("::");
-  while (parts.length > 1 && parts.join("::").length > length) parts.shift();
-  return parts.join("::");
+  // Elsewhere a dot is part of a name, as in libc.so.6+0x1f or f.cold.
+  const dotsPart = /^[\w.-]+\/.*\.|^\w+\.\(/.test(name);
+  let [start, depth] = [0, 0];
+  for (const { 0: mark, index } of name.matchAll(/(?<=^|::)operator\W.*|::|[/.<>()[\]]/gs)) {
+    if (name.length - start <= length) break;
+    if ("<([".includes(mark)) depth++;
+    else if (">)]".includes(mark)) depth--;
+    else if (depth === 0 && (mark === "::" || (dotsPart && mark.length === 1))) start = index + mark.length;
+    // A closure's number means nothing without its function.
+    if (dotsPart && /^\w+(\.(func|gowrap)?\d+)+$/.test(name.slice(start))) break;
+  }
+  return name.slice(start) || name;
 }

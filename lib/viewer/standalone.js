@@ -6,17 +6,23 @@ import { counted, formatTime } from "./format.js";
 /**
  * @typedef {object} Exported
  * @property {string} title
+ * @property {[name: string, value: string][]} flags those that chose the profiles and stacks
  * @property {{profiles: number, processes: number, first_time: string | null, last_time: string | null}} coverage
  * @property {import("./flame_model.js").FlameAnswer} upright
  * @property {import("./flame_model.js").FlameAnswer} inverted
  */
 
 /** @param {Exported} data */
-function describeExport({ coverage, upright }) {
-  const parts = [upright.metric, counted(coverage.profiles, "profile")];
+function describeExport({ coverage, upright, flags }) {
+  const hasRange = flags.some(([name]) => name === "since" || name === "until");
+  const when = hasRange ? ", mean over the range" : " at the newest report";
+  const parts = [
+    upright.metric + (upright.metric.startsWith("inuse") ? when : ""),
+    counted(coverage.profiles, "profile"),
+  ];
   if (coverage.first_time && coverage.last_time)
     parts.push(`${formatTime(coverage.first_time)} to ${formatTime(coverage.last_time)}`);
-  return parts.join(" · ");
+  return [...parts, ...flags.map(([name, value]) => `--${name} ${value}`)].join(" · ");
 }
 
 /** @param {Exported} data */

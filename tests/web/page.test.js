@@ -54,6 +54,14 @@ pageTest("the first screen lists the services, and leads to one", async (page) =
     services.map((/** @type {any} */ row) => [row.service + row.sources.join(", "), row.profiles]),
   );
   assert.equal(await page.locator("tr", { hasText: "jemalloc" }).locator(".sparkline").count(), 1);
+  await page.keyboard.press("/");
+  await page.keyboard.type("FRONT");
+  const found = await rowsOf(panel(page, "Services"));
+  assert.deepEqual(
+    found.map((cells) => cells[0]),
+    ["storefrontjemalloc", "storefront-memprofmemprof"],
+  );
+  assertBytes(found[0][2], top().total);
   await page.getByRole("link", { name: "storefront", exact: true }).click();
   await settled(page);
   assertBytes(await summary(page), top().total);
@@ -187,6 +195,21 @@ pageTest("the growing view gives the answer of leaks", async (page) => {
   assert.equal(rows.length, leaks.length);
   rows.forEach((cells, index) => assertBytes(cells[2], leaks[index].growth_bytes));
   assert.match(rows[0][0], /shop::Server::record_order/);
+  await visit(page, { view: "growing" });
+  assert.equal((await rowsOf(panel(page, "Stacks that keep growing")))[0][1], "storefront");
+});
+
+pageTest("every view fits a narrow window, and can be reached in it", async (page) => {
+  const width = 380;
+  await page.setViewportSize({ width, height: 800 });
+  await visit(page, { view: "explore", service: "storefront-memprof" });
+  for (const tab of (await page.getByRole("navigation").getByRole("link").all()).reverse()) {
+    const place = (await tab.boundingBox()) ?? assert.fail("a tab is not shown");
+    assert.ok(place.x + place.width <= width, `${await tab.textContent()} is outside the window`);
+    await tab.click();
+    await settled(page);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, page.url());
+  }
 });
 
 pageTest("cold memory follows the thresholds as they are moved", async (page) => {
@@ -267,9 +290,17 @@ pageTest("the exported file needs nothing else", async (page) => {
   assertBytes(await fact(page, "Total"), answer.rows[0].flat);
 });
 
+pageTest("the exported file says which part of the data it shows", async (page) => {
+  const flags = ["--service", "storefront", "--focus", "Cart", "--where", "region=eu", "--format", "html", "-o", "-"];
+  await page.setContent(memprofctl("export", ...flags).toString());
+  const header = (await page.locator("header").textContent()) ?? "";
+  assert.match(header, /inuse_bytes at the newest report · 24 profiles · .* · --where region=eu · --focus Cart/);
+});
+
 pageTest("loading, errors and an empty selection are explained", async (page) => {
   await visit(page, { ...SHOP, since: "soon" });
   assert.match((await panel(page, "Flame graph").getByRole("alert").textContent()) ?? "", /--since/);
+  assert.equal(await page.getByRole("button", { name: "Try again" }).count(), 0);
   await visit(page, { ...SHOP, where: "region=mars" });
   assert.match((await page.getByRole("note").first().textContent()) ?? "", /region=mars/);
 

@@ -84,15 +84,30 @@ static bool needs(const struct params *params, field_set available, field_set *f
     return true;
 }
 
+/* Whoever opens the file was not there when it was made, and must see that it shows only a part. */
+static bool add_flags(const struct params *params, json_t *data, struct err *err) {
+    static const char *const narrowing[] = {"where", "process", "profile", "since", "until", "focus", "ignore", "hide"};
+    json_t *flags = json_array();
+    bool ok = json_put(data, "flags", flags, err);
+    for (size_t kind = 0; kind < COUNT_OF(narrowing); kind++) {
+        for (size_t i = 0; ok && i < params->items.len; i++) {
+            const struct param *param = &params->items.at[i];
+            if (strcmp(param->name, narrowing[kind]) == 0)
+                ok = json_push(flags, json_pack("[so]", param->name, json_of_text(param->value)), err);
+        }
+    }
+    return ok;
+}
+
 static bool write_html(const struct export_input *input, FILE *out, json_t *report, struct err *err) {
     SCOPED(flame_deinit) struct flame flame = {0};
     const struct metric *metric;
     const char *service = params_get(input->params, "service");
     json_auto_t *data = json_pack("{s:o, s:o}", "title", json_of_text(service ? service : "Flame graph"), "coverage",
                                   json_of_coverage(input->coverage));
-    if (!(data || err_nomem(err)) || !metric_choose(input->params, input->profile->fields, &metric, err) ||
-        !gather(input, metric, &flame, err) || !add_graph(&flame, input, metric, false, data, err) ||
-        !add_graph(&flame, input, metric, true, data, err))
+    if (!(data || err_nomem(err)) || !add_flags(input->params, data, err) ||
+        !metric_choose(input->params, input->profile->fields, &metric, err) || !gather(input, metric, &flame, err) ||
+        !add_graph(&flame, input, metric, false, data, err) || !add_graph(&flame, input, metric, true, data, err))
         return false;
     uint64_t bytes = 0;
     for (size_t i = 0; i < flame.stacks.len && strcmp(metric->unit, "bytes") == 0; i++)
