@@ -92,6 +92,11 @@ static bool list_services(struct fleet *fleet, struct request request, struct er
         any |= *request.answer != NULL;
     }
     ok = ok && (any ? service_merge(answers, count, merged, err) : roster_explain(&fleet->roster, need, err));
+    if (ok && !roster_meets(&fleet->roster, need) && !roster_warn_of_counts(&fleet->roster, *merged, err)) {
+        json_decref(*merged);
+        *merged = NULL;
+        ok = false;
+    }
     for (unsigned i = 0; i < count; i++)
         json_decref(answers[i]);
     return ok;

@@ -83,6 +83,7 @@ bool http_connection_open(const char *url, const struct params *options, const a
         .token_file = params_get(options, "token-file"),
         .token = getenv("MEMPROFD_TOKEN"),
         .ca_file = ca_file && *ca_file ? ca_file : NULL,
+        .ca_setting = "--ca-file",
         .cancelled = cancelled,
     };
     struct http_connection *connection = calloc(1, sizeof *connection);

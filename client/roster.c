@@ -3,6 +3,7 @@
 #include "client/http_connection.h"
 #include "lib/base/buf.h"
 #include "lib/base/times.h"
+#include "lib/query/query.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -66,6 +67,7 @@ static void *ask(void *context) {
     if (ok) {
         member->standing = standing_named(json_text_at(answer, "state"));
         member->shard = shard;
+        member->stands_alone = json_is_false(json_object_get(answer, "is_aggregator"));
     } else if (err.cause != ERR_CANCELLED) {
         member->err = err;
     }
@@ -81,6 +83,20 @@ static void await_answers(const struct roster *roster, struct need need, struct 
     for (bool in_time = true; call->open > 0 && in_time;)
         in_time =
             time_wait(&call->answered, &call->lock, start_ms + (roster_meets(roster, need) ? GRACE_MS : PATIENCE_MS));
+}
+
+/* A collector among aggregators would claim all services, and answer for its own host alone. */
+static void pass_over_strangers(struct roster *roster) {
+    struct member *const end = roster->members.at + roster->members.len;
+    bool has_aggregator = false;
+    for (const struct member *member = roster->members.at; member < end; member++)
+        has_aggregator |= member->shard.count > 0 && !member->stands_alone;
+    for (struct member *member = roster->members.at; has_aggregator && member < end; member++) {
+        if (member->standing != STANDING_AWAY && member->stands_alone) {
+            member->standing = STANDING_AWAY;
+            err_fill(&member->err, ERR_UNSUPPORTED, ERR_NO_OFFSET, "it is no aggregator, as it has no consume-from");
+        }
+    }
 }
 
 bool roster_call(struct roster *roster, const struct params *options, struct need need, struct err *err) {
@@ -110,6 +126,7 @@ bool roster_call(struct roster *roster, const struct params *options, struct nee
             pthread_join(questions[i].thread, NULL);
         connection_close(&questions[i].connection);
     }
+    pass_over_strangers(roster);
     return roster->called = ok;
 }
 
@@ -165,6 +182,25 @@ bool roster_meets(const struct roster *roster, struct need need) {
     return count > 0 && count_live(roster, count, STANDING_CUT_OFF) == count;
 }
 
+/* Appends nothing if they agree. */
+static void describe_counts(const struct roster *roster, const char *lead, struct buf *text) {
+    unsigned count = roster_shard_count(roster);
+    for (size_t i = 0; i < roster->members.len; i++) {
+        const struct member *member = &roster->members.at[i];
+        if (member->standing != STANDING_AWAY && member->shard.count != count) {
+            buf_printf(text, "%sthe servers disagree about the number of shards: %s is shard %s, not one of %u", lead,
+                       roster->urls.items.at[i].text, text_of_shard(member->shard).s, count);
+            return;
+        }
+    }
+}
+
+bool roster_warn_of_counts(const struct roster *roster, json_t *answer, struct err *err) {
+    SCOPED(buf_deinit) struct buf text = {0};
+    describe_counts(roster, "", &text);
+    return buf_ok(&text, err) && (text.len == 0 || query_warn(answer, err, "%s", text.data));
+}
+
 bool roster_explain(const struct roster *roster, struct need need, struct err *err) {
     SCOPED(buf_deinit) struct buf text = {0};
     unsigned count = roster_shard_count(roster);
@@ -173,6 +209,7 @@ bool roster_explain(const struct roster *roster, struct need need, struct err *e
                    text_of_shard(shard_of(need.service, count)).s, need.service);
     else
         buf_printf(&text, "none of the servers can be used");
+    describe_counts(roster, "; ", &text);
     size_t denied = 0;
     for (size_t i = 0; i < roster->members.len; i++) {
         const struct member *member = &roster->members.at[i];

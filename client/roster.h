@@ -9,6 +9,7 @@ struct member {
     struct connection *connection;
     enum standing standing;
     struct shard shard; /* its count is 0 until it has answered */
+    bool stands_alone;  /* it reads no stream, so it holds only what was sent to it */
     struct err err;     /* why it is away */
 };
 
@@ -40,6 +41,8 @@ struct member *roster_replica(const struct roster *roster, struct shard shard);
 /* Members can disagree about the number of shards while that is being changed. This is the number of which the
  * largest share is live, or 0 if none is. */
 unsigned roster_shard_count(const struct roster *roster);
+/* Adds a sentence to the answer's warnings if live members disagree about the number of shards. */
+bool roster_warn_of_counts(const struct roster *roster, json_t *answer, struct err *err);
 bool roster_meets(const struct roster *roster, struct need need);
 /* Fills *err with why the need is not met, and is false. */
 bool roster_explain(const struct roster *roster, struct need need, struct err *err);

@@ -178,7 +178,10 @@ static bool begin(struct exchange *exchange, struct err *err) {
         connect(connection->fd, (struct sockaddr *)&connection->address, sizeof connection->address) != 0 ||
         fcntl(connection->fd, F_SETFL, O_NONBLOCK) != 0) {
         err_fill_errno(err, "cannot connect to %s", connection->address.sun_path);
-        return err->cause == ERR_DENIED ? false : err_set(err, ERR_UNAVAILABLE, "%s; is memprofd running?", err->msg);
+        if (err->cause == ERR_DENIED)
+            return err_set(err, ERR_DENIED, "%s; are you in the socket's group? Joining it counts from the next login",
+                           err->msg);
+        return err_set(err, ERR_UNAVAILABLE, "%s; is memprofd running?", err->msg);
     }
     setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     Memprofd__Hello hello = MEMPROFD__HELLO__INIT;

@@ -54,6 +54,11 @@ static void add_forwarding(struct table *table, const json_t *forward) {
                  bytes(forward, "sent_bytes").s, many(forward, "symbol_files_sent", "symbol file").s,
                  json_text_at(forward, "url"),
                  text_of_count(json_u64_at(forward, "refused") + json_u64_at(forward, "symbol_files_refused")).s);
+    if (*json_text_at(forward, "last_refusal")) {
+        table_text(table, "");
+        table_printf(table, "the last refusal: %s", json_text_at(forward, "last_refusal"));
+        table_style(table, STYLE_WARN);
+    }
     table_text(table, "Backlog");
     table_printf(table, "%s (%s)%s%s%s; %s kept for resending (%s)", many(forward, "backlog", "profile").s,
                  bytes(forward, "backlog_bytes").s, *since ? " since " : "", *since ? text_of_answer_time(since).s : "",

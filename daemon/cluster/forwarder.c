@@ -12,7 +12,7 @@ struct forward_figures {
     uint64_t sent, sent_bytes, refused, symbol_files_sent, symbol_files_refused;
     bool symbols_done; /* as of the next two */
     uint64_t symbols_generation, resends;
-    struct err problem; /* cause 0 if there is none */
+    struct err problem, refusal; /* the present one, and the last one; cause 0 if there is none */
 };
 
 struct forwarder {
@@ -93,6 +93,7 @@ static enum step forward_symbol_file(struct forwarder *forwarder, struct err *er
         log_event(LEVEL_INFO, "symbols forwarded", "file", offer->name, "build_id", id.s);
     } else if (outcome == DELIVERY_REFUSED) {
         forwarder->own.symbol_files_refused++;
+        forwarder->own.refusal = *err;
         log_event(LEVEL_WARNING, "symbols not forwarded", "file", offer->name, "build_id", id.s, "error", err->msg);
     }
     symbol_queue_settle(&forwarder->symbols, outcome);
@@ -106,6 +107,7 @@ static enum step forward_parcel(struct forwarder *forwarder, struct err *err) {
         if (err->cause != ERR_DAMAGED)
             return STEP_FAILED;
         forwarder->own.refused++;
+        forwarder->own.refusal = *err;
         log_event(LEVEL_ERROR, "spooled profile set aside", "error", err->msg);
         return STEP_MOVED;
     }
@@ -118,6 +120,7 @@ static enum step forward_parcel(struct forwarder *forwarder, struct err *err) {
         return STEP_FAILED;
     if (outcome == DELIVERY_REFUSED) {
         forwarder->own.refused++;
+        forwarder->own.refusal = *err;
         log_event(LEVEL_WARNING, "profile refused upstream", "service", item.service, "error", err->msg);
     } else {
         forwarder->own.sent++;
@@ -171,7 +174,7 @@ static void run(void *context) {
         bool emptied = forward_all(forwarder, &err);
         if (!emptied) {
             drop_upstream(forwarder);
-            if (!problem->cause && !forwarder->runner.cancelled)
+            if (problem->cause != err.cause && !forwarder->runner.cancelled)
                 log_event(LEVEL_WARNING, "cannot forward", "error", err.msg);
         }
         *problem = emptied ? (struct err){0} : err;
@@ -265,17 +268,19 @@ static bool forwarder_status(void *self, json_t *status, struct err *err) {
     struct forwarder *forwarder = self;
     struct spool_figures spool = spool_figures(forwarder->daemon->spool);
     struct forward_figures figures = figures_of(forwarder);
-    return json_put(
-        status, "forward",
-        json_pack(
-            "{so so so so so so so so so so sb so so}", "url", json_of_text(settings_upstream(forwarder->settings)),
-            "problem", json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
-            json_of_u64(spool.waiting), "backlog_bytes", json_of_u64(spool.waiting_bytes), "backlog_since",
-            json_of_time(spool.oldest_ms), "kept", json_of_u64(spool.kept), "kept_bytes", json_of_u64(spool.kept_bytes),
-            "sent", json_of_u64(figures.sent), "sent_bytes", json_of_u64(figures.sent_bytes), "refused",
-            json_of_u64(figures.refused), "symbols_wait", !figures.symbols_done, "symbol_files_sent",
-            json_of_u64(figures.symbol_files_sent), "symbol_files_refused", json_of_u64(figures.symbol_files_refused)),
-        err);
+    return json_put(status, "forward",
+                    json_pack("{so so so so so so so so so so so sb so so}", "url",
+                              json_of_text(settings_upstream(forwarder->settings)), "problem",
+                              json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
+                              json_of_u64(spool.waiting), "backlog_bytes", json_of_u64(spool.waiting_bytes),
+                              "backlog_since", json_of_time(spool.oldest_ms), "kept", json_of_u64(spool.kept),
+                              "kept_bytes", json_of_u64(spool.kept_bytes), "sent", json_of_u64(figures.sent),
+                              "sent_bytes", json_of_u64(figures.sent_bytes), "refused", json_of_u64(figures.refused),
+                              "last_refusal", json_of_text(figures.refusal.cause ? figures.refusal.msg : NULL),
+                              "symbols_wait", !figures.symbols_done, "symbol_files_sent",
+                              json_of_u64(figures.symbol_files_sent), "symbol_files_refused",
+                              json_of_u64(figures.symbol_files_refused)),
+                    err);
 }
 
 static void forwarder_metrics(void *self, struct buf *out) {

@@ -10,11 +10,26 @@ struct http_upstream {
     struct remote *remote;
 };
 
+/* The upstream's words are for a user of memprofctl, and would be read here as being about this daemon. */
+static enum delivery explain_failure(const struct http_upstream *http, struct err *err) {
+    const char *url = http->options.urls->each.items.at[0].text;
+    const char *token_file = http->options.settings->upstream_credentials;
+    if (remote_lacks_token(http->remote) && token_file)
+        err_fill(err, ERR_DENIED, ERR_NO_OFFSET, "%s does not know the token in %s", url, token_file);
+    else if (remote_lacks_token(http->remote))
+        err_fill(err, ERR_DENIED, ERR_NO_OFFSET, "%s needs a token: set upstream-credentials", url);
+    else if (err->cause == ERR_NOT_FOUND)
+        err_fill(err, ERR_NOT_FOUND, ERR_NO_OFFSET, "%s takes no uploads: check the path in forward-to", url);
+    else if (!strstr(err->msg, url))
+        (void)err_prefix(err, "%s", url);
+    return DELIVERY_FAILED;
+}
+
 /* A wrong token or address, or a proxy's error, must not empty the spool. */
-static enum delivery judge(const struct http_upstream *http, bool sent) {
+static enum delivery judge(const struct http_upstream *http, bool sent, struct err *err) {
     if (sent)
         return DELIVERY_DONE;
-    return remote_has_refused(http->remote) ? DELIVERY_REFUSED : DELIVERY_FAILED;
+    return remote_has_refused(http->remote) ? DELIVERY_REFUSED : explain_failure(http, err);
 }
 
 static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
@@ -28,7 +43,7 @@ static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
 
 static enum delivery send_parcel(struct upstream *upstream, const struct spool_item *item, struct err *err) {
     struct http_upstream *http = (struct http_upstream *)upstream;
-    return judge(http, remote_send_parcel(http->remote, item->parcel, on_receipt, &http->options, err));
+    return judge(http, remote_send_parcel(http->remote, item->parcel, on_receipt, &http->options, err), err);
 }
 
 static bool ask_if_needed(struct http_upstream *http, const struct symbol_offer *offer, bool *needed, struct err *err) {
@@ -48,13 +63,13 @@ static enum delivery send_symbols(struct upstream *upstream, const struct symbol
     json_auto_t *answer = NULL;
     bool needed;
     if (!ask_if_needed(http, offer, &needed, err))
-        return DELIVERY_FAILED;
+        return explain_failure(http, err);
     if (!needed)
         return DELIVERY_NEEDLESS;
     struct bytes rest = offer->content;
     struct remote_file file = remote_file_over(&rest);
     const struct build_id *part_of = offer->is_part ? &offer->build_id : NULL;
-    return judge(http, remote_send_symbols(http->remote, offer->name, part_of, &file, &answer, err));
+    return judge(http, remote_send_symbols(http->remote, offer->name, part_of, &file, &answer, err), err);
 }
 
 static void destroy(struct upstream *upstream) {
@@ -70,6 +85,7 @@ bool upstream_create_http(const struct upstream_options *options, struct upstrea
     struct remote_options remote = {.url = options->urls->each.items.at[0].text,
                                     .token_file = options->settings->upstream_credentials,
                                     .ca_file = options->settings->upstream_ca,
+                                    .ca_setting = "upstream-ca",
                                     .cancelled = options->cancelled,
                                     .silence_ms = SILENCE_MS};
     if (!remote_open(&remote, &http->remote, err)) {

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sys/param.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ struct spool {
     char dir[PATH_MAX];
     int dir_fd;
     struct spool_limits limits;
+    uint64_t mark; /* new at each start, so that hosts made from one image differ */
 
     pthread_mutex_t lock; /* held while files change */
     VEC(struct entry) entries;
@@ -126,7 +128,8 @@ bool spool_open(const char *dir, struct spool_limits limits, struct spool **out,
         return err_nomem(err);
     *spool = (struct spool){
         .dir_fd = -1, .limits = limits, .lock = PTHREAD_MUTEX_INITIALIZER, .figures_lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!load(spool, dir, err)) {
+    bool marked = getrandom(&spool->mark, sizeof spool->mark, 0) == sizeof spool->mark;
+    if (!(marked || err_errno(err, "cannot get a random number")) || !load(spool, dir, err)) {
         spool_close(spool);
         return false;
     }
@@ -154,11 +157,25 @@ static bool write_draft(const struct spool *spool, struct bytes content, struct 
     return file_flush(stream, path, err) && (fsync(fileno(stream)) == 0 || err_errno(err, "cannot write %s", path));
 }
 
+/* The error is one that passes, so the sender keeps the dump until somebody has opened the loop. */
+static bool add_mark(const struct spool *spool, struct envelope *envelope, struct err *err) {
+    for (size_t i = 0; i < envelope->via_len; i++)
+        if (envelope->via[i] == spool->mark)
+            return err_set(err, ERR_UNAVAILABLE, "forward-to makes a loop: %s",
+                           i == 0 ? "it names this daemon itself"
+                                  : "the profile has come back to a daemon that forwarded it");
+    memmove(envelope->via + 1, envelope->via, sizeof envelope->via - sizeof *envelope->via);
+    envelope->via[0] = spool->mark;
+    envelope->via_len += envelope->via_len < VIA_MAX;
+    return true;
+}
+
 bool spool_draft_create(struct spool *spool, const struct envelope *envelope, struct bytes dump,
                         struct spool_draft **out, struct err *err) {
     SCOPED(buf_deinit) struct buf content = {0};
+    struct envelope marked = *envelope; /* borrows its strings and lists */
     buf_append(&content, envelope->service, strlen(envelope->service) + 1);
-    if (!parcel_pack(envelope, dump, &content, err))
+    if (!add_mark(spool, &marked, err) || !parcel_pack(&marked, dump, &content, err))
         return false;
     struct spool_draft *draft = calloc(1, sizeof *draft);
     if (!draft)

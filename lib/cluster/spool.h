@@ -35,7 +35,8 @@ struct spool_figures spool_figures(struct spool *spool);
 /* A synced file that is not yet in the queue. */
 struct spool_draft;
 
-/* The costly part of adding a dump, which many threads can do at once. */
+/* The costly part of adding a dump, which many threads can do at once. One that has been through this spool before
+ * gives ERR_UNAVAILABLE. */
 bool spool_draft_create(struct spool *spool, const struct envelope *envelope, struct bytes dump,
                         struct spool_draft **out, struct err *err);
 /* Removes its file, unless that was added. Accepts NULL. */

@@ -11,6 +11,7 @@ enum {
     LABELS_MAX = 64,
     LABEL_KEY_MAX_BYTES = 128,
     LABEL_VALUE_MAX_BYTES = 512,
+    VIA_MAX = 16,
 };
 
 struct label {
@@ -40,6 +41,8 @@ struct envelope {
     bool differenced;         /* the alloc values are differences, although the format's are counters */
     uint64_t dropped;         /* dumps that this process's agent has given up so far */
     uint64_t inherited_bytes; /* of a dump from the moment of the fork, which ends the payload */
+    uint64_t via[VIA_MAX];    /* the collectors that it has passed, the latest first */
+    size_t via_len;
     VEC(struct mapped_file) mapped_files;
     struct string_set strings;
 };

@@ -13,6 +13,7 @@ enum {
     ANSWER_MAX_BYTES = 1 << 30,
     STATUS_OK = 200,
     STATUS_BAD = 400,
+    STATUS_UNAUTHORIZED = 401,
     STATUS_TOO_LARGE = 413,
     STATUS_UNPROCESSABLE = 422,
     STATUS_TOO_MANY = 429,
@@ -23,7 +24,9 @@ struct remote {
     CURL *curl;
     char *url; /* without a final slash */
     const atomic_bool *cancelled;
-    bool refused;
+    const char *ca_setting; /* NULL if it is set already */
+    bool has_answered;
+    long error_status; /* of the last answer, if that was a memprofd's error; else 0 */
     char problem[CURL_ERROR_SIZE];
 };
 
@@ -69,7 +72,18 @@ static bool set_token(struct remote *remote, struct bytes text, struct err *err)
            err_nomem(err);
 }
 
+/* libcurl reads it only once it has connected, and then does not say which file is wrong, or how. */
+static bool check_ca_file(const char *path, struct err *err) {
+    static const char mark[] = "CERTIFICATE-----";
+    SCOPED(file_content_deinit) struct file_content content = {0};
+    return file_load(path, &content, err) &&
+           ((content.bytes.len > 0 && memmem(content.bytes.data, content.bytes.len, mark, strlen(mark))) ||
+            err_set(err, ERR_USAGE, "%s holds no certificate in PEM", path));
+}
+
 static bool set_credentials(struct remote *remote, const struct remote_options *options, struct err *err) {
+    if (options->ca_file && !check_ca_file(options->ca_file, err))
+        return false;
     /* libcurl would look in the system's folder of certificates as well. */
     if (options->ca_file && (curl_easy_setopt(remote->curl, CURLOPT_CAINFO, options->ca_file) ||
                              curl_easy_setopt(remote->curl, CURLOPT_CAPATH, NULL) == CURLE_OUT_OF_MEMORY))
@@ -147,6 +161,7 @@ bool remote_open(const struct remote_options *options, struct remote **out, stru
     if (!remote)
         return err_nomem(err);
     remote->cancelled = options->cancelled;
+    remote->ca_setting = options->ca_file ? NULL : options->ca_setting;
     remote->curl = curl_easy_init();
     if (!(remote->curl || err_nomem(err)) || !set_url(remote, options->url, err) || !configure(remote, options, err) ||
         !set_credentials(remote, options, err)) {
@@ -166,7 +181,12 @@ void remote_close(struct remote *remote) {
 }
 
 bool remote_has_refused(const struct remote *remote) {
-    return remote->refused;
+    long status = remote->error_status;
+    return status == STATUS_BAD || status == STATUS_TOO_LARGE || status == STATUS_UNPROCESSABLE;
+}
+
+bool remote_lacks_token(const struct remote *remote) {
+    return remote->error_status == STATUS_UNAUTHORIZED;
 }
 
 static void transfer_deinit(struct transfer *transfer) {
@@ -214,6 +234,17 @@ static bool prepare(struct transfer *transfer, struct err *err) {
     return !failed || err_nomem(err);
 }
 
+/* What a wrong scheme looks like. So does a server that is going away, hence the questions. */
+static const char *scheme_hint(const struct remote *remote, CURLcode code) {
+    bool is_plain = strncasecmp(remote->url, "http://", strlen("http://")) == 0;
+    if (code == CURLE_UNSUPPORTED_PROTOCOL)
+        return " (what listens there does not speak HTTP)";
+    if (code == CURLE_SSL_CONNECT_ERROR)
+        return " (does it take http://?)";
+    bool hung_up = code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR;
+    return is_plain && hung_up && !remote->has_answered ? " (does it take https://?)" : "";
+}
+
 static bool explain(const struct remote *remote, CURLcode code, struct err *err) {
     const char *problem = *remote->problem ? remote->problem : curl_easy_strerror(code);
     switch (code) {
@@ -225,9 +256,13 @@ static bool explain(const struct remote *remote, CURLcode code, struct err *err)
         return err_set(err, ERR_USAGE, "\"%s\" is not a valid address: %s", remote->url, problem);
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
+        if (remote->ca_setting)
+            return err_set(err, ERR_DENIED, "cannot trust %s, for which %s may be needed: %s", remote->url,
+                           remote->ca_setting, problem);
         return err_set(err, ERR_DENIED, "cannot trust %s: %s", remote->url, problem);
     default:
-        return err_set(err, ERR_UNAVAILABLE, "no answer from %s: %s", remote->url, problem);
+        return err_set(err, ERR_UNAVAILABLE, "no answer from %s: %s%s", remote->url, problem,
+                       scheme_hint(remote, code));
     }
 }
 
@@ -239,10 +274,10 @@ static bool read_answer(const struct transfer *transfer, json_t **answer, struct
     if (status == STATUS_OK && json_is_object(*answer))
         return true;
     const json_t *error = json_object_get(*answer, "error");
-    transfer->remote->refused =
-        json_is_object(error) && (status == STATUS_BAD || status == STATUS_TOO_LARGE || status == STATUS_UNPROCESSABLE);
-    if (json_is_object(error))
+    if (json_is_object(error)) {
+        transfer->remote->error_status = status;
         return http_read_error(error, err);
+    }
     /* Such as a proxy whose daemon is away. */
     bool passing = status >= STATUS_SERVER_ERROR || status == STATUS_TOO_MANY;
     return err_set(err, passing ? ERR_UNAVAILABLE : ERR_UNSUPPORTED,
@@ -251,10 +286,11 @@ static bool read_answer(const struct transfer *transfer, json_t **answer, struct
 
 bool exchange_run(struct remote *remote, const struct exchange *exchange, json_t **answer, struct err *err) {
     SCOPED(transfer_deinit) struct transfer transfer = {.remote = remote, .exchange = exchange, .err = err};
-    remote->refused = false;
+    remote->error_status = 0;
     if (!prepare(&transfer, err))
         return false;
     CURLcode code = curl_easy_perform(remote->curl);
+    remote->has_answered |= transfer.receiving;
     if (transfer.failed)
         return false;
     return code == CURLE_OK ? read_answer(&transfer, answer, err) : explain(remote, code, err);

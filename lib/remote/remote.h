@@ -14,6 +14,7 @@ struct remote_options {
     const char *token_file;       /* holds a bearer token; or NULL */
     const char *token;            /* used if there is no such file; or NULL */
     const char *ca_file;          /* certificates to trust instead of the system's; or NULL */
+    const char *ca_setting;       /* how the user gives that, for messages; it outlasts the remote */
     const atomic_bool *cancelled; /* once set, calls fail with ERR_CANCELLED within a second; may be NULL */
     int64_t silence_ms;           /* a call fails once nothing has moved for this long; 0 is no limit */
 };
@@ -25,6 +26,8 @@ void remote_close(struct remote *remote);
 /* Whether the last call's error is a memprofd's own verdict on what it was sent, and not one about the address or the
  * token, nor a proxy's or the network's. */
 bool remote_has_refused(const struct remote *remote);
+/* Whether the last call failed as the daemon got no token that it knows. */
+bool remote_lacks_token(const struct remote *remote);
 
 #define REMOTE_SIZE_UNKNOWN UINT64_MAX
 

@@ -71,6 +71,8 @@ bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelo
     message->differenced = envelope->differenced;
     message->dropped = envelope->dropped;
     message->inherited_bytes = envelope->inherited_bytes;
+    message->via = (uint64_t *)envelope->via;
+    message->n_via = envelope->via_len;
     return fill_lists(out, envelope, err);
 }
 
@@ -110,6 +112,8 @@ bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out,
     out->differenced = message->differenced;
     out->dropped = message->dropped;
     out->inherited_bytes = message->inherited_bytes;
+    for (out->via_len = 0; out->via_len < message->n_via && out->via_len < VIA_MAX; out->via_len++)
+        out->via[out->via_len] = message->via[out->via_len];
     bool ok = envelope_set_service(out, message->service, err) && envelope_set_process(out, message->process, err) &&
               envelope_set_file_name(out, message->file_name, err) &&
               read_ms("time_ms", message->has_time_case, message->time_ms, &out->time_ms, err) &&

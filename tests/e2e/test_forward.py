@@ -1,6 +1,7 @@
 """A collector and its spool, with another memprofd upstream."""
 
 import os
+import re
 import socket
 
 import pytest
@@ -8,7 +9,7 @@ from harness import named, raw, wire
 from harness.binaries import copy, shapes, split_debug
 from harness.fleet import Wire, exports, forwarding, noisy_dump, wait_for_forwarding_problem, wait_until_forwarded
 from harness.operate import counter, profiles, request, small_dump, store, wait_for_log, wide_dump
-from harness.product import MEMPROFD, run, wait_until
+from harness.product import MEMPROFD, ctl, run, wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Server, make_certificate
 
@@ -147,6 +148,7 @@ def test_a_refused_or_damaged_profile_does_not_block_the_rest(start_collector, s
     link.mend()
     wait_until_forwarded(collector.start())
     assert strict.total() == 5 and forwarding(collector)["refused"] == 2
+    assert re.search("the last refusal: .* max-dump-size", collector.ctl("status").stdout)
     assert "max-dump-size" in collector.log and files[1].with_suffix(".damaged").exists()
 
     strict.flags = list(LISTEN)
@@ -195,8 +197,11 @@ def test_tls_and_a_token_and_that_a_wrong_one_loses_nothing(start_daemon, tmp_pa
     trusting, wary = start_daemon(*flags, "--upstream-ca", certificate), start_daemon(*flags)
     store(wary, small_dump(1))
     store(trusting, small_dump(2))
-    wait_for_forwarding_problem(wary, "cannot trust")
-    wait_for_forwarding_problem(trusting, "token")
+    tokenless = start_daemon(*flags[:2], "--upstream-ca", certificate)
+    store(tokenless, small_dump(4))
+    wait_for_forwarding_problem(wary, "upstream-ca may be needed")
+    wait_for_forwarding_problem(trusting, f"does not know the token in {tmp_path}/token")
+    wait_for_forwarding_problem(tokenless, "needs a token: set upstream-credentials")
 
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbf right \r\n")
     wait_until_forwarded(trusting)
@@ -211,6 +216,32 @@ def test_a_wrong_path_loses_nothing(start_daemon, centre):
     assert (forwarding(collector)["backlog"], forwarding(collector)["refused"]) == (1, 0)
 
 
+def test_a_wrong_scheme_is_named(start_daemon, centre, tmp_path):
+    certificate, key = make_certificate(tmp_path)
+    secure = start_daemon(*LISTEN, "--tls-cert", certificate, "--tls-key", key)
+    for daemon, wrong, right in [(centre, "https://", "http://"), (secure, "http://", "https://")]:
+        refusal = ctl("--server", Server(daemon).url.replace(right, wrong), "status", status=1)
+        assert f"does it take {right}?" in refusal.stderr
+
+
+@pytest.mark.parametrize("length, words", [(1, "names this daemon itself"), (3, "has come back")])
+def test_a_loop_is_named_and_holds_the_profile_until_it_is_opened(start_daemon, centre, link, length, words):
+    ring = [start_daemon(*LISTEN, "--forward-to", f"http://127.0.0.1:{link.port}")]
+    while len(ring) < length:
+        ring.append(start_daemon(*LISTEN, "--forward-to", Server(ring[-1]).url))
+    link.target = Server(ring[-1]).address
+    outside = start_daemon("--forward-to", Server(ring[-1]).url)
+    store(outside, small_dump())
+    wait_for_forwarding_problem(ring[0], words)
+    assert forwarding(ring[0])["backlog"] == 1 and not any(counter(each, "dumps_repeated") for each in ring)
+
+    link.target = Server(centre).address
+    link.cut()
+    link.mend()
+    wait_until_forwarded(ring[0])
+    assert centre.total() == 100
+
+
 @pytest.mark.parametrize(
     "flags, message",
     [
@@ -222,6 +253,7 @@ def test_a_wrong_path_loses_nothing(start_daemon, centre):
         ("--forward-to=nats://user:secret@localhost", "upstream-credentials"),
         ("--forward-to=http://localhost --upstream-ca=/dev/null", "needs https:// or tls://"),
         ("--forward-to=https://localhost --upstream-ca=/none", "upstream-ca: cannot read /none"),
+        ("--forward-to=https://localhost --upstream-ca=/dev/null", "holds no certificate"),
         ("--forward-to=http://localhost --upstream-credentials=/dev/null", "there is no token"),
         ("--consume-from=http://localhost", "takes nats:// or tls://"),
         ("--shard=1/2", "shard needs consume-from"),

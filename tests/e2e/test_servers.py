@@ -132,3 +132,20 @@ def test_old_and_new_shards_side_by_side(start_shard):
     whole, half = start_shard("1/1", count=4), start_shard("2/2")
     listing = Servers(half.url, whole.url).json("services")
     assert len(listing["services"]) == 4 and listing["warnings"] == []
+
+
+def test_shard_counts_that_do_not_add_up_are_named(start_shard, start_daemon, node):
+    half, third = start_shard("1/2"), start_daemon("--consume-from", node.url, "--shard", "1/3", *LISTEN)
+    servers = Servers(half.url, Server(third).url)
+    cause = f"disagree about the number of shards: {Server(third).url} is shard 1/3, not one of 2"
+    assert cause in servers.ctl("services").stderr
+    assert cause in servers.ctl("top", "--service", "shop", status=1).stderr
+
+
+def test_a_daemon_that_is_no_aggregator_does_not_answer_for_them(start_shard, start_daemon):
+    stranger, first, second = Server(start_daemon(*LISTEN)), start_shard("1/2"), start_shard("2/2")
+    # Until the aggregators have answered, which a client waits for only briefly, nothing tells against it.
+    wait_until(lambda: len(Servers(stranger.url, first.url, second.url).json("services")["services"]) == 4)
+    lacking = Servers(stranger.url, first.url)
+    cause = f"{stranger.url}: it is no aggregator"
+    wait_until(lambda: cause in lacking.ctl("top", "--service", "shop", status=None).stderr)
