@@ -6,6 +6,9 @@
 #include "lib/store/store.h"
 
 #include <malloc.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { QUIET_MS = 5000, OWN_MAPPING_BYTES = 32 << 20, KEPT_FREE_BYTES = 128 << 20 };
 
@@ -24,9 +27,19 @@ void idle_tune_allocator(void) {
     mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
 }
 
+/* Advice to use huge pages outlives the block that it was given for. The kernel would then grow each page that is still
+ * in use into a huge one, and take back what the trim has freed. Large blocks ask anew when they are allocated. */
+static void keep_heap_in_small_pages(void) {
+    size_t bytes = mallinfo2().arena;
+    char *start = (char *)sbrk(0) - bytes;
+    size_t before = (uintptr_t)start % (size_t)getpagesize();
+    madvise(start - before, before + bytes, MADV_NOHUGEPAGE);
+}
+
 static void release(void *context) {
     struct idle *idle = context;
     store_release_memory(idle->daemon->store);
+    keep_heap_in_small_pages();
     malloc_trim(0);
 }
 

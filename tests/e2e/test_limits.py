@@ -1,6 +1,7 @@
 """Limits, many clients, and clients that stall, never read or vanish."""
 
 import contextlib
+import re
 import resource
 import socket
 import struct
@@ -186,6 +187,11 @@ def test_an_idle_daemon_is_small_and_sleeps(start_daemon):
         wait_until(lambda: memory_bytes(daemon) < 20e6, "the daemon to shrink")
         counts = [-1] * 20
         wait_until(lambda: counts.append(wakeups()) or counts[-1] == counts[-20], "the daemon to sleep")
+        # Where huge pages are still asked for, the kernel would fill in what the daemon has given back.
+        heap_flags = re.findall(
+            r"\[heap\].*?VmFlags:(.*?)$", Path(f"/proc/{daemon.pid}/smaps").read_text(), re.S | re.M
+        )
+        assert heap_flags and not any("hg" in flags for flags in heap_flags)
 
 
 @pytest.mark.threads
