@@ -17,6 +17,7 @@ for (let run = 0; run < RUNS; run++) {
     performance.mark("drawn");
   });
   await page.goto(process.argv[2]);
+  await page.waitForFunction(() => performance.getEntriesByName("drawn").length > 0);
   await settled(page);
   const [asked, drawn, done] = await page.evaluate(() => [
     performance.getEntriesByType("resource").find(({ name }) => name.includes("/flame?"))?.startTime ?? 0,
