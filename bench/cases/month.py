@@ -25,6 +25,7 @@ QUERIES = {
     ),
     "series": ("series", "--since", "31d"),
     "services": ("services",),
+    "processes": ("processes", "--since", "31d"),
 }
 
 
