@@ -219,15 +219,18 @@ static bool set_order(struct db *db, int64_t process, bool by_time, struct err *
                   DB_INT(by_time), DB_INT(process), DB_INT(TRAIT_CHAINED));
 }
 
-/* Sequence numbers start again when a pid or a gperftools prefix is reused, and would then interleave two lives. */
+/* Sequence numbers start again when a pid or a gperftools prefix is reused, and would then interleave two lives.
+ * A number below that of an expired report may have been used by one that is gone, so it counts as a repeat too. */
 bool chain_rank(struct db *db, int64_t process, int64_t sequence, int64_t now_ms, int64_t *rank, struct err *err) {
     int64_t by_time;
-    int64_t twin = DB_NONE;
+    int64_t repeats = 0;
     if (!db_int(db, &by_time, err, "SELECT by_time FROM process WHERE id = ?", DB_INT(process)) ||
-        (!by_time && !db_int(db, &twin, err, "SELECT id FROM profile WHERE process = ? AND rank = ? AND traits & ?",
-                             DB_INT(process), DB_INT(sequence), DB_INT(TRAIT_CHAINED))))
+        (!by_time && !db_int(db, &repeats, err,
+                             "SELECT rank = ?2 OR detail = ?4 FROM profile"
+                             " WHERE process = ?1 AND rank >= ?2 AND traits & ?3 ORDER BY rank LIMIT 1",
+                             DB_INT(process), DB_INT(sequence), DB_INT(TRAIT_CHAINED), DB_INT(DETAIL_EXPIRED))))
         return false;
-    bool changes = !by_time && (sequence == DB_NONE || twin != DB_NONE);
+    bool changes = !by_time && (sequence == DB_NONE || repeats == 1);
     *rank = by_time || changes ? 0 : sequence;
     return !changes || (set_order(db, process, true, err) && link_all(db, process, now_ms, err));
 }
@@ -250,6 +253,7 @@ bool chain_insert(struct db *db, int64_t profile, int64_t now_ms, struct err *er
     return find_base(db, &link, &before, now_ms, err) && find_base(db, &after, &link, now_ms, err);
 }
 
+/* Once reports have expired, the remaining numbers cannot show that the order by time was needless. */
 bool chain_repair(struct db *db, int64_t process, struct err *err) {
     int64_t by_time;
     return db_run(db, err,
@@ -257,7 +261,9 @@ bool chain_repair(struct db *db, int64_t process, struct err *err) {
                   " AND NOT EXISTS (SELECT 1 FROM profile WHERE process = ?1 AND detail != ?2)",
                   DB_INT(process), DB_INT(DETAIL_EXPIRED)) &&
            db_int(db, &by_time, err,
-                  "SELECT count(*) != count(DISTINCT sequence) FROM profile WHERE process = ? AND traits & ?",
-                  DB_INT(process), DB_INT(TRAIT_CHAINED)) &&
+                  "SELECT count(*) != count(DISTINCT sequence)"
+                  " OR (total(detail = ?3) > 0 AND (SELECT by_time FROM process WHERE id = ?1))"
+                  " FROM profile WHERE process = ?1 AND traits & ?2",
+                  DB_INT(process), DB_INT(TRAIT_CHAINED), DB_INT(DETAIL_EXPIRED)) &&
            set_order(db, process, by_time, err) && link_all(db, process, 0, err);
 }

@@ -14,6 +14,7 @@ struct report {
     struct made_row rows[STACKS];
     size_t process;
     enum { UNSENT, STORED, EXPIRED, DELETED } state;
+    bool below_expired; /* it came with a lower sequence number than an expired report */
     int64_t id;
     const struct report *base;
     int64_t end_ms;
@@ -115,10 +116,12 @@ static bool are_siblings(const struct report *a, const struct report *b) {
 }
 
 static bool is_by_sequence(const struct world *world, const struct report *report) {
-    uint64_t seen = report->dump.has_sequence ? UINT64_C(1) << report->dump.sequence : 0;
+    uint64_t seen = report->dump.has_sequence && !report->below_expired ? UINT64_C(1) << report->dump.sequence : 0;
     for (const struct report *other = world->reports; seen && other < world->reports + world->count; other++)
         if (are_siblings(report, other))
-            seen = seen >> other->dump.sequence & 1 ? 0 : seen | UINT64_C(1) << other->dump.sequence;
+            seen = other->below_expired || seen >> other->dump.sequence & 1
+                       ? 0
+                       : seen | UINT64_C(1) << other->dump.sequence;
     return seen;
 }
 
@@ -403,6 +406,13 @@ static void check(struct world *world) {
     check_labels(world);
 }
 
+static void note_stored(const struct world *world, struct report *report) {
+    for (const struct report *other = world->reports; other < world->reports + world->count; other++)
+        report->below_expired |= report->state != STORED && are_siblings(report, other) && other->state == EXPIRED &&
+                                 report->dump.sequence < other->dump.sequence;
+    report->state = STORED;
+}
+
 /* Sends, in random order and with repeats, about that share of the unsent reports from a period. */
 static void send(struct world *world, unsigned percent, int64_t since_ms, int64_t until_ms) {
     struct report *chosen[REPORTS] = {0};
@@ -429,7 +439,7 @@ static void send(struct world *world, unsigned percent, int64_t since_ms, int64_
             struct receipt receipt;
             assert_ok(ingest_outcome(pending[i], &receipt, &err));
             assert_int_equal(receipt.repeat, chosen[first + i]->state == STORED);
-            chosen[first + i]->state = STORED;
+            note_stored(world, chosen[first + i]);
             pending_dump_destroy(pending[i]);
         }
     }

@@ -81,6 +81,52 @@ static void a_counter_keeps_its_baseline(void **state) {
     assert_int_equal(allocated, 7);
 }
 
+static void report_hourly(struct made_store *made, uint64_t reports, uint64_t bytes_each, uint64_t bytes_in_use) {
+    for (uint64_t sequence = 1; sequence <= reports; sequence++) {
+        struct made_row row = {
+            .values = {[FIELD_ALLOC_BYTES] = sequence * bytes_each, [FIELD_INUSE_BYTES] = bytes_in_use}};
+        made_dump_push(made, &(struct made_dump){.process = "p",
+                                                 .fields = FIELDS_ALLOC | FIELDS_INUSE,
+                                                 .cumulative = true,
+                                                 .has_sequence = true,
+                                                 .sequence = sequence,
+                                                 .rows = &row,
+                                                 .row_count = 1});
+        made_store_settle(made, HOUR_MS);
+    }
+}
+
+static void check_totals(struct made_store *made, uint64_t allocated, uint64_t in_use) {
+    struct selection everything = SELECTION_INIT;
+    SCOPED(profile_deinit) struct profile profile =
+        made_store_select(made, &everything, SELECT_FOR_QUERY, FIELDS_ALLOC | FIELDS_INUSE, NULL);
+    assert_int_equal(profile_total(&profile, FIELD_ALLOC_BYTES), allocated);
+    assert_int_equal(profile_total(&profile, FIELD_INUSE_BYTES), in_use);
+    assert_string_equal(made_store_problems(made), "");
+}
+
+static void a_pid_is_used_again_after_its_first_numbers_have_expired(void **state) {
+    (void)state;
+    for (int64_t kept = 0; kept <= 4; kept += 4) {
+        SCOPED(made_store_close) struct made_store made = made_store_create((struct store_limits){0});
+        report_hourly(&made, 10, 1000, 500);
+        limit(&made, (struct store_limits){.retention_ms = (kept * HOUR_MS) + (30 * MINUTE_MS)});
+        limit(&made, (struct store_limits){0});
+        assert_int_equal(cover(&made, NULL).profiles, kept);
+        report_hourly(&made, 3, 10, 7);
+        check_totals(&made, (kept * 1000) + 30, 7);
+
+        struct selection middle = SELECTION_INIT;
+        struct err err;
+        uint64_t deleted;
+        middle.since_ms = made_now_ms - (2 * HOUR_MS);
+        middle.until_ms = middle.since_ms + 1;
+        assert_ok(store_delete(made.store, &middle, &deleted, &err));
+        assert_int_equal(deleted, 1);
+        check_totals(&made, (kept * 1000) + 30, 7);
+    }
+}
+
 static void a_clock_step_deletes_nothing(void **state) {
     (void)state;
     for (int restarts = 0; restarts < 2; restarts++) {
@@ -116,6 +162,7 @@ int main(void) {
         cmocka_unit_test(retention_drops_profiles_and_their_stacks),
         cmocka_unit_test(the_size_cap_drops_the_oldest_and_little_more),
         cmocka_unit_test(a_counter_keeps_its_baseline),
+        cmocka_unit_test(a_pid_is_used_again_after_its_first_numbers_have_expired),
         cmocka_unit_test(a_clock_step_deletes_nothing),
         cmocka_unit_test(a_new_time_that_holds_is_believed),
     };
