@@ -168,8 +168,8 @@ static bool prune(struct db *db, const struct link *link, int64_t drop_ms, struc
     bool waits = drop_ms != TIME_NONE && link->traits & TRAIT_CHAINED && !(counts ? next_counter.id : after.id) &&
                  !(link->traits & (TRAIT_EXITING | TRAIT_ANONYMOUS));
     /* The compiler gets the last totals that a selection by labels can have. */
-    bool for_compiler =
-        link->detail == DETAIL_FOLDED && link->source == SOURCE_MEMPROF_AGENT && next_counter.series != link->series;
+    bool for_compiler = link->detail == DETAIL_FOLDED && link->source == SOURCE_MEMPROF_AGENT &&
+                        (next_counter.series != link->series || next_counter.detail == DETAIL_EXPIRED);
     bool keeps_block = counts && (waits || for_compiler || (next_counter.id && detail_is_live(next_counter.detail)));
     if (link->detail == DETAIL_FOLDED || keeps_block || waits || (after.id && detail_is_live(after.detail)))
         return set_retired(db, link, keeps_block, waits ? drop_ms : TIME_NONE, err);

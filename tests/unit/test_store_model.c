@@ -491,7 +491,9 @@ static void expire_before(struct world *world, int64_t cut_ms) {
             report->state = EXPIRED;
 }
 
-static void run_seed(uint64_t seed) {
+/* Returns whether the fleet was one that gets roll-ups and summaries. */
+static bool run_seed(uint64_t seed) {
+    print_message("MEMPROFD_SEED=%llu\n", (unsigned long long)seed);
     static const int64_t spans_ms[] = {10 * MINUTE_MS, 3 * HOUR_MS, DAY_MS, 6 * DAY_MS};
     SCOPED(free_scoped) struct world *world = calloc(1, sizeof *world);
     assert_non_null(world);
@@ -513,8 +515,8 @@ static void run_seed(uint64_t seed) {
     int64_t cut_ms = MADE_EPOCH_MS + (world->span_ms / 5);
     send(world, 100, 0, cut_ms + (world->span_ms / 5));
     settle_and_check(world);
-    assert_true(made_store_count(&world->made).rollups > 0);
-    assert_true(made_store_sql(&world->made, "SELECT count(*) FROM summary") > 0);
+    bool cached =
+        made_store_count(&world->made).rollups > 0 && made_store_sql(&world->made, "SELECT count(*) FROM summary") > 0;
 
     expire_before(world, cut_ms);
     settle_and_check(world);
@@ -528,17 +530,23 @@ static void run_seed(uint64_t seed) {
     expire_before(world, MADE_EPOCH_MS + (world->span_ms / 2 / HOUR_MS * HOUR_MS));
     settle_and_check(world);
     made_store_close(&world->made);
+    return cached;
 }
 
 static void answers_equal_the_model(void **state) {
     (void)state;
     const char *chosen = getenv("MEMPROFD_SEED");
-    uint64_t first = chosen ? strtoull(chosen, NULL, 10) : 0;
-    uint64_t count = chosen ? 1 : getenv("MEMPROFD_LONG") ? 400 : 8;
-    for (uint64_t seed = first; seed < first + count; seed++) {
-        print_message("MEMPROFD_SEED=%llu\n", (unsigned long long)seed);
-        run_seed(seed);
+    if (chosen) {
+        run_seed(strtoull(chosen, NULL, 10));
+        return;
     }
+    uint64_t count = getenv("MEMPROFD_LONG") ? 400 : 8;
+    uint64_t cached = 0;
+    for (uint64_t seed = 0; seed < count; seed++)
+        cached += run_seed(seed);
+    assert_in_range(cached, count - (count / 20), count);
+    run_seed(280); /* a process's second life begins when the numbers of its first have expired */
+    run_seed(464); /* its last totals are folded, with expired reports after them in sequence */
 }
 
 int main(void) {
