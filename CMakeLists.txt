@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(memprofd VERSION 0.1.0 DESCRIPTION "Fleet-wide heap profiles" LANGUAGES C)
+project(memprofd VERSION 0.2.0 DESCRIPTION "Fleet-wide heap profiles" LANGUAGES C)
 
 option(MEMPROFD_WERROR "Treat compiler warnings as errors" OFF)
 option(BUILD_TESTING "Build the tests, which need cmocka" OFF)

@@ -15,7 +15,7 @@ target_link_libraries(memprofd_core PUBLIC memprofd_proto PkgConfig::CORE ${IBER
 
 memprofd_table(decoders.inc decode/formats)
 memprofd_table(exporters.inc export/formats)
-memprofd_table(queries.inc query/commands)
+memprofd_table(queries.inc commands)
 file(GLOB migrations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/migrations/*.sql)
 memprofd_embed(migrations.inc ${migrations})
 

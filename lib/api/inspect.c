@@ -1,7 +1,7 @@
 /* A profile's totals and stacks. */
+#include "lib/analysis/metric.h"
+#include "lib/analysis/view.h"
 #include "lib/api/handle.h"
-#include "lib/query/metric.h"
-#include "lib/query/view.h"
 
 static bool find_field(const struct profile *profile, const char *name, enum field *out, struct err *err) {
     for (const struct metric *metric = metrics; metric->name; metric++) {

@@ -41,7 +41,7 @@ struct memprofd_error {
 /* The sum of any number of dumps, and the binaries that name its frames. */
 struct memprofd_profile;
 
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 MEMPROFD_API const char *memprofd_version(void);
 
 /* An empty profile, or NULL when memory is short. */

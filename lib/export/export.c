@@ -1,8 +1,8 @@
 #include "lib/export/export.h"
 
+#include "lib/analysis/metric.h"
 #include "lib/export/memprof_model.h"
 #include "lib/memprof/hint.h"
-#include "lib/query/metric.h"
 #include "lib/query/query.h"
 #include "lib/symbols/elf_file.h"
 

@@ -2,8 +2,8 @@
  * frames that ends with the first one that is not inlined, and a sample is a distinct stack of those. */
 #pragma once
 
-#include "lib/query/paths.h"
-#include "lib/query/view.h"
+#include "lib/analysis/paths.h"
+#include "lib/analysis/view.h"
 
 /* Go's four, and one that --metric asks for. */
 enum { PPROF_MAX_TYPES = 5 };

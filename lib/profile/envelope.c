@@ -13,9 +13,10 @@ bool envelope_copy(struct envelope *out, const struct envelope *from, struct err
     out->labels = (typeof(out->labels)){0};
     out->mapped_files = (typeof(out->mapped_files)){0};
     out->strings = (struct string_set){0};
-    bool ok = string_set_keep(&out->strings, &out->service, err) &&
-              string_set_keep(&out->strings, &out->process, err) &&
-              string_set_keep(&out->strings, &out->file_name, err);
+    bool ok =
+        string_set_keep(&out->strings, &out->service, err) && string_set_keep(&out->strings, &out->process, err) &&
+        string_set_keep(&out->strings, &out->file_name, err) && string_set_keep(&out->strings, &out->facts.host, err) &&
+        string_set_keep(&out->strings, &out->facts.command, err);
     for (size_t i = 0; ok && i < from->labels.len; i++)
         ok = envelope_add_label(out, from->labels.at[i].key, from->labels.at[i].value, err);
     for (size_t i = 0; ok && i < from->mapped_files.len; i++)
@@ -60,6 +61,16 @@ bool envelope_set_process(struct envelope *envelope, const char *process, struct
 
 bool envelope_set_file_name(struct envelope *envelope, const char *file_name, struct err *err) {
     return set_text(envelope, &envelope->file_name, file_name, err);
+}
+
+bool envelope_set_host(struct envelope *envelope, const char *host, struct err *err) {
+    return check_text("host", host, HOST_MAX_BYTES, err) && set_text(envelope, &envelope->facts.host, host, err);
+}
+
+bool envelope_set_command(struct envelope *envelope, const char *command, struct err *err) {
+    char cut[COMMAND_MAX_BYTES + 1] = "";
+    memcpy(cut, command, strnlen(command, COMMAND_MAX_BYTES));
+    return set_text(envelope, &envelope->facts.command, cut, err);
 }
 
 bool envelope_add_label(struct envelope *envelope, const char *key, const char *value, struct err *err) {

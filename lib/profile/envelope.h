@@ -4,6 +4,7 @@
 #include "lib/base/intern.h"
 #include "lib/base/times.h"
 #include "lib/profile/build_id.h"
+#include "lib/profile/process.h"
 
 enum {
     SERVICE_MAX_BYTES = 128,
@@ -36,18 +37,27 @@ struct envelope {
     int64_t file_time_ms;     /* used if neither sender nor dump states a time, or TIME_NONE; no part of the identity */
     int64_t interval_ms;      /* 0: not declared */
     uint64_t position;        /* offset in its file of the first byte sent */
-    bool exiting;             /* the process's last report */
+    enum process_end end;     /* unless END_NONE, this is the process's last report */
+    bool peak;                /* the heap at its highest between two reports */
     bool paired;              /* two MemProf dumps that make one profile: totals, then live objects */
     bool differenced;         /* the alloc values are differences, although the format's are counters */
     uint64_t dropped;         /* dumps that this process's agent has given up so far */
     uint64_t inherited_bytes; /* of a dump from the moment of the fork, which ends the payload */
     uint64_t via[VIA_MAX];    /* the collectors that it has passed, the latest first */
     size_t via_len;
+    struct process_facts facts;
+    struct memory_figures memory;
     VEC(struct mapped_file) mapped_files;
     struct string_set strings;
 };
 
-#define ENVELOPE_INIT {.service = "", .process = "", .file_name = "", .time_ms = TIME_NONE, .file_time_ms = TIME_NONE}
+#define ENVELOPE_INIT                                                                                                  \
+    {.service = "",                                                                                                    \
+     .process = "",                                                                                                    \
+     .file_name = "",                                                                                                  \
+     .time_ms = TIME_NONE,                                                                                             \
+     .file_time_ms = TIME_NONE,                                                                                        \
+     .facts = PROCESS_FACTS_INIT}
 
 void envelope_deinit(struct envelope *envelope);
 /* Overwrites *out, which the caller ends even after a failure. */
@@ -60,6 +70,9 @@ bool service_check(const char *service, struct err *err);
 bool envelope_set_service(struct envelope *envelope, const char *service, struct err *err);
 bool envelope_set_process(struct envelope *envelope, const char *process, struct err *err);
 bool envelope_set_file_name(struct envelope *envelope, const char *file_name, struct err *err);
+bool envelope_set_host(struct envelope *envelope, const char *host, struct err *err);
+/* A command line may hold any bytes, so escape it to show it. A long one is cut. */
+bool envelope_set_command(struct envelope *envelope, const char *command, struct err *err);
 /* An empty value means that the label is absent. A key given twice with different values is refused. */
 bool envelope_add_label(struct envelope *envelope, const char *key, const char *value, struct err *err);
 /* The same for "KEY=VALUE"; spaces around either are dropped. */

@@ -2,9 +2,9 @@
  * profile for the compiler must keep to one. */
 #pragma once
 
-#include "lib/query/metric.h"
+#include "lib/analysis/metric.h"
+#include "lib/analysis/view.h"
 #include "lib/query/query.h"
-#include "lib/query/view.h"
 
 /* Start from LOAD_INIT, and end it even after a failure. */
 struct load {

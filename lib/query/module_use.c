@@ -1,6 +1,6 @@
 #include "lib/query/module_use.h"
 
-#include "lib/query/allocator.h"
+#include "lib/analysis/allocator.h"
 #include "lib/store/listing.h"
 
 enum trait { TRAIT_ADDRESS = 1, TRAIT_ALLOCATOR = 2, TRAIT_DWARF = 4 };

@@ -29,7 +29,7 @@ struct query {
     FILE *body;                           /* for a command that gives a file */
 };
 
-/* A command is the file commands/NAME.c, which defines `query_NAME`. */
+/* A command is the file lib/commands/NAME.c, which defines `query_NAME`. */
 struct query_command {
     const char *name;
     enum right right;

@@ -1,6 +1,6 @@
 #include "lib/query/stack_health.h"
 
-#include "lib/query/allocator.h"
+#include "lib/analysis/allocator.h"
 #include "lib/query/module_use.h"
 
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 /* A metric's totals for each value of a label and each step of time. */
 #pragma once
 
-#include "lib/query/tally.h"
+#include "lib/analysis/tally.h"
 
 struct total {
     const char *group; /* "" where the label is absent */

@@ -215,7 +215,7 @@ static bool add_parents(struct db *db, const struct pending_dump *dump, struct p
 static unsigned traits_of(const struct pending_dump *dump) {
     field_set fields = dump->decoded.profile.fields;
     unsigned traits = (dump->decoded.cumulative && fields & ~FIELDS_INUSE ? TRAIT_CUMULATIVE : 0) |
-                      (dump->envelope.exiting ? TRAIT_EXITING : 0);
+                      (dump->envelope.end ? TRAIT_EXITING : 0);
     return traits | (traits || fields & FIELDS_INUSE ? TRAIT_CHAINED : 0) | (dump->anonymous ? TRAIT_ANONYMOUS : 0);
 }
 

@@ -46,6 +46,23 @@ static bool fill_lists(struct wire_envelope *out, const struct envelope *envelop
     return true;
 }
 
+static bool fill_memory(struct wire_envelope *out, const struct memory_figures *memory, struct err *err) {
+    Memprofd__Envelope *message = &out->message;
+    out->memory = calloc(MEMORY_FIGURE_COUNT, sizeof *out->memory);
+    message->memory = calloc(MEMORY_FIGURE_COUNT, sizeof(Memprofd__MemoryFigure *));
+    if (!out->memory || !message->memory)
+        return err_nomem(err);
+    for (enum memory_figure kind = 0; kind < MEMORY_FIGURE_COUNT; kind++) {
+        if (!memory_knows(memory, kind))
+            continue;
+        Memprofd__MemoryFigure *figure = message->memory[message->n_memory++] = &out->memory[kind];
+        memprofd__memory_figure__init(figure);
+        figure->kind = (Memprofd__MemoryFigure__Kind)kind;
+        figure->bytes = memory->bytes[kind];
+    }
+    return true;
+}
+
 bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelope, struct err *err) {
     *out = (struct wire_envelope){.message = MEMPROFD__ENVELOPE__INIT};
     Memprofd__Envelope *message = &out->message;
@@ -66,19 +83,29 @@ bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelo
     }
     message->interval_ms = envelope->interval_ms;
     message->position = envelope->position;
-    message->exiting = envelope->exiting;
+    message->exiting = envelope->end == END_EXITED;
+    message->vanished = envelope->end == END_VANISHED || envelope->end == END_OUT_OF_MEMORY;
+    message->out_of_memory = envelope->end == END_OUT_OF_MEMORY;
+    message->peak = envelope->peak;
     message->paired = envelope->paired;
     message->differenced = envelope->differenced;
     message->dropped = envelope->dropped;
     message->inherited_bytes = envelope->inherited_bytes;
     message->via = (uint64_t *)envelope->via;
     message->n_via = envelope->via_len;
-    return fill_lists(out, envelope, err);
+    message->host = (char *)envelope->facts.host;
+    message->command = (ProtobufCBinaryData){strlen(envelope->facts.command), (uint8_t *)envelope->facts.command};
+    message->pid = envelope->facts.pid;
+    message->parent_pid = envelope->facts.parent_pid;
+    message->started_ms = envelope->facts.started_ms;
+    return fill_lists(out, envelope, err) && fill_memory(out, &envelope->memory, err);
 }
 
 void wire_envelope_deinit(struct wire_envelope *wire) {
     free(wire->labels);
     free(wire->mapped_files);
+    free(wire->memory);
+    free(wire->message.memory);
     free(wire->message.labels);
     free(wire->message.mapped_files);
     *wire = (struct wire_envelope){0};
@@ -93,8 +120,29 @@ static bool read_ms(const char *name, bool present, int64_t value, int64_t *out,
     return true;
 }
 
+static char *copy_text(ProtobufCBinaryData bytes) {
+    return strndup(bytes.len ? (const char *)bytes.data : "", bytes.len);
+}
+
+static bool read_process(const Memprofd__Envelope *message, struct envelope *out, struct err *err) {
+    if (message->vanished)
+        out->end = message->out_of_memory ? END_OUT_OF_MEMORY : END_VANISHED;
+    else
+        out->end = message->exiting ? END_EXITED : END_NONE;
+    out->facts.pid = message->pid;
+    out->facts.parent_pid = message->parent_pid;
+    for (size_t i = 0; i < message->n_memory; i++)
+        if ((unsigned)message->memory[i]->kind < MEMORY_FIGURE_COUNT)
+            memory_set(&out->memory, (enum memory_figure)message->memory[i]->kind, message->memory[i]->bytes);
+    SCOPED(free_scoped) char *command = copy_text(message->command);
+    if (!command)
+        return err_nomem(err);
+    return envelope_set_host(out, message->host, err) && envelope_set_command(out, command, err) &&
+           read_ms("started_ms", true, message->started_ms, &out->facts.started_ms, err);
+}
+
 static bool read_mapped_file(const Memprofd__MappedFile *file, struct envelope *out, struct err *err) {
-    SCOPED(free_scoped) char *path = strndup(file->path.len ? (const char *)file->path.data : "", file->path.len);
+    SCOPED(free_scoped) char *path = copy_text(file->path);
     struct build_id build_id = build_id_of(file->build_id.data, file->build_id.len);
     return path ? envelope_add_mapped_file(out, path, &build_id, err) : err_nomem(err);
 }
@@ -107,7 +155,7 @@ bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out,
     out->has_sequence = message->has_sequence_case;
     out->sequence = out->has_sequence ? message->sequence : 0;
     out->position = message->position;
-    out->exiting = message->exiting;
+    out->peak = message->peak;
     out->paired = message->paired;
     out->differenced = message->differenced;
     out->dropped = message->dropped;
@@ -118,7 +166,8 @@ bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out,
               envelope_set_file_name(out, message->file_name, err) &&
               read_ms("time_ms", message->has_time_case, message->time_ms, &out->time_ms, err) &&
               read_ms("file_time_ms", message->has_file_time_case, message->file_time_ms, &out->file_time_ms, err) &&
-              read_ms("interval_ms", true, message->interval_ms, &out->interval_ms, err);
+              read_ms("interval_ms", true, message->interval_ms, &out->interval_ms, err) &&
+              read_process(message, out, err);
     for (size_t i = 0; ok && i < message->n_labels; i++)
         ok = envelope_add_label(out, message->labels[i]->key, message->labels[i]->value, err);
     for (size_t i = 0; ok && i < message->n_mapped_files; i++)

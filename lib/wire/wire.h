@@ -18,6 +18,7 @@ struct wire_envelope {
     Memprofd__Envelope message;
     Memprofd__Label *labels;
     Memprofd__MappedFile *mapped_files;
+    Memprofd__MemoryFigure *memory;
 };
 
 bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelope, struct err *err);

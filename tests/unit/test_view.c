@@ -1,6 +1,6 @@
+#include "lib/analysis/growth.h"
+#include "lib/analysis/view.h"
 #include "lib/base/demangle.h"
-#include "lib/query/growth.h"
-#include "lib/query/view.h"
 #include "tests/unit/support/check.h"
 
 /* Frames are listed leaf first, as "MODULE!FUNCTION"; a function that starts with "0x" has no symbol. */

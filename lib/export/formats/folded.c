@@ -1,10 +1,10 @@
 /* One line for each distinct stack of names, "root;...;leaf VALUE", as flame graph tools read it. */
+#include "lib/analysis/metric.h"
+#include "lib/analysis/paths.h"
+#include "lib/analysis/view.h"
 #include "lib/base/shorten.h"
 #include "lib/export/export.h"
-#include "lib/query/metric.h"
-#include "lib/query/paths.h"
 #include "lib/query/query.h"
-#include "lib/query/view.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* A flame graph as one HTML file that needs nothing else. */
+#include "lib/analysis/flame.h"
 #include "lib/export/export.h"
-#include "lib/query/flame.h"
 #include "lib/query/load.h"
 
 /* It cannot ask for more when it zooms, so it keeps finer boxes than the web page does. */

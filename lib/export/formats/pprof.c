@@ -1,9 +1,9 @@
 /* pprof's gzipped protobuf, with names, so that reading it needs no binary. It states no time, so that equal content
  * gives equal bytes. */
+#include "lib/analysis/metric.h"
 #include "lib/export/export.h"
 #include "lib/export/pprof_samples.h"
 #include "lib/export/pprof_stream.h"
-#include "lib/query/metric.h"
 #include "lib/query/query.h"
 
 /* Go's names and order, which tools look for. */

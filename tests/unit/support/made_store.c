@@ -120,7 +120,7 @@ bool made_dump_prepare(struct made_store *made, const struct made_dump *dump, st
     envelope.position = dump->position;
     envelope.time_ms = dump->time_ms ? dump->time_ms : TIME_NONE;
     envelope.interval_ms = dump->interval_ms;
-    envelope.exiting = dump->exiting;
+    envelope.end = dump->exiting ? END_EXITED : END_NONE;
     if (!envelope_set_service(&envelope, dump->service ? dump->service : "shop", err) ||
         (dump->process && !envelope_set_process(&envelope, dump->process, err)) ||
         !profile_extend(&decoded.profile, dump->fields, err))

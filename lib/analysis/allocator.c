@@ -1,0 +1,97 @@
+#include "lib/analysis/allocator.h"
+
+#include "lib/base/file.h"
+
+/* Each list ends with NULL. */
+static const char *const entry_names[] = {
+    "malloc",  "calloc",  "realloc", "reallocarray", "memalign", "posix_memalign", "aligned_alloc", "valloc",
+    "pvalloc", "mallocx", "rallocx", "xallocx",      NULL,
+};
+/* The entries of jemalloc and tcmalloc jump to these, and so are missing from a stack. Where the allocator is linked
+ * into the program, only the names tell its frames. */
+static const char *const slow_path_names[] = {
+    "malloc_default", "do_rallocx", "prof_tctx_create", "prof_backtrace", "prof_backtrace_impl", NULL,
+};
+static const char *const slow_path_prefixes[] = {
+    "_Z13fallback_implILb",
+    "_Z7newImplILb",
+    "_ZN8tcmalloc24allocate_full_",
+    "_ZN8tcmalloc27allocate_full_",
+    "_ZN8tcmalloc29allocate_full_",
+    "_ZN8tcmallocL14memalign_pages",
+    "_ZN12_GLOBAL__N_1L15do_malloc_pagesEPN8tcmalloc",
+    "_ZL19DoSampledAllocation",
+    NULL,
+};
+static const char *const entry_name_prefixes[] = {
+    "",
+    "__interceptor_",
+    "___interceptor_",
+    "__interceptor_trampoline_",
+    "__libc_",
+    "je_",
+    "_rjem_",
+    "_rjem_je_",
+    "tc_",
+    NULL,
+};
+static const char *const entry_prefixes[] = {
+    "_Znwm", "_Znam", "_Znwj", "_Znaj", "operator new", "tc_new", "tc_malloc_skip_new_handler", NULL,
+};
+static const char *const runtime_prefixes[] = {
+    "__interceptor_", "___interceptor_", "__memprof", "_ZN9__memprof",     "__sanitizer", "_ZN11__sanitizer",
+    "_ZN8tcmalloc",   "tcmalloc::",      "runtime.",  "internal/runtime/", "je_prof_",    NULL,
+};
+static const char *const runtime_files[] = {
+    "memprof_malloc_linux.cpp",
+    "memprof_interceptors.cpp",
+    "memprof_new_delete.cpp",
+    NULL,
+};
+static const char *const runtime_modules[] = {"libjemalloc", "libtcmalloc", "libclang_rt.memprof", NULL};
+static const char *const standard_prefixes[] = {
+    "_ZSt",   "_ZNSt",         "_ZNKSt",         "_ZZNSt", "_ZNSa",       "_ZNSs",
+    "_ZNKSs", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx", "std::",  "__gnu_cxx::", NULL,
+};
+static const char *const standard_modules[] = {"libstdc++", "libc++", NULL};
+static const char *const intercepted_names[] = {"strdup", "__strdup", "strndup", NULL};
+
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+    for (; *prefixes; prefixes++)
+        if (strncmp(text, *prefixes, strlen(*prefixes)) == 0)
+            return true;
+    return false;
+}
+
+static bool is_any(const char *text, const char *const *names) {
+    for (; *names; names++)
+        if (strcmp(text, *names) == 0)
+            return true;
+    return false;
+}
+
+static bool is_entry(const char *name) {
+    for (const char *const *prefix = entry_name_prefixes; *prefix; prefix++) {
+        size_t len = strlen(*prefix);
+        if (strncmp(name, *prefix, len) == 0 &&
+            (is_any(name + len, entry_names) || is_any(name + len, slow_path_names)))
+            return true;
+    }
+    return starts_with_any(name, entry_prefixes) || starts_with_any(name, slow_path_prefixes);
+}
+
+enum allocator_role allocator_role(const struct frame *frame, const char *module) {
+    const char *name = frame->origin == FRAME_UNKNOWN ? "" : frame->function;
+    if (is_entry(name))
+        return ROLE_ENTRY;
+    if (starts_with_any(name, runtime_prefixes) || starts_with_any(module, runtime_modules) ||
+        is_any(path_base(frame->file), runtime_files))
+        return ROLE_RUNTIME;
+    if (starts_with_any(name, standard_prefixes) || starts_with_any(module, standard_modules))
+        return ROLE_STANDARD;
+    return ROLE_PROGRAM;
+}
+
+bool allocator_may_be_interceptor(const struct frame *frame) {
+    return frame->origin == FRAME_UNKNOWN || is_any(frame->function, intercepted_names);
+}

@@ -1,0 +1,125 @@
+#include "lib/analysis/metric.h"
+
+#include "lib/base/buf.h"
+#include "lib/memprof/from_profile.h"
+#include "lib/memprof/hint.h"
+
+/* MemProf counts densities in hundredths. */
+enum { DENSITY_SCALE = 100 };
+
+#define PLAIN(text, field, unit_name)                                                                                  \
+    {.name = (text), .unit = (unit_name), .fields = FIELD_BIT(field), .summed = (field)}
+#define MEAN(text, field, unit_name, scale)                                                                            \
+    {.name = (text),                                                                                                   \
+     .unit = (unit_name),                                                                                              \
+     .fields = FIELD_BIT(field) | FIELD_BIT(FIELD_ALLOC_OBJECTS),                                                      \
+     .summed = (field),                                                                                                \
+     .sources = SOURCES_MEMPROF,                                                                                       \
+     .divisor = (scale)}
+
+/* The default is the first of these that the data has. */
+const struct metric metrics[] = {
+    PLAIN("inuse_bytes", FIELD_INUSE_BYTES, "bytes"),
+    PLAIN("alloc_bytes", FIELD_ALLOC_BYTES, "bytes"),
+    PLAIN("inuse_objects", FIELD_INUSE_OBJECTS, "count"),
+    PLAIN("alloc_objects", FIELD_ALLOC_OBJECTS, "count"),
+    PLAIN("accesses", FIELD_ACCESSES, "count"),
+    MEAN("mean_lifetime", FIELD_LIFETIME_MS, "milliseconds", 1),
+    MEAN("access_density", FIELD_LIFETIME_DENSITY, "accesses/byte/s", DENSITY_SCALE),
+    {.name = "cold_bytes",
+     .unit = "bytes",
+     .fields = FIELDS_CLANG,
+     .summed = FIELD_ALLOC_BYTES,
+     .sources = SOURCES_MEMPROF,
+     .mode = SELECT_FOR_COMPILER,
+     .cold_only = true},
+    {0},
+};
+
+const struct param_spec metric_params[] = {
+    {.name = "metric",
+     .value = "NAME",
+     .choices = METRIC_CHOICES,
+     .help = "inuse_bytes (the default, if the data has it), alloc_bytes, inuse_objects, alloc_objects; from MemProf "
+             "also accesses, mean_lifetime, access_density, cold_bytes"},
+    HINT_PARAM_SPECS,
+    {0},
+};
+
+static const struct metric *default_metric(field_set available) {
+    for (const struct metric *metric = metrics; metric->name; metric++)
+        if (metric_is_available(metric, available))
+            return metric;
+    return &metrics[1];
+}
+
+static bool refuse_absent(const struct metric *wanted, field_set available, struct err *err) {
+    SCOPED(buf_deinit) struct buf names = {0};
+    for (const struct metric *metric = metrics; metric->name; metric++)
+        if (metric_is_available(metric, available))
+            buf_printf(&names, "%s%s", names.len ? ", " : "", metric->name);
+    const char *reason = "";
+    if (wanted->fields & ~(FIELDS_ALLOC | FIELDS_INUSE))
+        reason = " (only MemProf measures it)";
+    else if (metric_is_gauge(wanted) && (available & FIELD_BIT(FIELD_LIFETIME_MS)))
+        reason = " (MemProf has in-use values only through libmemprofd-agent)";
+    return buf_ok(&names, err) &&
+           err_set(err, ERR_UNSUPPORTED, "--metric: the selected profiles have no %s%s; they have %s", wanted->name,
+                   reason, names.len ? (const char *)names.data : "no metric");
+}
+
+bool metric_choose(const struct params *params, field_set available, const struct metric **out, struct err *err) {
+    const char *names[COUNT_OF(metrics)];
+    for (size_t i = 0; i < COUNT_OF(metrics); i++)
+        names[i] = metrics[i].name;
+    size_t chosen = (size_t)(default_metric(available) - metrics);
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    if (!params_choice(params, "metric", names, &chosen, err) || !hint_thresholds_read(&thresholds, params, err))
+        return false;
+    if (available && !metric_is_available(&metrics[chosen], available))
+        return refuse_absent(&metrics[chosen], available, err);
+    *out = &metrics[chosen];
+    return true;
+}
+
+double amount_value(const struct metric *metric, struct amount amount) {
+    if (!metric->divisor)
+        return (double)amount.sum;
+    return amount.objects ? (double)amount.sum / (double)amount.objects / metric->divisor : 0;
+}
+
+json_t *json_of_amount(const struct metric *metric, struct amount amount) {
+    return metric->divisor ? json_real(amount_value(metric, amount)) : json_of_u64(amount.sum);
+}
+
+static bool keep_cold(struct measure *measure, const struct profile *profile, const struct frames *frames,
+                      const struct params *params, struct err *err) {
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    SCOPED(free_scoped) uint8_t *hints = malloc(profile->rows);
+    measure->owned = calloc(profile->rows, sizeof *measure->owned);
+    if (!hints || !measure->owned)
+        return err_nomem(err);
+    if (!hint_thresholds_read(&thresholds, params, err) ||
+        !memprof_classify_stacks(profile, frames, &thresholds, hints, err))
+        return false;
+    for (size_t stack = 0; stack < profile->rows; stack++)
+        if (hints[stack] == HINT_COLD)
+            measure->owned[stack] = measure->sums[stack];
+    measure->sums = measure->owned;
+    return true;
+}
+
+bool measure_init(struct measure *out, const struct metric *metric, const struct profile *profile,
+                  const struct frames *frames, const struct params *params, struct err *err) {
+    *out = (struct measure){.metric = metric};
+    if (!profile->rows || !metric_is_available(metric, profile->fields))
+        return true;
+    out->sums = profile->columns[metric->summed];
+    out->objects = metric->divisor ? profile->columns[FIELD_ALLOC_OBJECTS] : NULL;
+    return !metric->cold_only || keep_cold(out, profile, frames, params, err);
+}
+
+void measure_deinit(struct measure *measure) {
+    free(measure->owned);
+    *measure = (struct measure){0};
+}

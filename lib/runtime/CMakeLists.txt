@@ -1,0 +1,2 @@
+# What runs inside users' programs.
+memprofd_add_folders()

@@ -1,0 +1,22 @@
+/* The profilers that the agent can find in its host. Each is reached through weak symbols, which are NULL when it is
+ * absent; dlsym() would allocate a message for every miss. */
+#pragma once
+
+#include "lib/runtime/agent/region.h"
+
+struct allocator {
+    const char *name;
+    /* Whether it is there and profiling. If it is there but is not, *advice says how to turn that on. */
+    bool (*is_active)(const char **advice);
+    /* Fills the empty *out, which the caller ends even after a failure. Called from one thread. */
+    bool (*dump)(struct region *out, struct err *err);
+    /* May be NULL. Called at exit, if the daemon has what the allocator is about to write to a file. */
+    void (*skip_exit_dump)(void);
+    bool paired;           /* a dump is MemProf's totals, then its live objects */
+    bool holds_locks;      /* while it dumps, so a child forked meanwhile would hang in malloc */
+    bool uses_descriptors; /* that it keeps open in the host's table, so it must be called with that table */
+};
+
+extern const struct allocator allocator_memprof, allocator_jemalloc, allocator_gperftools;
+
+#define WEAK_IMPORT __attribute__((weak, visibility("default")))

@@ -1,0 +1,25 @@
+/* The dumps that the daemon has not acknowledged yet. It is bounded: the oldest go first, which costs only detail in
+ * time, since each dump counts from the start of the process. A zeroed one is empty and ready. It has no lock. */
+#pragma once
+
+#include "lib/runtime/agent/region.h"
+
+enum { BACKLOG_MAX_REPORTS = 16, BACKLOG_MAX_BYTES = 64 << 20 };
+
+struct report {
+    struct region dump;
+    uint64_t sequence;
+    int64_t time_ms;
+    bool exiting;
+};
+
+struct backlog {
+    struct report reports[BACKLOG_MAX_REPORTS + 1]; /* oldest first */
+    size_t count, bytes;
+    uint64_t dropped;
+};
+
+/* Takes over the report's dump. The newest report is kept whatever its size. */
+void backlog_put(struct backlog *backlog, const struct report *report);
+/* Hands over the newest report, which matters most if the process is about to end. There must be one. */
+struct report backlog_take(struct backlog *backlog);
