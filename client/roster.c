@@ -198,7 +198,7 @@ static void describe_counts(const struct roster *roster, const char *lead, struc
 bool roster_warn_of_counts(const struct roster *roster, json_t *answer, struct err *err) {
     SCOPED(buf_deinit) struct buf text = {0};
     describe_counts(roster, "", &text);
-    return buf_ok(&text, err) && (text.len == 0 || query_warn(answer, err, "%s", text.data));
+    return buf_ok(&text, err) && (text.len == 0 || json_warn(answer, err, "%s", text.data));
 }
 
 bool roster_explain(const struct roster *roster, struct need need, struct err *err) {

@@ -46,15 +46,15 @@ static bool take_shard(struct merging *merging, struct shard shard, json_t *answ
             return false;
     json_array_foreach (json_object_get(answer, "warnings"), i, warning)
         if (holds_for_the_whole(json_string_value(warning)) &&
-            !query_warn(merging->answer, err, "shard %s: %s", text_of_shard(shard).s, json_string_value(warning)))
+            !json_warn(merging->answer, err, "shard %s: %s", text_of_shard(shard).s, json_string_value(warning)))
             return false;
     return true;
 }
 
 static bool note_missing(json_t *answer, struct shard shard, struct err *err) {
     return json_push(json_object_get(answer, "missing_shards"), json_string(text_of_shard(shard).s), err) &&
-           query_warn(answer, err, "no server of shard %s answered, so its services are missing",
-                      text_of_shard(shard).s);
+           json_warn(answer, err, "no server of shard %s answered, so its services are missing",
+                     text_of_shard(shard).s);
 }
 
 static int compare_rows(const void *a, const void *b) {
@@ -115,7 +115,7 @@ bool service_merge(json_t *const *answers, unsigned count, json_t **out, struct 
         if (!json_push(rows, json_incref(merging.rows.at[i]), err))
             return false;
     if (!cover_rows(rows, selection, err) ||
-        (merging.rows.len == 0 && !query_warn(merging.answer, err, DESCRIBE_EMPTY "was found")))
+        (merging.rows.len == 0 && !json_warn(merging.answer, err, DESCRIBE_EMPTY "was found")))
         return false;
     *out = json_incref(merging.answer);
     return true;

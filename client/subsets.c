@@ -96,8 +96,8 @@ static bool warn_of_absent(const struct function_list *list, struct whole *whole
         }
     }
     return absent == 0 ||
-           query_warn(whole->report, err, "the profile has no record for %zu of the %zu functions, such as %s", absent,
-                      list->names.len, list->names.at[first]);
+           json_warn(whole->report, err, "the profile has no record for %zu of the %zu functions, such as %s", absent,
+                     list->names.len, list->names.at[first]);
 }
 
 static bool write_functions(const struct params *options, const struct subset_source *source, struct whole *whole,

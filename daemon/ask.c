@@ -46,7 +46,7 @@ static bool run_into(struct ask *ask, FILE *body, struct err *err) {
                           .body = body};
     json_decref(ask->answer);
     ask->answer = NULL;
-    if (!query_goes_on(&ask->cancelled, err) || !query_run(ask->name, &query, &ask->answer, err))
+    if (!not_cancelled(&ask->cancelled, err) || !query_run(ask->name, &query, &ask->answer, err))
         return false;
     if (!body)
         return true;

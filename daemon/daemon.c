@@ -3,7 +3,7 @@
 #include "daemon/ingest/pipeline.h"
 #include "daemon/log.h"
 #include "daemon/state_folder.h"
-#include "lib/operate/layout.h"
+#include "lib/base/state_layout.h"
 #include "lib/symbols/symbols.h"
 
 #include <errno.h>

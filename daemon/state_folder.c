@@ -1,7 +1,7 @@
 #include "daemon/state_folder.h"
 
-#include "lib/operate/folder.h"
-#include "lib/operate/layout.h"
+#include "lib/base/folder.h"
+#include "lib/base/state_layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #include "daemon/cluster/symbol_queue.h"
 #include "daemon/log.h"
 #include "daemon/monitor.h"
-#include "lib/operate/layout.h"
+#include "lib/base/state_layout.h"
 
 #include <unistd.h>
 

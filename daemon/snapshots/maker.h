@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/duty.h"
-#include "lib/operate/history.h"
+#include "lib/export/snapshot_history.h"
 
 enum { SNAPSHOT_FOLDER_MODE = 0755 };
 

@@ -1,6 +1,6 @@
 #include "lib/analysis/flame.h"
 
-#include "lib/query/query.h"
+#include "lib/base/cancel.h"
 
 void flame_deinit(struct flame *flame) {
     string_set_deinit(&flame->strings);
@@ -55,7 +55,7 @@ bool flame_add(struct flame *flame, struct view *view, const uint64_t *const amo
         if (!stack.amounts[FLAME_VALUE] && !stack.amounts[FLAME_SECOND])
             continue;
         struct view_stack frames = view_stack(view, id);
-        if (!query_goes_on(cancelled, err) || (frames.depth > 0 && !add_stack(flame, frames, places, stack, err)))
+        if (!not_cancelled(cancelled, err) || (frames.depth > 0 && !add_stack(flame, frames, places, stack, err)))
             return false;
     }
     return true;

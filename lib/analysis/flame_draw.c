@@ -3,7 +3,8 @@
 #include "lib/analysis/flame.h"
 
 #include "lib/analysis/paths.h"
-#include "lib/query/query.h"
+#include "lib/base/cancel.h"
+#include "lib/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -209,7 +210,7 @@ static bool grow(struct layout *layout, bool *fits, struct err *err) {
         uint32_t index = layout->waiting.at[--layout->waiting.len];
         tally_places(layout, &layout->boxes.at[index]);
         qsort_r(layout->touched.at, layout->touched.len, sizeof *layout->touched.at, compare_places, layout);
-        if (!query_goes_on(layout->options->cancelled, err) || !add_children(layout, index, err))
+        if (!not_cancelled(layout->options->cancelled, err) || !add_children(layout, index, err))
             return false;
         deal_stacks(layout, &layout->boxes.at[index]);
         *fits = layout->boxes.len - layout->way.len <= layout->options->max_boxes || layout->min_share >= 1;

@@ -3,8 +3,8 @@
 
 #include "lib/base/json.h"
 #include "lib/base/params.h"
+#include "lib/profile/coverage.h"
 #include "lib/profile/frames.h"
-#include "lib/store/select.h"
 
 struct metric {
     const char *name;      /* "alloc_bytes" */

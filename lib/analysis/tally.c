@@ -2,6 +2,7 @@
 
 #include "lib/analysis/paths.h"
 #include "lib/base/buf.h"
+#include "lib/base/cancel.h"
 
 /* What one pass knows of each of the view's frames. */
 struct frame_state {
@@ -184,7 +185,7 @@ bool tally_add(struct tally *tally, enum side side, struct view *view, const str
     for (uint32_t stack = 0; stack < stack_table_count(view->table); stack++) {
         struct amount amount = measure_at(measure, stack);
         uint32_t row = ID_NONE;
-        if (!query_goes_on(cancelled, err) ||
+        if (!not_cancelled(cancelled, err) ||
             (!amount_is_empty(amount) && !count_stack(&pass, stack, amount, &row, err)))
             return false;
         if (row_of)

@@ -2,7 +2,8 @@
  * can come from different builds. It keeps its own copy of every name. */
 #pragma once
 
-#include "lib/query/load.h"
+#include "lib/analysis/metric.h"
+#include "lib/analysis/view.h"
 
 /* What stands before a label's key in --by. */
 #define LABEL_PREFIX "label:"

@@ -1,9 +1,9 @@
 #include "lib/analysis/view.h"
 
 #include "lib/analysis/allocator.h"
+#include "lib/base/cancel.h"
 #include "lib/base/demangle.h"
 #include "lib/base/pattern.h"
-#include "lib/query/query.h"
 
 const struct param_spec view_params[] = {
     {.name = "focus",
@@ -168,7 +168,7 @@ static bool add_frames(struct builder *builder, const atomic_bool *cancelled, st
         const char *module_name = module == ID_NONE ? "" : view->symbols->modules.at[module].name;
         struct frame_chain chain = frames_at(view->symbols, location);
         for (size_t i = 0; i < chain.count; i++)
-            if (!query_goes_on(cancelled, err) || !add_frame(builder, &chain.frames[i], location, module_name, err))
+            if (!not_cancelled(cancelled, err) || !add_frame(builder, &chain.frames[i], location, module_name, err))
                 return false;
         if (chain.count > longest_chain)
             longest_chain = chain.count;

@@ -3,6 +3,9 @@
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 json_t *json_of_text(const char *text) {
     if (!text)
         return json_null();
@@ -46,4 +49,17 @@ uint64_t json_u64_at(const json_t *object, const char *key) {
 
 double json_number_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
+}
+
+bool json_warn(json_t *answer, struct err *err, const char *fmt, ...) {
+    char *sentence;
+    va_list args;
+    va_start(args, fmt);
+    int len = vasprintf(&sentence, fmt, args);
+    va_end(args);
+    if (len < 0)
+        return err_nomem(err);
+    bool added = json_push(json_object_get(answer, "warnings"), json_of_text(sentence), err);
+    free(sentence);
+    return added;
 }

@@ -16,6 +16,8 @@ json_t *json_of_time(int64_t ms);
 /* Both take over `value`, which may be NULL. */
 bool json_put(json_t *object, const char *key, json_t *value, struct err *err);
 bool json_push(json_t *array, json_t *value, struct err *err);
+/* Adds a sentence for people to the array "warnings", which the answer has already. */
+bool json_warn(json_t *answer, struct err *err, const char *fmt, ...) PRINTF_LIKE(3);
 
 /* Members of an answer; an absent or mistyped one reads as "" or 0. */
 const char *json_text_at(const json_t *object, const char *key);

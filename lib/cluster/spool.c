@@ -1,9 +1,9 @@
 #include "lib/cluster/spool.h"
 
+#include "lib/base/folder.h"
 #include "lib/base/hash.h"
+#include "lib/base/state_layout.h"
 #include "lib/cluster/parcel.h"
-#include "lib/operate/folder.h"
-#include "lib/operate/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The store and the symbols as a tar file. The asker writes it, so nobody can make the daemon write where they choose.
  */
-#include "lib/operate/folder.h"
-#include "lib/operate/layout.h"
-#include "lib/operate/tar.h"
+#include "lib/base/folder.h"
+#include "lib/base/state_layout.h"
+#include "lib/base/tar.h"
 #include "lib/query/query.h"
 #include "lib/symbols/inventory.h"
 

@@ -122,7 +122,7 @@ static bool compare_with_snapshot(struct cold *cold, const struct query *query, 
         return cold->compared = preview_compare(&cold->preview, &snapshot, &cold->thresholds, err);
     struct err failure = *err;
     return failure.cause == ERR_NOT_FOUND ||
-           (failure.cause != ERR_NOMEM && query_warn(answer, err, "the last snapshot cannot be read: %s", failure.msg));
+           (failure.cause != ERR_NOMEM && json_warn(answer, err, "the last snapshot cannot be read: %s", failure.msg));
 }
 
 static bool has_flipped(const struct preview_context *context) {
@@ -230,7 +230,7 @@ static bool put_rows(struct cold *cold, const struct query *query, json_t *answe
     if (!json_put(answer, "row_count", json_of_u64(count), err) || !json_put(answer, "rows", json_array(), err))
         return false;
     for (size_t i = 0; i < count && (cold->limit == 0 || i < cold->limit); i++)
-        if (!query_goes_on(query->cancelled, err) ||
+        if (!not_cancelled(query->cancelled, err) ||
             !add_row(cold, &cold->preview.contexts.at[i], json_object_get(answer, "rows"), err))
             return false;
     return true;
@@ -264,8 +264,8 @@ static bool put_totals(const struct cold *cold, json_t *answer, struct err *err)
            put_total(answer, "flipped", cold->flipped, err) && put_total(answer, "new", cold->added, err) &&
            json_put(answer, "bytes_left_out", json_of_u64(left_out), err) &&
            (left_out == 0 ||
-            query_warn(answer, err, "clang will not see %s whose stacks have no frame with DWARF; see `doctor`",
-                       text_of_bytes((double)left_out).s));
+            json_warn(answer, err, "clang will not see %s whose stacks have no frame with DWARF; see `doctor`",
+                      text_of_bytes((double)left_out).s));
 }
 
 static bool run_cold(const struct query *asked, json_t *answer, struct err *err) {
@@ -279,7 +279,7 @@ static bool run_cold(const struct query *asked, json_t *answer, struct err *err)
     struct query query = *asked;
     query.params = &cold.params;
     if (!complete_params(&cold.params, asked, err) || !read_options(&cold, err) ||
-        !load_contexts(&cold, &query, answer, err) || !query_goes_on(query.cancelled, err) ||
+        !load_contexts(&cold, &query, answer, err) || !not_cancelled(query.cancelled, err) ||
         !compare_with_snapshot(&cold, &query, answer, err))
         return false;
     count_and_filter(&cold);

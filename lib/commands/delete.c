@@ -30,7 +30,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     uint64_t deleted = 0;
     bool dry_run = params_switch(query->params, "dry-run");
     if (!check_narrowed(query->params, err) || !describe(&load, query, answer, err) ||
-        !query_goes_on(query->cancelled, err))
+        !not_cancelled(query->cancelled, err))
         return false;
     if (!dry_run && !load_is_empty(&load) && !store_delete(query->store, &load.selection, &deleted, err))
         return false;

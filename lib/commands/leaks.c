@@ -1,6 +1,7 @@
 /* The stacks whose in-use bytes rise steadily within a process's life. */
 #include "lib/analysis/growth.h"
 #include "lib/analysis/tally.h"
+#include "lib/query/load.h"
 #include "lib/store/listing.h"
 
 enum {
@@ -191,20 +192,20 @@ static bool find_rises(struct leaks *leaks, json_t *answer, struct err *err) {
     if (load_is_empty(&leaks->load))
         return true;
     if (!(leaks->load.available & FIELD_BIT(FIELD_INUSE_BYTES)))
-        return query_warn(answer, err,
-                          "the selected profiles have no in-use values; MemProf has them through libmemprofd-agent");
+        return json_warn(answer, err,
+                         "the selected profiles have no in-use values; MemProf has them through libmemprofd-agent");
     if (!store_list_processes(reader, &leaks->load.selection, 0, note_process, leaks, err))
         return false;
     for (uint32_t id = 0; id < leaks->processes.len; id++) {
         if (most && leaks->examined == most)
-            return query_warn(answer, err, "only the newest %s of %s processes were examined; see --max-processes",
-                              text_of_count(most).s, text_of_count(leaks->processes.len).s);
+            return json_warn(answer, err, "only the newest %s of %s processes were examined; see --max-processes",
+                             text_of_count(most).s, text_of_count(leaks->processes.len).s);
         if (!examine(leaks, reader, id, err))
             return false;
     }
     return leaks->examined ||
-           query_warn(answer, err, "no selected process has the %d in-use reports that it takes to see a trend",
-                      GROWTH_MIN_VALUES);
+           json_warn(answer, err, "no selected process has the %d in-use reports that it takes to see a trend",
+                     GROWTH_MIN_VALUES);
 }
 
 static void add_rise(struct leak *leak, const struct rise *rise) {

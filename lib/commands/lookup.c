@@ -71,7 +71,7 @@ static bool put_function(json_t *answer, uint64_t guid, const struct frame *fram
            json_put(answer, "name", json_of_text(named ? (const char *)name.data : NULL), err) &&
            json_put(answer, "linkage_name", json_of_text(named ? frame->function : NULL), err) &&
            put_place(answer, frame, err) &&
-           (named || query_warn(answer, err, "it is known only from an imported profile, which holds no names"));
+           (named || json_warn(answer, err, "it is known only from an imported profile, which holds no names"));
 }
 
 static int compare_modules(uint32_t a, uint32_t b, const void *modules) {

@@ -66,7 +66,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
         !totals_collect(&load, query, reader, metric, label, step_ms, &totals, err))
         return false;
     if (label && totals.items.len && !*totals.items.at[totals.items.len - 1].group &&
-        !query_warn(answer, err, "no selected profile has the label %s; `memprofctl labels` lists them", label))
+        !json_warn(answer, err, "no selected profile has the label %s; `memprofctl labels` lists them", label))
         return false;
     return json_put(answer, "by", json_of_text(label), err) &&
            json_put(answer, "step_ms", json_integer(step_ms), err) && put_series(&totals, metric, answer, err);

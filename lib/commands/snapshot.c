@@ -1,5 +1,5 @@
 /* One snapshot's file, with its manifest as the answer. */
-#include "lib/operate/history.h"
+#include "lib/export/snapshot_history.h"
 #include "lib/query/query.h"
 
 static const struct param_spec snapshot_params[] = {

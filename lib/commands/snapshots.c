@@ -1,5 +1,5 @@
 /* The manifests of the snapshots that are kept. */
-#include "lib/operate/history.h"
+#include "lib/export/snapshot_history.h"
 #include "lib/query/query.h"
 
 static const struct param_spec snapshots_params[] = {
@@ -14,7 +14,7 @@ static bool add_history(const struct history *history, json_t *answer, struct er
             if (!json_put(manifest, "latest", json_boolean(i + 1 == history->numbers.len), err) ||
                 !json_push(json_object_get(answer, "snapshots"), json_incref(manifest), err))
                 return false;
-        } else if (err->cause == ERR_DAMAGED ? !query_warn(answer, err, "%s", err->msg) : err->cause != ERR_NOT_FOUND) {
+        } else if (err->cause == ERR_DAMAGED ? !json_warn(answer, err, "%s", err->msg) : err->cause != ERR_NOT_FOUND) {
             return false;
         }
     }

@@ -46,7 +46,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
         return false;
     struct amount total = top.tally.total[SIDE_MAIN], matched = top.tally.matched[SIDE_MAIN];
     if (!amount_is_empty(total) && amount_is_empty(matched) &&
-        !query_warn(answer, err, "no stack of the selection passes --focus and --ignore"))
+        !json_warn(answer, err, "no stack of the selection passes --focus and --ignore"))
         return false;
     return tally_describe_by(&top.tally, answer, err) &&
            json_put(answer, "total", json_of_amount(top.metric, total), err) &&

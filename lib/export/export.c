@@ -3,7 +3,6 @@
 #include "lib/analysis/metric.h"
 #include "lib/export/memprof_model.h"
 #include "lib/memprof/hint.h"
-#include "lib/query/query.h"
 #include "lib/symbols/elf_file.h"
 
 #define ROW(name) extern const struct exporter exporter_##name;
@@ -81,7 +80,7 @@ static bool report_modules(const struct export_input *input, json_t *report, str
                                 text_of_build_id(&rows[i].module->build_id).s, "symbols",
                                 symbol_quality_name(symbols->quality), "problem", json_of_text(symbols->problem));
         if (!json_push(json_object_get(report, "modules"), row, err) ||
-            (*symbols->problem && !query_warn(report, err, "%s: %s", symbols->name, symbols->problem)))
+            (*symbols->problem && !json_warn(report, err, "%s: %s", symbols->name, symbols->problem)))
             return false;
     }
     return true;

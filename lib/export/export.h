@@ -2,8 +2,10 @@
 #pragma once
 
 #include "lib/base/json.h"
+#include "lib/base/params.h"
+#include "lib/base/text.h"
+#include "lib/profile/coverage.h"
 #include "lib/profile/frames.h"
-#include "lib/store/select.h"
 #include "lib/symbols/symbols.h"
 
 #include <stdio.h>

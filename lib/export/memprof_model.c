@@ -3,7 +3,6 @@
 #include "lib/memprof/from_profile.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/stable.h"
-#include "lib/query/query.h"
 
 static memprof_schema chosen_schema(const struct params *params) {
     return params_switch(params, "full-schema") ? SCHEMA_FULL : SCHEMA_CLANG;
@@ -42,9 +41,9 @@ static bool report_tally(const struct memprof *memprof, const struct memprof_tal
         !json_put(report, "bytes_left_out", json_of_u64(tally->bytes_left_out), err))
         return false;
     return tally->bytes_left_out == 0 ||
-           query_warn(report, err, "%s of %s (%.1f%%) are left out, as no frame of their stacks has DWARF",
-                      text_of_bytes((double)tally->bytes_left_out).s, text_of_bytes((double)tally->bytes_total).s,
-                      100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
+           json_warn(report, err, "%s of %s (%.1f%%) are left out, as no frame of their stacks has DWARF",
+                     text_of_bytes((double)tally->bytes_left_out).s, text_of_bytes((double)tally->bytes_total).s,
+                     100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
 }
 
 /* clang 19 can read any version but the last, and always gives hot hints. */
@@ -63,7 +62,7 @@ bool export_memprof_model(const struct export_input *input, struct memprof *out,
         (params_switch(input->params, "stable") && !stabilize(out, input->params, err)))
         return false;
     if ((input->coverage->sources & ~SOURCES_MEMPROF) &&
-        !query_warn(report, err, "profiles that are not MemProf's are left out, as they record no lifetimes"))
+        !json_warn(report, err, "profiles that are not MemProf's are left out, as they record no lifetimes"))
         return false;
     return report_tally(out, &tally, report, err);
 }

@@ -1,6 +1,6 @@
 #include "lib/export/pprof_samples.h"
 
-#include "lib/query/query.h"
+#include "lib/base/cancel.h"
 
 struct sampler {
     struct pprof_samples *samples;
@@ -83,7 +83,7 @@ bool pprof_samples_init(struct pprof_samples *out, struct view *view,
         for (size_t type = 0; type < PPROF_MAX_TYPES; type++)
             any |= values.of_type[type] = columns[type] ? columns[type][id] : 0;
         struct view_stack stack = any ? view_stack(view, id) : (struct view_stack){0};
-        if (!query_goes_on(cancelled, err) || (stack.depth && !add_stack(&sampler, stack, &values, err)))
+        if (!not_cancelled(cancelled, err) || (stack.depth && !add_stack(&sampler, stack, &values, err)))
             return false;
     }
     size_t locations = out->locations.items.len;

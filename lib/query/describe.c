@@ -143,29 +143,6 @@ bool load_explain_empty(const struct load *load, struct store_reader *reader, st
     return explain_empty(load, reader, &sentence, err) && err_set(err, ERR_NOT_FOUND, "%s", sentence.data);
 }
 
-json_t *json_of_sources(source_set sources) {
-    json_auto_t *names = json_array();
-    for (enum source source = 0; source < SOURCE_COUNT; source++)
-        if ((sources & SOURCE_BIT(source)) && json_array_append_new(names, json_string(source_name(source))))
-            return NULL;
-    return json_incref(names);
-}
-
-static json_t *json_of_metrics(field_set available) {
-    json_auto_t *names = json_array();
-    for (const struct metric *metric = metrics; metric->name; metric++)
-        if (metric_is_available(metric, available) && json_array_append_new(names, json_string(metric->name)))
-            return NULL;
-    return json_incref(names);
-}
-
-json_t *json_of_coverage(const struct coverage *coverage) {
-    return json_pack("{so so so so so so sb}", "profiles", json_of_u64(coverage->profiles), "processes",
-                     json_of_u64(coverage->processes), "first_time", json_of_time(coverage->first_ms), "last_time",
-                     json_of_time(coverage->last_ms), "sources", json_of_sources(coverage->sources), "metrics",
-                     json_of_metrics(coverage->fields), "coarse", coverage->coarse);
-}
-
 static json_t *json_of_names(const struct string_set *names) {
     json_auto_t *array = json_array();
     for (size_t i = 0; i < names->items.len; i++)
@@ -190,16 +167,15 @@ bool load_describe(const struct load *load, struct store_reader *reader, json_t 
         !json_put(object, "text", json_of_text((const char *)text.data), err))
         return false;
     if (coverage.coarse &&
-        !query_warn(answer, err, "part of %s is older than keep-detail: it covers whole hours and knows no process",
-                    text.data))
+        !json_warn(answer, err, "part of %s is older than keep-detail: it covers whole hours and knows no process",
+                   text.data))
         return false;
     bool all_gone = (load->profile.fields & FIELDS_INUSE) && coverage.standing == 0 && !coverage.coarse;
     if (all_gone && !selection->profile_id &&
-        !query_warn(answer, err,
-                    "nothing is in use, as the selected processes have exited; --profile last shows what one left "
-                    "behind, and --metric alloc_bytes what they allocated"))
+        !json_warn(answer, err,
+                   "nothing is in use, as the selected processes have exited; --profile last shows what one left "
+                   "behind, and --metric alloc_bytes what they allocated"))
         return false;
     text.len = 0;
-    return !load_is_empty(load) ||
-           (explain_empty(load, reader, &text, err) && query_warn(answer, err, "%s", text.data));
+    return !load_is_empty(load) || (explain_empty(load, reader, &text, err) && json_warn(answer, err, "%s", text.data));
 }

@@ -2,6 +2,7 @@
  * profile for the compiler must keep to one. */
 #pragma once
 
+#include "lib/analysis/coverage_report.h"
 #include "lib/analysis/metric.h"
 #include "lib/analysis/view.h"
 #include "lib/query/query.h"
@@ -61,7 +62,3 @@ bool load_describe(const struct load *load, struct store_reader *reader, json_t 
                    struct err *err);
 /* For a query that cannot go on without data. Always false: ERR_NOT_FOUND, saying what was selected and what exists. */
 bool load_explain_empty(const struct load *load, struct store_reader *reader, struct err *err);
-
-/* "profiles", "processes", "first_time", "last_time", "sources", "metrics" (those that the data has) and "coarse". */
-json_t *json_of_coverage(const struct coverage *coverage);
-json_t *json_of_sources(source_set sources);

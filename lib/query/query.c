@@ -2,8 +2,6 @@
 
 #include "lib/query/shard_note.h"
 
-#include <stdarg.h>
-
 #define ROW(name) extern const struct query_command query_##name;
 #include "queries.inc"
 #undef ROW
@@ -46,17 +44,4 @@ bool query_run(const char *name, const struct query *query, json_t **answer, str
         return false;
     *answer = json_incref(result);
     return true;
-}
-
-bool query_warn(json_t *answer, struct err *err, const char *fmt, ...) {
-    char *sentence;
-    va_list args;
-    va_start(args, fmt);
-    int len = vasprintf(&sentence, fmt, args);
-    va_end(args);
-    if (len < 0)
-        return err_nomem(err);
-    bool added = json_push(json_object_get(answer, "warnings"), json_of_text(sentence), err);
-    free(sentence);
-    return added;
 }

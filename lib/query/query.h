@@ -2,6 +2,7 @@
  * are spelled like memprofctl's flags, and gives a JSON object, which is what --json prints. Thread: any. */
 #pragma once
 
+#include "lib/base/cancel.h"
 #include "lib/base/json.h"
 #include "lib/base/params.h"
 #include "lib/cluster/shard.h"
@@ -35,7 +36,7 @@ struct query_command {
     enum right right;
     bool gives_file; /* it writes query->body, and its answer has "media_type" and "file_name" */
     const struct param_spec *params[PARAM_LISTS];
-    /* Fills the object `answer`, which so far has only "warnings": sentences for people, added by query_warn(). */
+    /* Fills the object `answer`, which so far has only "warnings": sentences for people, added by json_warn(). */
     bool (*run)(const struct query *query, json_t *answer, struct err *err);
 };
 
@@ -43,11 +44,3 @@ struct query_command {
 const struct query_command *query_find(const char *name);
 /* Checks the command's name, the rights and the parameters, and runs it. The caller owns *answer. */
 bool query_run(const char *name, const struct query *query, json_t **answer, struct err *err);
-bool query_warn(json_t *answer, struct err *err, const char *fmt, ...) PRINTF_LIKE(3);
-
-/* Fails with ERR_CANCELLED once the flag, which may be NULL, is set. Cheap enough to call for every stack. */
-static inline bool query_goes_on(const atomic_bool *cancelled, struct err *err) {
-    if (cancelled && atomic_load_explicit(cancelled, memory_order_relaxed))
-        return err_set(err, ERR_CANCELLED, "the query was cancelled");
-    return true;
-}

@@ -36,8 +36,8 @@ static bool note_leftovers(struct shard shard, json_t *answer, struct err *err) 
         return true;
     describe_names(&leftovers, &names);
     return buf_ok(&names, err) &&
-           query_warn(answer, err, "shard %s holds profiles of other shards' services, which can be deleted there: %s",
-                      text_of_shard(shard).s, names.data);
+           json_warn(answer, err, "shard %s holds profiles of other shards' services, which can be deleted there: %s",
+                     text_of_shard(shard).s, names.data);
 }
 
 static bool note_other_shards(struct shard shard, json_t *answer, struct err *err) {
@@ -47,7 +47,7 @@ static bool note_other_shards(struct shard shard, json_t *answer, struct err *er
     for (struct shard other = {1, shard.count}; other.number <= other.count; other.number++)
         if (other.number != shard.number && !json_push(missing, json_string(text_of_shard(other).s), err))
             return false;
-    return query_warn(answer, err, SHARD_NOTE_PARTIAL "%s", text_of_shard(shard).s);
+    return json_warn(answer, err, SHARD_NOTE_PARTIAL "%s", text_of_shard(shard).s);
 }
 
 bool shard_note_answer(const struct query *query, json_t *answer, struct err *err) {
@@ -55,11 +55,11 @@ bool shard_note_answer(const struct query *query, json_t *answer, struct err *er
         return true;
     struct shard shard = query->aggregator->shard;
     const char *lag = lag_of(query), *foreign = foreign_service(query, shard);
-    if (lag && !query_warn(answer, err, "%s", lag))
+    if (lag && !json_warn(answer, err, "%s", lag))
         return false;
     if (foreign)
-        return query_warn(answer, err, ELSEWHERE, foreign, text_of_shard(shard_of(foreign, shard.count)).s,
-                          text_of_shard(shard).s);
+        return json_warn(answer, err, ELSEWHERE, foreign, text_of_shard(shard_of(foreign, shard.count)).s,
+                         text_of_shard(shard).s);
     return shard.count == 1 || params_get(query->params, "service") ||
            (note_leftovers(shard, answer, err) && note_other_shards(shard, answer, err));
 }

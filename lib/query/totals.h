@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/analysis/tally.h"
+#include "lib/query/load.h"
 
 struct total {
     const char *group; /* "" where the label is absent */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/allowance.h"
+#include "lib/profile/coverage.h"
 #include "lib/store/store.h"
 
 /* One consistent view of the store on a connection of its own. Thread: one at a time. Keep it briefly, as the
@@ -11,22 +12,6 @@ struct store_reader;
 bool store_reader_open(struct store *store, const atomic_bool *cancelled, struct store_reader **out, struct err *err);
 /* Takes the address of the pointer, which may be NULL, so that it serves SCOPED. */
 void store_reader_close(struct store_reader **reader);
-
-/* What a selection holds. */
-struct coverage {
-    uint64_t profiles, processes;
-    int64_t first_ms, last_ms; /* TIME_NONE if there is nothing */
-    field_set fields;          /* that any of them has, and the in-use fields of earlier reports that still stand */
-    source_set sources;        /* likewise */
-    int64_t moment_ms;         /* with no time range, when the newest in-use report was made; else TIME_NONE */
-    double standing;           /* processes whose in-use values count: at that moment, or on average over the range */
-    bool coarse;               /* part of it is past keep-detail: it covers whole hours and knows no process */
-};
-
-enum select_mode {
-    SELECT_FOR_QUERY,    /* counters are differenced, and in-use is averaged over time */
-    SELECT_FOR_COMPILER, /* MemProf sources alone; of a process with an agent, its last totals in the selection */
-};
 
 /* Reads no block, so it is quick. The services that have a selected profile are added to `services`, by name, unless
  * that is NULL. */

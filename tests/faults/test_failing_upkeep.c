@@ -1,5 +1,5 @@
 /* The Nth allocation or write fails somewhere in a store's story: creation, ingest, roll-ups, retention. */
-#include "lib/operate/folder.h"
+#include "lib/base/folder.h"
 #include "tests/faults/support/story.h"
 #include "tests/faults/support/sweep.h"
 

@@ -1,6 +1,6 @@
 /* The power is cut before every sync of a store's story, and after every step. */
 #include "lib/base/file.h"
-#include "lib/operate/folder.h"
+#include "lib/base/folder.h"
 #include "tests/faults/support/disk.h"
 #include "tests/faults/support/story.h"
 #include "tests/faults/support/sweep.h"

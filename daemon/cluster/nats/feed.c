@@ -2,8 +2,8 @@
 
 #include "daemon/cluster/nats/apply.h"
 #include "daemon/log.h"
-#include "lib/operate/folder.h"
-#include "lib/operate/layout.h"
+#include "lib/base/folder.h"
+#include "lib/base/state_layout.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

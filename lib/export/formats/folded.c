@@ -2,9 +2,9 @@
 #include "lib/analysis/metric.h"
 #include "lib/analysis/paths.h"
 #include "lib/analysis/view.h"
+#include "lib/base/cancel.h"
 #include "lib/base/shorten.h"
 #include "lib/export/export.h"
-#include "lib/query/query.h"
 
 #include <inttypes.h>
 
@@ -83,7 +83,7 @@ static bool fold(struct folding *folding, const struct export_input *input, size
     if (!add_names(folding, name_width, err))
         return false;
     for (size_t stack = 0; stack < input->profile->rows; stack++)
-        if (!query_goes_on(input->cancelled, err) || !add_stack(folding, stack, err))
+        if (!not_cancelled(input->cancelled, err) || !add_stack(folding, stack, err))
             return false;
     return true;
 }
@@ -94,8 +94,8 @@ static bool fold_within_reason(struct folding *folding, const struct export_inpu
         return false;
     if (folding->name_bytes <= WHOLE_NAMES_MAX_BYTES || params_switch(input->params, "full-names"))
         return true;
-    return query_warn(report, err, "long names are shortened, as the file would take %s with --full-names",
-                      text_of_bytes((double)folding->name_bytes).s) &&
+    return json_warn(report, err, "long names are shortened, as the file would take %s with --full-names",
+                     text_of_bytes((double)folding->name_bytes).s) &&
            fold(folding, input, SHORT_NAME_WIDTH, err);
 }
 
@@ -121,7 +121,7 @@ static bool write_lines(const struct folding *folding, const atomic_bool *cancel
         !ids_rank(name_order, names, &ranks, err) || !paths_sort(&folding->paths, ranks, &order, err))
         return false;
     for (size_t i = 0; i < folding->amounts.len && !ferror(out); i++) {
-        if (!query_goes_on(cancelled, err))
+        if (!not_cancelled(cancelled, err))
             return false;
         struct path path = paths_at(&folding->paths, order[i]);
         while (path.depth--) {
@@ -156,7 +156,7 @@ static bool write_folded(const struct export_input *input, FILE *out, json_t *re
     for (size_t i = 0; i < folding.amounts.len; i++)
         amount_add(&total, folding.amounts.at[i]);
     uint64_t bytes = strcmp(metric->unit, "bytes") == 0 ? total.sum : 0;
-    if (metric->divisor > 1 && !query_warn(report, err, "the values are in 1/%u %s", metric->divisor, metric->unit))
+    if (metric->divisor > 1 && !json_warn(report, err, "the values are in 1/%u %s", metric->divisor, metric->unit))
         return false;
     return write_lines(&folding, input->cancelled, out, err) &&
            json_put(report, "metric", json_string(metric->name), err) &&

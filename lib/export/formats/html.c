@@ -1,7 +1,7 @@
 /* A flame graph as one HTML file that needs nothing else. */
+#include "lib/analysis/coverage_report.h"
 #include "lib/analysis/flame.h"
 #include "lib/export/export.h"
-#include "lib/query/load.h"
 
 /* It cannot ask for more when it zooms, so it keeps finer boxes than the web page does. */
 enum { MAX_BOXES = 20000 };
@@ -12,6 +12,7 @@ static const struct {
     struct bytes content;
 } viewer_files[] = {
 #define FILE_ROW(name, content) {name, {(const uint8_t *)(content), sizeof(content) - 1}},
+#include "lib/base/cursor.h"
 #include "viewer_files.inc"
 #undef FILE_ROW
 };

@@ -1,6 +1,5 @@
 #include "lib/export/memprof_model.h"
 #include "lib/memprof/indexed.h"
-#include "lib/query/query.h"
 
 static bool write_indexed(const struct export_input *input, FILE *out, json_t *report, struct err *err) {
     SCOPED(memprof_deinit) struct memprof memprof = {0};
@@ -8,8 +7,8 @@ static bool write_indexed(const struct export_input *input, FILE *out, json_t *r
     if (!export_memprof_version(input->params, &version, err) || !export_memprof_model(input, &memprof, report, err))
         return false;
     if (version < INDEXED_CALLEE_VERSION && memprof.callees.len > 0 &&
-        !query_warn(report, err, "%s callee GUIDs are dropped; --memprof-version 4 keeps them",
-                    text_of_count(memprof.callees.len).s))
+        !json_warn(report, err, "%s callee GUIDs are dropped; --memprof-version 4 keeps them",
+                   text_of_count(memprof.callees.len).s))
         return false;
     return indexed_write(&memprof, version, memprof.schema, out, err);
 }

@@ -1,10 +1,10 @@
 /* pprof's gzipped protobuf, with names, so that reading it needs no binary. It states no time, so that equal content
  * gives equal bytes. */
 #include "lib/analysis/metric.h"
+#include "lib/base/cancel.h"
 #include "lib/export/export.h"
 #include "lib/export/pprof_samples.h"
 #include "lib/export/pprof_stream.h"
-#include "lib/query/query.h"
 
 /* Go's names and order, which tools look for. */
 static const struct standard_type {
@@ -81,7 +81,7 @@ static bool put_samples(struct writer *writer, struct err *err) {
     SCOPED(vec_scoped) VEC(uint64_t) ids = {0};
     for (size_t i = 0; i < samples->values.len; i++) {
         struct path path = paths_at(&samples->stacks, samples->stack_order[i]);
-        if (!query_goes_on(writer->input->cancelled, err) || !(vec_reserve(&ids, path.depth) || err_nomem(err)))
+        if (!not_cancelled(writer->input->cancelled, err) || !(vec_reserve(&ids, path.depth) || err_nomem(err)))
             return false;
         for (size_t at = 0; at < path.depth; at++)
             ids.at[at] = samples->location_ranks[path.ids[at]] + 1;

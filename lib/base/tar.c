@@ -1,7 +1,7 @@
-#include "lib/operate/tar.h"
+#include "lib/base/tar.h"
 
-#include "lib/operate/folder.h"
-#include "lib/query/query.h"
+#include "lib/base/cancel.h"
+#include "lib/base/folder.h"
 
 #include <assert.h>
 #include <sys/stat.h>
@@ -60,7 +60,7 @@ static bool write_content(struct tar *tar, const char *path, uint64_t size, stru
     char piece[COPY_BYTES];
     for (uint64_t left = size, len; left > 0; left -= len) {
         len = left < sizeof piece ? left : sizeof piece;
-        if (!query_goes_on(tar->cancelled, err))
+        if (!not_cancelled(tar->cancelled, err))
             return false;
         if (fread(piece, len, 1, in) != 1)
             return err_set(err, ERR_IO, "cannot read all of %s", path);

@@ -7,8 +7,8 @@
  * Numbers give the order, so a step of the clock cannot confuse it. Thread: any number of readers, and one writer. */
 #pragma once
 
+#include "lib/base/folder.h"
 #include "lib/base/json.h"
-#include "lib/operate/folder.h"
 
 #define HISTORY_FOLDER "history"
 

@@ -1,4 +1,4 @@
-#include "lib/operate/history.h"
+#include "lib/export/snapshot_history.h"
 
 #include "lib/profile/envelope.h"
 

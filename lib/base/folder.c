@@ -1,4 +1,4 @@
-#include "lib/operate/folder.h"
+#include "lib/base/folder.h"
 
 #include <dirent.h>
 #include <errno.h>
