@@ -27,7 +27,7 @@ static bool add_info(struct builder *builder, uint32_t context, struct memprof_i
         enum memprof_tag tag = memprof_schema_pop(&left);
         enum field field = memprof_tags[tag].field;
         uint64_t value = contexts_value(&builder->contexts, context, field);
-        if (field < FIELD_MIN_ACCESSES)
+        if (FIELD_BIT(field) & FIELDS_SUMMED)
             value = memprof_scale_total(value, count);
         info.values[tag] = value < memprof_tag_max(tag) ? value : memprof_tag_max(tag);
     }

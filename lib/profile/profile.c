@@ -20,6 +20,13 @@ const char *field_name(enum field field) {
         [FIELD_MAX_LIFETIME_MS] = "max_lifetime_ms",
         [FIELD_MAX_DENSITY] = "max_density",
         [FIELD_MAX_LIFETIME_DENSITY] = "max_lifetime_density",
+        [FIELD_MAPPED_BYTES] = "mapped_bytes",
+        [FIELD_INUSE_VARIANCE] = "inuse_variance",
+        [FIELD_INUSE_AGE] = "inuse_age",
+        [FIELD_ALLOC_VARIANCE] = "alloc_variance",
+        [FIELD_SAMPLES] = "samples",
+        [FIELD_HINTED_BYTES] = "hinted_bytes",
+        [FIELD_HINTED_COLD_BYTES] = "hinted_cold_bytes",
     };
     return names[field];
 }
@@ -33,6 +40,9 @@ const char *source_name(enum source source) {
         [SOURCE_GPERFTOOLS] = "gperftools",
         [SOURCE_GO_TEXT] = "go-text",
         [SOURCE_PPROF] = "pprof",
+        [SOURCE_SAMPLER] = "sampler",
+        [SOURCE_SAMPLER_TOUCH] = "sampler-touch",
+        [SOURCE_HEAPTRACK] = "heaptrack",
     };
     return names[source];
 }

@@ -4,7 +4,8 @@
 
 #include "lib/profile/stack_table.h"
 
-/* The numbers are stored. The MemProf fields are its sixteen that do not depend on the order of combining. */
+/* The numbers are stored, so a new field goes at the end. The MemProf fields are its sixteen that do not depend on the
+ * order of combining. */
 enum field {
     FIELD_ALLOC_OBJECTS, /* MemProf's AllocCount */
     FIELD_ALLOC_BYTES,   /* MemProf's TotalSize */
@@ -14,16 +15,23 @@ enum field {
     FIELD_LIFETIME_MS,
     FIELD_DENSITY,          /* TotalAccessDensity */
     FIELD_LIFETIME_DENSITY, /* TotalLifetimeAccessDensity */
-    FIELD_MIN_ACCESSES,     /* from here on fields combine by minimum, not by sum */
+    FIELD_MIN_ACCESSES,
     FIELD_MIN_SIZE,
     FIELD_MIN_LIFETIME_MS,
     FIELD_MIN_DENSITY,
     FIELD_MIN_LIFETIME_DENSITY,
-    FIELD_MAX_ACCESSES, /* from here on, by maximum */
+    FIELD_MAX_ACCESSES,
     FIELD_MAX_SIZE,
     FIELD_MAX_LIFETIME_MS,
     FIELD_MAX_DENSITY,
     FIELD_MAX_LIFETIME_DENSITY,
+    FIELD_MAPPED_BYTES,      /* of the program's own anonymous mappings */
+    FIELD_INUSE_VARIANCE,    /* of the estimate of in-use bytes, in KiB squared */
+    FIELD_INUSE_AGE,         /* size times age, summed over the live objects, in KiB seconds */
+    FIELD_ALLOC_VARIANCE,    /* of the estimate of allocated bytes, in KiB squared */
+    FIELD_SAMPLES,           /* objects that were really sampled */
+    FIELD_HINTED_BYTES,      /* allocated through any operator new that takes a __hot_cold_t */
+    FIELD_HINTED_COLD_BYTES, /* those of them that came with the cold hint */
     FIELD_COUNT
 };
 
@@ -32,8 +40,32 @@ typedef uint32_t field_set;
 #define FIELDS_ALL (FIELD_BIT(FIELD_COUNT) - 1)
 #define FIELDS_ALLOC (FIELD_BIT(FIELD_ALLOC_OBJECTS) | FIELD_BIT(FIELD_ALLOC_BYTES))
 #define FIELDS_INUSE (FIELD_BIT(FIELD_INUSE_OBJECTS) | FIELD_BIT(FIELD_INUSE_BYTES))
-#define FIELDS_MEMPROF (FIELDS_ALL & ~FIELDS_INUSE)
+
+/* Every field is of one of four kinds:
+ *
+ *     kind      over stacks and processes    over the reports of one process
+ *     gauge     adds                         holds until the next report, and is averaged
+ *     counter   adds                         adds, by its growth if the dump is cumulative
+ *     minimum   the least                    the least
+ *     maximum   the greatest                 the greatest */
+#define FIELDS_GAUGE                                                                                                   \
+    (FIELDS_INUSE | FIELD_BIT(FIELD_MAPPED_BYTES) | FIELD_BIT(FIELD_INUSE_VARIANCE) | FIELD_BIT(FIELD_INUSE_AGE))
+#define FIELDS_COUNTER                                                                                                 \
+    (FIELDS_MEMPROF_TOTALS | FIELD_BIT(FIELD_ALLOC_VARIANCE) | FIELD_BIT(FIELD_SAMPLES) |                              \
+     FIELD_BIT(FIELD_HINTED_BYTES) | FIELD_BIT(FIELD_HINTED_COLD_BYTES))
+#define FIELDS_MINIMUM                                                                                                 \
+    (FIELD_BIT(FIELD_MIN_ACCESSES) | FIELD_BIT(FIELD_MIN_SIZE) | FIELD_BIT(FIELD_MIN_LIFETIME_MS) |                    \
+     FIELD_BIT(FIELD_MIN_DENSITY) | FIELD_BIT(FIELD_MIN_LIFETIME_DENSITY))
+#define FIELDS_MAXIMUM                                                                                                 \
+    (FIELD_BIT(FIELD_MAX_ACCESSES) | FIELD_BIT(FIELD_MAX_SIZE) | FIELD_BIT(FIELD_MAX_LIFETIME_MS) |                    \
+     FIELD_BIT(FIELD_MAX_DENSITY) | FIELD_BIT(FIELD_MAX_LIFETIME_DENSITY))
+#define FIELDS_SUMMED (FIELDS_GAUGE | FIELDS_COUNTER)
+
 #define FIELDS_CLANG (FIELDS_ALLOC | FIELD_BIT(FIELD_LIFETIME_MS) | FIELD_BIT(FIELD_LIFETIME_DENSITY))
+#define FIELDS_MEMPROF_TOTALS (FIELDS_CLANG | FIELD_BIT(FIELD_ACCESSES) | FIELD_BIT(FIELD_DENSITY))
+#define FIELDS_MEMPROF (FIELDS_MEMPROF_TOTALS | FIELDS_MINIMUM | FIELDS_MAXIMUM)
+
+_Static_assert(FIELDS_GAUGE + FIELDS_COUNTER + FIELDS_MINIMUM + FIELDS_MAXIMUM == FIELDS_ALL, "each is of one kind");
 
 /* The lowest field of the set from `from` on, or FIELD_COUNT. */
 static inline enum field field_from(field_set fields, unsigned from) {
@@ -52,6 +84,9 @@ enum source {
     SOURCE_GPERFTOOLS,
     SOURCE_GO_TEXT,
     SOURCE_PPROF,
+    SOURCE_SAMPLER,
+    SOURCE_SAMPLER_TOUCH, /* also has FIELDS_CLANG, as totals since the process began */
+    SOURCE_HEAPTRACK,
     SOURCE_COUNT
 };
 
@@ -59,6 +94,9 @@ typedef uint32_t source_set;
 #define SOURCE_BIT(source) ((source_set)1 << (source))
 #define SOURCES_MEMPROF                                                                                                \
     (SOURCE_BIT(SOURCE_MEMPROF_RAW) | SOURCE_BIT(SOURCE_MEMPROF_AGENT) | SOURCE_BIT(SOURCE_MEMPROF_IMPORT))
+/* What an export for the compiler is made of, and those of them of which it takes each process's last totals. */
+#define SOURCES_COMPILER (SOURCES_MEMPROF | SOURCE_BIT(SOURCE_SAMPLER_TOUCH))
+#define SOURCES_LAST_TOTALS (SOURCE_BIT(SOURCE_MEMPROF_AGENT) | SOURCE_BIT(SOURCE_SAMPLER_TOUCH))
 
 struct profile {
     struct stack_table stacks;
@@ -76,13 +114,13 @@ static inline uint64_t add_saturating(uint64_t a, uint64_t b) {
 
 /* The value that changes nothing when combined. */
 static inline uint64_t field_identity(enum field field) {
-    return field >= FIELD_MIN_ACCESSES && field < FIELD_MAX_ACCESSES ? UINT64_MAX : 0;
+    return FIELD_BIT(field) & FIELDS_MINIMUM ? UINT64_MAX : 0;
 }
 
 static inline uint64_t field_combine(enum field field, uint64_t a, uint64_t b) {
-    if (field < FIELD_MIN_ACCESSES)
+    if (FIELD_BIT(field) & FIELDS_SUMMED)
         return add_saturating(a, b);
-    return (field < FIELD_MAX_ACCESSES) == (a < b) ? a : b;
+    return !(FIELD_BIT(field) & FIELDS_MAXIMUM) == (a < b) ? a : b;
 }
 
 const char *field_name(enum field field);    /* "alloc_bytes" */

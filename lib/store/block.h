@@ -16,12 +16,16 @@
 
 #include <zstd.h>
 
+/* The fields that the store keeps. */
+enum { STORED_FIELD_COUNT = FIELD_MAPPED_BYTES };
+#define FIELDS_STORED (FIELD_BIT(STORED_FIELD_COUNT) - 1)
+
 /* The columns are the fields, and the upper halves of in-use values that were multiplied by time. */
-enum { COLUMN_INUSE_OBJECTS_HIGH = FIELD_COUNT, COLUMN_INUSE_BYTES_HIGH, COLUMN_COUNT };
+enum { COLUMN_INUSE_OBJECTS_HIGH = STORED_FIELD_COUNT, COLUMN_INUSE_BYTES_HIGH, COLUMN_COUNT };
 typedef uint32_t column_set;
 
 enum { SUMMED_FIELD_COUNT = FIELD_MIN_ACCESSES };
-#define FIELDS_SUMMED (FIELD_BIT(SUMMED_FIELD_COUNT) - 1)
+#define FIELDS_TOTALED (FIELD_BIT(SUMMED_FIELD_COUNT) - 1)
 
 static inline unsigned column_high(enum field field) {
     return COLUMN_INUSE_OBJECTS_HIGH + (field - FIELD_INUSE_OBJECTS);

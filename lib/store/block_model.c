@@ -8,7 +8,7 @@ unsigned column_count_of(unsigned column, column_set stored) {
 }
 
 static bool is_predicted(unsigned column, column_set stored) {
-    return column >= FIELD_DENSITY && column < FIELD_COUNT && memprof_columns(stored);
+    return column >= FIELD_DENSITY && column < STORED_FIELD_COUNT && memprof_columns(stored);
 }
 
 column_set columns_with_sources(column_set wanted, column_set stored) {

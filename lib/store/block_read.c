@@ -119,7 +119,7 @@ static bool decode_column(struct chunk *chunk, unsigned column, struct cursor *s
 struct decoder {
     struct parting parting;
     struct chunk all, mixed; /* the latter has MemProf's columns, for the rows that are not uniform */
-    chunk_column of_mixed[FIELD_COUNT];
+    chunk_column of_mixed[STORED_FIELD_COUNT];
     chunk_codes of_uniform[SUMMED_FIELD_COUNT]; /* the count, and one object's part in each total */
 };
 
@@ -226,7 +226,7 @@ static size_t find_row(const struct block *block, uint32_t stack) {
 
 void block_subtract(struct block *block, const struct block *base) {
     size_t start = block->rows ? find_row(base, block->stacks.at[0]) : 0;
-    FOR_EACH_FIELD (field, block->columns & base->columns & FIELDS_SUMMED & ~FIELDS_INUSE) {
+    FOR_EACH_FIELD (field, block->columns & base->columns & FIELDS_TOTALED & ~FIELDS_INUSE) {
         uint64_t *values = block->values[field].at;
         const uint64_t *before = base->values[field].at;
         size_t at = start;

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 struct encoder {
-    chunk_column gathered[COLUMN_COUNT], picked[FIELD_COUNT];
+    chunk_column gathered[COLUMN_COUNT], picked[STORED_FIELD_COUNT];
     struct parting parting;
     struct chunk all, mixed; /* the latter has MemProf's columns, for the rows that are not uniform */
     struct buf streams[STREAM_COUNT];

@@ -1,7 +1,8 @@
 #include "lib/store/bundle.h"
 
 enum { HALF_BITS = 64, SERIES_SHIFT = 24 };
-_Static_assert((uint64_t)SOURCE_COUNT << FIELD_COUNT <= 1 << SERIES_SHIFT, "a key has room for source and fields");
+_Static_assert((uint64_t)SOURCE_COUNT << STORED_FIELD_COUNT <= 1 << SERIES_SHIFT,
+               "a key has room for source and fields");
 
 /* Above any time at which a report can end, and so low that sums of times do not overflow. */
 #define STORED_TIME_MAX_MS (4 * TIME_MAX_MS)
@@ -19,7 +20,7 @@ void bundler_deinit(struct bundler *bundler) {
 }
 
 static uint64_t key_of(const struct bundle *bundle) {
-    return (uint64_t)bundle->series << SERIES_SHIFT | (uint64_t)bundle->source << FIELD_COUNT | bundle->fields;
+    return (uint64_t)bundle->series << SERIES_SHIFT | (uint64_t)bundle->source << STORED_FIELD_COUNT | bundle->fields;
 }
 
 /* What reaches past the cell keeps its totals, since it may belong to another step of a chart. */
@@ -46,7 +47,7 @@ static void join_numbers(struct bundle *joined, const struct bundle *bundle) {
     joined->first_ms = joined->dumps ? MIN(joined->first_ms, bundle->first_ms) : bundle->first_ms;
     joined->last_ms = MAX(joined->last_ms, bundle->last_ms);
     joined->dumps += bundle->dumps;
-    FOR_EACH_FIELD (field, bundle->fields & FIELDS_SUMMED & ~FIELDS_INUSE)
+    FOR_EACH_FIELD (field, bundle->fields & FIELDS_TOTALED & ~FIELDS_INUSE)
         joined->counted.of[field] = add_saturating(joined->counted.of[field], bundle->counted.of[field]);
 }
 
@@ -129,7 +130,7 @@ static void encode_numbers(const struct bundle *bundle, struct buf *out) {
     buf_varint(out, (uint64_t)bundle->last_ms);
     buf_varint(out, bundle->dumps);
     buf_varint(out, bundle->stood_ms);
-    FOR_EACH_FIELD (field, bundle->fields & FIELDS_SUMMED & ~FIELDS_INUSE)
+    FOR_EACH_FIELD (field, bundle->fields & FIELDS_TOTALED & ~FIELDS_INUSE)
         buf_varint(out, bundle->counted.of[field]);
     for (size_t i = 0; i < INUSE_FIELD_COUNT; i++) {
         buf_varint(out, (uint64_t)bundle->weighted[i]);
@@ -156,7 +157,7 @@ static bool decode_numbers(struct cursor *c, struct bundle *out, struct err *err
     int64_t fields;
     int64_t coarse;
     if (!stored_int_take(c, INT64_MAX, &out->series, err) || !stored_int_take(c, SOURCE_COUNT - 1, &source, err) ||
-        !stored_int_take(c, FIELDS_ALL, &fields, err) || !stored_int_take(c, true, &coarse, err) ||
+        !stored_int_take(c, FIELDS_STORED, &fields, err) || !stored_int_take(c, true, &coarse, err) ||
         !stored_int_take(c, STORED_TIME_MAX_MS, &out->reach_ms, err) ||
         !stored_int_take(c, TIME_MAX_MS, &out->first_ms, err) || !stored_int_take(c, TIME_MAX_MS, &out->last_ms, err) ||
         !stored_u64_take(c, &out->dumps, err) || !stored_u64_take(c, &out->stood_ms, err))
@@ -164,7 +165,7 @@ static bool decode_numbers(struct cursor *c, struct bundle *out, struct err *err
     out->source = (enum source)source;
     out->fields = (field_set)fields;
     out->coarse = coarse;
-    FOR_EACH_FIELD (field, out->fields & FIELDS_SUMMED & ~FIELDS_INUSE)
+    FOR_EACH_FIELD (field, out->fields & FIELDS_TOTALED & ~FIELDS_INUSE)
         if (!stored_u64_take(c, &out->counted.of[field], err))
             return false;
     for (size_t i = 0; i < INUSE_FIELD_COUNT; i++) {

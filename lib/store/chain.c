@@ -126,7 +126,7 @@ static bool set_base(struct db *db, const struct link *link, int64_t base, int64
     struct totals_room room;
     if (base == link->base)
         return true;
-    if (base && !report_read_counted(db, link->id, base, FIELDS_SUMMED & ~FIELDS_INUSE, &block, &scratch, err))
+    if (base && !report_read_counted(db, link->id, base, FIELDS_TOTALED & ~FIELDS_INUSE, &block, &scratch, err))
         return false;
     FOR_EACH_FIELD (field, block.columns)
         for (size_t row = 0; row < block.rows; row++)

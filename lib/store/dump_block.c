@@ -44,7 +44,7 @@ struct ordered_profile {
 
 static void gather_profile(void *context, size_t first, size_t count, chunk_column *out) {
     const struct ordered_profile *ordered = context;
-    FOR_EACH_FIELD (field, ordered->profile->fields) {
+    FOR_EACH_FIELD (field, ordered->profile->fields & FIELDS_STORED) {
         const uint64_t *column = ordered->profile->columns[field];
         for (size_t i = 0; i < count; i++)
             out[field][i] = column[ordered->rows[first + i]];
@@ -63,10 +63,11 @@ bool dump_block_of_profile(const struct profile *profile, struct catalog *catalo
     if (!ordering_init(&ordering, profile->rows, err) ||
         !catalog_number(catalog, &profile->stacks, ordering.numbers, err) || !ordering_sort(&ordering, err))
         return false;
-    FOR_EACH_FIELD (field, profile->fields & FIELDS_SUMMED)
+    FOR_EACH_FIELD (field, profile->fields & FIELDS_TOTALED)
         out->totals.of[field] = profile_total(profile, field);
     struct ordered_profile ordered = {profile, ordering.rows};
-    struct block_source source = {out->rows, ordering.numbers, profile->fields, gather_profile, &ordered};
+    struct block_source source = {out->rows, ordering.numbers, profile->fields & FIELDS_STORED, gather_profile,
+                                  &ordered};
     return block_encode(&source, &out->data, err);
 }
 
@@ -122,7 +123,7 @@ static void gather_mibs(void *context, size_t first, size_t count, chunk_column 
         }
     }
     ordered->next = at;
-    FOR_EACH_FIELD (field, FIELDS_MEMPROF & FIELDS_SUMMED) {
+    FOR_EACH_FIELD (field, FIELDS_MEMPROF & FIELDS_TOTALED) {
         unsigned __int128 total = ordered->totals.of[field];
         for (size_t i = 0; i < count; i++)
             total += out[field][i];

@@ -183,7 +183,7 @@ static bool visit_profile(struct db *db, int64_t id, profile_row_fn *visit, void
     row.stacks = (uint64_t)rows_int(&rows, at++);
     row.dump_bytes = (uint64_t)rows_int(&rows, at++);
     row.stored_bytes = (uint64_t)rows_int(&rows, at++);
-    row.fields = (field_set)rows_int(&rows, at) & FIELDS_ALL;
+    row.fields = (field_set)rows_int(&rows, at) & FIELDS_STORED;
     return visit(context, &row, err);
 }
 

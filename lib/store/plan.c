@@ -206,7 +206,7 @@ bool plan_merge(struct db *db, enum term_kind kind, const struct term *terms, si
     SCOPED(vec_scoped) addend_list addends = {0};
     SCOPED(sum_deinit) struct sum sum = {0};
     if (!plan_init(&plan, db, kind, terms, count, rollups, err) || !plan_list_addends(&plan, &addends, err) ||
-        !sum_init(&sum, db, terms[0].catalog, err) || !addends_sum(&addends, db, FIELDS_ALL, &sum, err))
+        !sum_init(&sum, db, terms[0].catalog, err) || !addends_sum(&addends, db, FIELDS_STORED, &sum, err))
         return false;
     *rows_read += sum.rows_added;
     return sum_encode(&sum, out, err);

@@ -13,7 +13,7 @@ enum term_kind {
 };
 
 static inline field_set term_fields(enum term_kind kind) {
-    return kind == TERM_COUNTED ? FIELDS_ALL & ~FIELDS_INUSE : FIELDS_INUSE;
+    return kind == TERM_COUNTED ? FIELDS_STORED & ~FIELDS_INUSE : FIELDS_INUSE;
 }
 
 struct term {

@@ -57,7 +57,7 @@ bool recipe_decode_next(struct cursor *c, struct recipe *out, struct err *err) {
     struct bytes addends;
     if (!stored_int_take(c, UINT32_MAX, &number, err) || !stored_int_take(c, INT32_MAX, &catalog, err) ||
         !stored_int_take(c, TERM_KINDS - 1, &kind, err) || !stored_int_take(c, SOURCE_COUNT - 1, &source, err) ||
-        !stored_int_take(c, FIELDS_ALL, &fields, err) || !stored_bytes_take(c, &series, err) ||
+        !stored_int_take(c, FIELDS_STORED, &fields, err) || !stored_bytes_take(c, &series, err) ||
         !stored_bytes_take(c, &addends, err))
         return false;
     struct kindred kindred = {(uint32_t)number, catalog, (enum term_kind)kind, (enum source)source, (field_set)fields};

@@ -69,7 +69,7 @@ bool report_open_counted(struct db *db, int64_t profile, int64_t base, field_set
                          struct block *of_base, struct err *err) {
     return open_block(db, profile, fields, block, err) &&
            (!base ||
-            (open_block(db, base, fields & FIELDS_SUMMED, of_base, err) && block_read(of_base, SIZE_MAX, err)));
+            (open_block(db, base, fields & FIELDS_TOTALED, of_base, err) && block_read(of_base, SIZE_MAX, err)));
 }
 
 bool report_read_counted(struct db *db, int64_t profile, int64_t base, field_set fields, struct block *block,

@@ -75,7 +75,7 @@ static void tidy_deinit(struct tidy *tidy) {
     vec_deinit(&tidy->asked_series);
 }
 
-enum { SOURCE_SHIFT = FIELD_COUNT, FAMILY_SHIFT = 28 };
+enum { SOURCE_SHIFT = STORED_FIELD_COUNT, FAMILY_SHIFT = 28 };
 
 static bool add_item(struct tidy *tidy, const struct report *report, uint32_t series, enum family family,
                      int64_t argument, struct err *err) {
@@ -287,7 +287,7 @@ static bool tidy_kindred(struct tidy *tidy, const struct item *items, size_t cou
         .catalog = items[0].term.catalog,
         .kind = family >= FAMILY_STANDING ? TERM_WEIGHTED : TERM_COUNTED,
         .source = (items[0].kinship & ((1U << FAMILY_SHIFT) - 1)) >> SOURCE_SHIFT,
-        .fields = items[0].kinship & FIELDS_ALL,
+        .fields = items[0].kinship & FIELDS_STORED,
     };
     if (!find_rollups(tidy, err))
         return false;

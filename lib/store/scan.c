@@ -55,7 +55,7 @@ static bool read_whole_row(const struct rows *rows, struct report *report, struc
     if (!totals_decode(rows_blob(rows, AT_TOTALS), &report->totals, err) ||
         (report->base && !totals_decode(rows_blob(rows, AT_COUNTED), &counted, err)))
         return false;
-    FOR_EACH_FIELD (field, report->base ? FIELDS_SUMMED & ~FIELDS_INUSE : 0)
+    FOR_EACH_FIELD (field, report->base ? FIELDS_TOTALED & ~FIELDS_INUSE : 0)
         report->totals.of[field] = counted.of[field];
     return true;
 }
@@ -114,7 +114,7 @@ static bool visit_row(struct scan *scan, const struct rows *rows, struct report 
     }
     report->id = rows_int(rows, AT_ID);
     report->catalog = rows_int(rows, AT_CATALOG);
-    report->fields = (field_set)rows_int(rows, AT_FIELDS) & FIELDS_ALL;
+    report->fields = (field_set)rows_int(rows, AT_FIELDS) & FIELDS_STORED;
     report->traits = (unsigned)rows_int(rows, AT_TRAITS);
     int64_t base = rows_int(rows, AT_BASE);
     report->base = base == DB_NONE || selection->profile_id ? 0 : base;

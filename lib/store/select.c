@@ -287,7 +287,7 @@ static bool sum_portions(struct survey *survey, struct db *db, struct loan *loan
 bool store_select(struct store_reader *reader, const struct selection *selection, enum select_mode mode,
                   field_set fields, struct loan *loan, struct profile *out, struct coverage *coverage,
                   struct err *err) {
-    SCOPED(survey_deinit) struct survey survey = {.mode = mode, .wanted = fields & FIELDS_ALL};
+    SCOPED(survey_deinit) struct survey survey = {.mode = mode, .wanted = fields & FIELDS_STORED};
     if (!survey_selection(&survey, &reader->db, selection, err) ||
         !profile_extend(out, survey.wanted & survey.coverage.fields, err) ||
         !sum_portions(&survey, &reader->db, loan, out, err))

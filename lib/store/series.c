@@ -74,8 +74,8 @@ static bool visit_bundle(void *context, const struct bundle *bundle, const struc
     struct point *point;
     if (!find_point(chart, group, bundle->first_ms, &point, err))
         return false;
-    point->fields |= bundle->fields & FIELDS_SUMMED;
-    FOR_EACH_FIELD (field, bundle->fields & FIELDS_SUMMED & ~FIELDS_INUSE)
+    point->fields |= bundle->fields & FIELDS_TOTALED;
+    FOR_EACH_FIELD (field, bundle->fields & FIELDS_TOTALED & ~FIELDS_INUSE)
         point->totals.of[field] = add_saturating(point->totals.of[field], bundle->counted.of[field]);
     for (size_t i = 0; i < INUSE_FIELD_COUNT; i++)
         point->weighted[i] += bundle->weighted[i];

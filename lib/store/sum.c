@@ -14,7 +14,7 @@ bool sum_init(struct sum *sum, struct db *db, int64_t catalog, struct err *err) 
 
 void sum_deinit(struct sum *sum) {
     free(sum->present);
-    FOR_EACH_FIELD (field, FIELDS_ALL) {
+    FOR_EACH_FIELD (field, FIELDS_STORED) {
         free(sum->values[field]);
         free(sum->weighted[field]);
     }
@@ -35,7 +35,7 @@ static void add_values(uint64_t *sums, const struct block *block, enum field fie
     const uint64_t *values = block->values[field].at;
     uint64_t complement = field_identity(field);
     size_t rows = block->rows;
-    if (FIELD_BIT(field) & FIELDS_SUMMED) {
+    if (FIELD_BIT(field) & FIELDS_TOTALED) {
         for (size_t row = 0; row < rows; row++)
             sums[stacks[row]] = add_saturating(sums[stacks[row]], values[row]);
     } else {
@@ -48,7 +48,7 @@ static bool add_rows(struct sum *sum, int64_t weight, struct err *err) {
     const struct block *block = &sum->block;
     if (block->rows && block->stacks.at[block->rows - 1] >= sum->limit)
         return err_damaged(err, "a block refers to a stack that is missing");
-    FOR_EACH_FIELD (field, block->columns & FIELDS_ALL & ~sum->fields) {
+    FOR_EACH_FIELD (field, block->columns & FIELDS_STORED & ~sum->fields) {
         if (FIELD_BIT(field) & FIELDS_INUSE ? !(sum->weighted[field] = calloc(sum->limit + 1, sizeof(uint128_t)))
                                             : !(sum->values[field] = calloc(sum->limit + 1, sizeof(uint64_t))))
             return err_nomem(err);
@@ -58,7 +58,7 @@ static bool add_rows(struct sum *sum, int64_t weight, struct err *err) {
         sum->present[block->stacks.at[row]] = true;
     FOR_EACH_FIELD (field, block->columns & FIELDS_INUSE)
         add_weighted(sum->weighted[field], block, field, weight);
-    FOR_EACH_FIELD (field, block->columns & FIELDS_ALL & ~FIELDS_INUSE)
+    FOR_EACH_FIELD (field, block->columns & FIELDS_STORED & ~FIELDS_INUSE)
         add_values(sum->values[field], block, field);
     sum->rows_added += block->rows;
     return true;

@@ -10,8 +10,8 @@ struct sum {
     size_t limit;     /* of the catalog's stack numbers */
     field_set fields; /* that some block has brought */
     bool *present;
-    uint64_t *values[FIELD_COUNT];    /* minimums are complemented, so that zeroed memory is the identity */
-    uint128_t *weighted[FIELD_COUNT]; /* the in-use fields; it wraps, so that a weight can be negative */
+    uint64_t *values[STORED_FIELD_COUNT];    /* minimums are complemented, so that zeroed memory is the identity */
+    uint128_t *weighted[STORED_FIELD_COUNT]; /* the in-use fields; it wraps, so that a weight can be negative */
     uint64_t rows_added;
     struct block block, scratch; /* for the caller to decode into */
 };

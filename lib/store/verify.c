@@ -82,7 +82,7 @@ static bool check_stacks(struct db *db, int64_t catalog, struct key_set *numbers
 }
 
 static bool check_block(struct block *block, struct bytes data, const struct key_set *numbers, struct err *err) {
-    if (!block_decode(block, data, FIELDS_ALL, err))
+    if (!block_decode(block, data, FIELDS_STORED, err))
         return false;
     for (size_t row = 0; row < block->rows; row++)
         if (key_set_find(numbers, block->stacks.at[row]) == ID_NONE)
@@ -94,7 +94,7 @@ static bool check_totals(const struct block *block, struct bytes stored, struct 
     struct totals totals;
     if (!totals_decode(stored, &totals, err))
         return false;
-    FOR_EACH_FIELD (field, block->columns & FIELDS_SUMMED) {
+    FOR_EACH_FIELD (field, block->columns & FIELDS_TOTALED) {
         uint64_t total = 0;
         for (size_t row = 0; row < block->rows; row++)
             total = add_saturating(total, block->values[field].at[row]);

@@ -32,7 +32,7 @@ static void seed_from_store(void) {
     made_dump_push(
         &story.made,
         &(struct made_dump){
-            .service = "mail", .labels = {"a=b"}, .path = "", .fields = FIELDS_ALL, .rows = rows, .row_count = 2});
+            .service = "mail", .labels = {"a=b"}, .path = "", .fields = FIELDS_STORED, .rows = rows, .row_count = 2});
     made_store_close(&story.made);
     assert_ok(path_format(path, &err, "%s/" STORE_FILE_NAME, story.made.options.dir) &&
               db_open(&db, path, SQLITE_OPEN_READWRITE, NULL, &err));
@@ -71,7 +71,7 @@ static struct buf with_checksum(struct bytes input) {
 static bool read_block(struct bytes input, struct err *err) {
     SCOPED(block_deinit) struct block block = {0};
     SCOPED(buf_deinit) struct buf stored = with_checksum(input);
-    return block_decode(&block, buf_bytes(&stored), FIELDS_ALL, err);
+    return block_decode(&block, buf_bytes(&stored), FIELDS_STORED, err);
 }
 
 static bool read_summary(struct bytes input, struct err *err) {

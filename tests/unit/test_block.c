@@ -39,7 +39,7 @@ static void make_row(uint64_t *seed, uint64_t *row) {
     if (kind > 0)
         make_uniform(row[0], row[1], row[2], row[3], row);
     if (kind > 1)
-        row[random_below(seed, FIELD_COUNT)]++;
+        row[random_below(seed, STORED_FIELD_COUNT)]++;
 }
 
 static void gather(void *context, size_t first, size_t count, chunk_column *out) {
@@ -72,11 +72,11 @@ static void any_values_survive_in_any_columns_and_pieces(void **state) {
         if (rows && round % 5 == 0)
             made.stacks[rows - 1] = UINT32_MAX;
         column_set stored = (column_set)random_below(&seed, FIELD_BIT(COLUMN_COUNT)) | (round % 3 ? FIELDS_MEMPROF : 0);
-        field_set wanted = round % 2 ? FIELDS_ALL : FIELD_BIT(random_below(&seed, FIELD_COUNT));
+        field_set wanted = round % 2 ? FIELDS_STORED : FIELD_BIT(random_below(&seed, STORED_FIELD_COUNT));
         SCOPED(buf_deinit) struct buf data = {0};
         assert_ok(block_encode(&(struct block_source){rows, made.stacks, stored, gather, &made}, &data, &err));
         assert_ok(block_open(&block, buf_bytes(&data), wanted, &err));
-        assert_int_equal(block.columns & FIELDS_ALL, stored & wanted);
+        assert_int_equal(block.columns & FIELDS_STORED, stored & wanted);
         for (; block.rows_left; seen += block.rows) {
             assert_ok(block_read(&block, 1 + random_below(&seed, 300), &err));
             assert_rows(&block, &made, seen);

@@ -1,5 +1,6 @@
 /* Random fleets, sent in random order and then deleted, expired and folded, against a naive model of
  * docs/arithmetic.md that knows nothing of blocks, links, roll-ups or summaries. */
+#include "lib/store/block.h"
 #include "tests/unit/support/made_store.h"
 
 #include <stdio.h>
@@ -39,7 +40,7 @@ static bool one_in(struct world *world, uint64_t count) {
 }
 
 /* Counters mostly rise, a stack may fall or be left out, and now and then a value is near the limit of 64 bits. */
-static void invent_rows(struct world *world, struct report *report, uint64_t counters[STACKS][FIELD_COUNT]) {
+static void invent_rows(struct world *world, struct report *report, uint64_t counters[STACKS][STORED_FIELD_COUNT]) {
     report->dump.rows = report->rows;
     for (uint32_t stack = 0; stack < STACKS; stack++) {
         struct made_row row = {.stack = stack};
@@ -58,8 +59,8 @@ static void invent_process(struct world *world, size_t process) {
     static const struct made_dump kinds[] = {
         {.source = SOURCE_MEMPROF_RAW, .fields = FIELDS_MEMPROF},
         {.source = SOURCE_MEMPROF_IMPORT, .fields = FIELDS_CLANG},
-        {.source = SOURCE_MEMPROF_AGENT, .fields = FIELDS_ALL, .cumulative = true},
-        {.source = SOURCE_MEMPROF_AGENT, .fields = FIELDS_ALL, .cumulative = true},
+        {.source = SOURCE_MEMPROF_AGENT, .fields = FIELDS_STORED, .cumulative = true},
+        {.source = SOURCE_MEMPROF_AGENT, .fields = FIELDS_STORED, .cumulative = true},
         {.source = SOURCE_JEMALLOC, .fields = FIELDS_ALLOC | FIELDS_INUSE, .cumulative = true},
         {.source = SOURCE_JEMALLOC, .fields = FIELDS_ALLOC | FIELDS_INUSE, .cumulative = true},
         {.source = SOURCE_PPROF, .fields = FIELDS_INUSE},
@@ -67,7 +68,7 @@ static void invent_process(struct world *world, size_t process) {
     static const char *const versions[] = {"version=1", "version=2", NULL};
     const int64_t gaps_ms[] = {1, SECOND_MS, MINUTE_MS, 10 * MINUTE_MS, world->span_ms / MOST_REPORTS};
     struct made_dump dump = kinds[below(world, COUNT_OF(kinds))];
-    uint64_t counters[STACKS][FIELD_COUNT] = {0};
+    uint64_t counters[STACKS][STORED_FIELD_COUNT] = {0};
     int64_t gap_ms = gaps_ms[below(world, COUNT_OF(gaps_ms))];
     bool regular = one_in(world, 2);
     bool many = one_in(world, 8); /* stands for many processes that report once each */
@@ -182,7 +183,7 @@ struct answer {
     field_set fields;
     source_set sources;
     bool present[STACKS];
-    uint64_t values[STACKS][FIELD_COUNT];
+    uint64_t values[STACKS][STORED_FIELD_COUNT];
     uint128_t weighted[STACKS + 1][FIELD_INUSE_BYTES + 1]; /* the last row is for the reports' totals */
     int64_t duration_ms;
 };
@@ -253,7 +254,7 @@ static struct answer model_answer(const struct world *world, const struct select
     size_t last_process = SIZE_MAX; /* the reports of one lie together */
     int64_t moment_ms = 0;
     for (size_t stack = 0; stack < STACKS; stack++)
-        FOR_EACH_FIELD (field, FIELDS_ALL)
+        FOR_EACH_FIELD (field, FIELDS_STORED)
             answer.values[stack][field] = field_identity(field);
     for (const struct report *report = world->reports; report < world->reports + world->count; report++) {
         if (!is_selected(report, selection))
@@ -315,7 +316,7 @@ static void check_coverage(const struct world *world, const struct coverage *got
 }
 
 static void check_select(struct world *world) {
-    static const field_set field_sets[] = {FIELDS_ALL, FIELDS_CLANG, FIELD_BIT(FIELD_INUSE_BYTES),
+    static const field_set field_sets[] = {FIELDS_STORED, FIELDS_CLANG, FIELD_BIT(FIELD_INUSE_BYTES),
                                            FIELD_BIT(FIELD_ALLOC_BYTES), FIELD_BIT(FIELD_MAX_DENSITY)};
     SCOPED(selection_deinit) struct selection selection = invent_selection(world);
     field_set fields = field_sets[below(world, COUNT_OF(field_sets))];
