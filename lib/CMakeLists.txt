@@ -1,5 +1,6 @@
 # memprofd_core is all of lib/, except the folders that have a CMakeLists.txt and so make targets of their own.
-pkg_check_modules(CORE REQUIRED IMPORTED_TARGET sqlite3 libxxhash libzstd zlib jansson yaml-0.1 libmd libelf libdw)
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET sqlite3 libxxhash libzstd zlib jansson yaml-0.1 libmd libelf libdw
+                  libpcre2-8)
 find_library(IBERTY iberty REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -26,8 +26,8 @@ enum trait {
     TRAIT_INTERCEPTOR = 64, /* if it is a stack's first frame */
 };
 
-struct pattern {
-    regex_t *regex;
+struct filter {
+    struct pattern *pattern;
     enum trait trait;
 };
 
@@ -39,7 +39,7 @@ struct known_text {
 
 struct builder {
     struct view *view;
-    VEC(struct pattern) patterns;
+    VEC(struct filter) filters;
     struct key_set texts; /* by address */
     VEC(struct known_text) known;
     struct buf name;
@@ -49,9 +49,9 @@ struct builder {
 static const struct frame no_stack = {.function = VIEW_NO_STACK, .file = ""};
 
 static void builder_deinit(struct builder *builder) {
-    for (size_t i = 0; i < builder->patterns.len; i++)
-        pattern_destroy(builder->patterns.at[i].regex);
-    vec_deinit(&builder->patterns);
+    for (size_t i = 0; i < builder->filters.len; i++)
+        pattern_destroy(builder->filters.at[i].pattern);
+    vec_deinit(&builder->filters);
     key_set_deinit(&builder->texts);
     vec_deinit(&builder->known);
     buf_deinit(&builder->name);
@@ -61,14 +61,14 @@ static bool read_flag(struct builder *builder, const struct params *params, cons
                       struct err *err) {
     const char *text;
     for (size_t at = 0; (text = params_next(params, flag, &at));) {
-        struct pattern pattern = {.trait = trait};
+        struct filter filter = {.trait = trait};
         if (!*text)
             continue;
-        if (!vec_reserve(&builder->patterns, 1))
+        if (!vec_reserve(&builder->filters, 1))
             return err_nomem(err);
-        if (!pattern_create(text, &pattern.regex, err))
+        if (!pattern_create(text, PATTERN_ANYWHERE, &filter.pattern, err))
             return err_prefix(err, "--%s", flag);
-        builder->patterns.at[builder->patterns.len++] = pattern;
+        builder->filters.at[builder->filters.len++] = filter;
     }
     return true;
 }
@@ -89,12 +89,12 @@ bool view_is_filtered(const struct params *params) {
 }
 
 static bool match_patterns(const struct builder *builder, const char *text, uint8_t *traits, struct err *err) {
-    for (size_t i = 0; *text && i < builder->patterns.len; i++) {
+    for (size_t i = 0; *text && i < builder->filters.len; i++) {
         bool found;
-        if (!pattern_find(builder->patterns.at[i].regex, text, &found, NULL, err))
+        if (!pattern_match(builder->filters.at[i].pattern, text, &found, err))
             return false;
         if (found)
-            *traits |= builder->patterns.at[i].trait;
+            *traits |= builder->filters.at[i].trait;
     }
     return true;
 }
@@ -188,8 +188,8 @@ bool view_init(struct view *out, const struct stack_table *table, const struct f
     };
     if (!read_patterns(&builder, params, err))
         return false;
-    for (size_t i = 0; i < builder.patterns.len; i++)
-        out->focused |= builder.patterns.at[i].trait == TRAIT_FOCUSED;
+    for (size_t i = 0; i < builder.filters.len; i++)
+        out->focused |= builder.filters.at[i].trait == TRAIT_FOCUSED;
     return add_frames(&builder, cancelled, err);
 }
 

@@ -6,7 +6,7 @@ add_library(memprofd_api OBJECT ${sources})
 target_link_libraries(memprofd_api PUBLIC memprofd_core)
 
 # The public functions reach only a part of the core, and so need only these of its libraries. -z defs checks the list.
-set(needs -lprotobuf-c -lxxhash -lzstd -lz -ljansson -lyaml -lmd -lelf -liberty -lm)
+set(needs -lprotobuf-c -lxxhash -lzstd -lz -ljansson -lyaml -lmd -lelf -liberty -lpcre2-8 -lm)
 set(archives $<TARGET_FILE:memprofd_core> $<TARGET_FILE:memprofd_proto>)
 
 add_library(memprofd_shared SHARED $<TARGET_OBJECTS:memprofd_api>)

@@ -2,141 +2,148 @@
 
 #include "lib/base/buf.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-/* Steps over one character, the opening of a bracket set, or a member of one such as [:alpha:]. */
-static const char *step_over(const char *at, bool *in_set) {
-    if (*at != '[') {
-        *in_set &= *at != ']';
-        return at + 1;
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+enum {
+    MATCH_MAX_STEPS = 10 * 1000 * 1000, /* about a tenth of a second */
+    MATCH_MAX_KIB = 64 * 1024,
+    BYTES_PER_STEP = 16, /* that a repeat such as \w* runs over in the time of a step */
+};
+
+struct pattern {
+    pcre2_code *code;
+    char text[]; /* for messages */
+};
+
+/* Copies the bracket set that opens at `at`, and returns what follows it. */
+static const char *copy_set(const char *at, struct buf *out) {
+    size_t opening = at[1] == '^' ? 2 : 1;
+    buf_append(out, at, opening);
+    at += opening;
+    if (*at && strchr("]:.=", *at))
+        buf_printf(out, "\\%c", *at++);
+    while (*at && *at != ']') {
+        const char *end =
+            at[0] == '[' && at[1] && strchr(":.=", at[1]) ? strstr(at + 2, (char[]){at[1], ']', 0}) : NULL;
+        size_t len = end ? (size_t)(end - at) + 2 : 1U + (at[0] == '\\' && at[1]);
+        if (len == strlen("[.x.]") && at[1] != ':')
+            buf_printf(out, "\\x%02x", (unsigned char)at[2]);
+        else
+            buf_append(out, at, len);
+        at += len;
     }
-    if (*in_set) {
-        const char *end = at[1] && strchr(":=.", at[1]) ? strstr(at + 2, (char[]){at[1], ']', 0}) : NULL;
-        return end ? end + 2 : at + 1;
-    }
-    *in_set = true;
-    at += 1 + (at[1] == '^');
-    return at + (*at == ']');
+    return at;
 }
 
-/* The closing bracket of the set that opens at `at`, or the last character if there is none. */
-static const char *set_end(const char *at) {
-    bool in_set = false;
-    do
-        at = step_over(at, &in_set);
-    while (in_set && *at);
-    return at - 1;
-}
-
-/* How many copies glibc makes for the bound that opens at *at, which is left on its last character. */
-static size_t read_bound(const char **at) {
-    char *end;
-    size_t least = strtoul(*at + 1, &end, 10), most = *end == ',' ? strtoul(end + 1, &end, 10) : least;
-    *at = *end == '}' ? end : end - 1;
-    return MIN(MAX(least, most), PATTERN_MAX_BYTES) + (most == 0);
-}
-
-/* glibc copies what is repeated and recurses over the result, so a few bytes could take all memory or the stack. Its
- * back-references, which POSIX does not have here, take exponential time. */
-static bool check_size(const char *text, struct err *err) {
-    size_t group_starts[PATTERN_MAX_BYTES + 1], depth = 0, size = 0, item_start = 0;
-    for (const char *at = text; *at && size <= PATTERN_MAX_BYTES; at++) {
-        const char *from = at;
-        if (*at == '\\' && at[1] >= '1' && at[1] <= '9')
-            return err_set(err, ERR_USAGE, "bad pattern \"%.200s\": back-references are not supported", text);
-        if (*at == '{' || *at == '+') {
-            size_t copies = *at == '+' ? 2 : read_bound(&at);
-            size += (size - item_start) * (copies - 1);
-        } else if (*at == ')' && depth > 0) {
-            item_start = group_starts[--depth];
-        } else if (*at != '*' && *at != '?') {
-            item_start = size;
-            if (*at == '(')
-                group_starts[depth++] = size;
-            at = *at == '[' ? set_end(at) : at + (*at == '\\' && at[1]);
+/* POSIX has a few spellings that PCRE2 refuses or misreads: [[.x.]], [[=x=]], sets such as [:.:], a ) that closes
+ * nothing, and {,N}. */
+static void respell_posix(const char *at, struct buf *out) {
+    for (size_t depth = 0; *at;) {
+        const char *end = at + 1 + (at[0] == '\\' && at[1]);
+        if (*at == '[') {
+            at = copy_set(at, out);
+            continue;
         }
-        size += *from == '[' ? 1 : (size_t)(at - from) + 1;
+        if (strncmp(at, "\\Q", 2) == 0)
+            end = strstr(at, "\\E") ? strstr(at, "\\E") : at + strlen(at);
+        else if (*at == '(')
+            depth++;
+        else if (*at == ')' && depth > 0)
+            depth--;
+        else if (*at == ')')
+            buf_printf(out, "\\");
+        buf_append(out, at, (size_t)(end - at));
+        if (strncmp(at, "{,", 2) == 0 && at[2 + strspn(at + 2, "0123456789")] == '}')
+            buf_printf(out, "0");
+        at = end;
     }
-    return (size <= PATTERN_MAX_BYTES && strlen(text) <= PATTERN_MAX_BYTES) ||
-           err_set(err, ERR_LIMIT, "the pattern \"%.200s\" is longer than %d bytes once its repeats are spelled out",
-                   text, PATTERN_MAX_BYTES);
+    buf_append(out, "", 1);
 }
 
-/* glibc reports a lack of memory as no match, or may even go on without what it lacks. */
-bool pattern_find(const regex_t *pattern, const char *text, bool *found, regmatch_t *where, struct err *err) {
-    errno = 0;
-    *found = regexec(pattern, text, where ? 1 : 0, where, 0) == 0;
-    return errno != ENOMEM || err_nomem(err);
+static bool explain_refusal(const char *text, int code, struct err *err) {
+    if (code == PCRE2_ERROR_HEAP_FAILED)
+        return err_nomem(err);
+    PCRE2_UCHAR reason[128];
+    pcre2_get_error_message(code, reason, sizeof reason);
+    bool too_large = code == PCRE2_ERROR_PATTERN_TOO_LARGE || code == PCRE2_ERROR_PARENTHESES_NEST_TOO_DEEP;
+    return err_set(err, too_large ? ERR_LIMIT : ERR_USAGE, "bad pattern \"%.200s\": %s", text, reason);
 }
 
-void pattern_destroy(regex_t *pattern) {
-    if (pattern)
-        regfree(pattern);
-    free(pattern);
-}
-
-static bool take(const char **at, const char *text) {
-    bool there = strncmp(*at, text, strlen(text)) == 0;
-    *at += there ? strlen(text) : 0;
-    return there;
-}
-
-/* Copies the escape at *at, which POSIX would take for a plain letter, or in a set for a plain backslash. */
-static bool spell_escape(const char **at, bool in_set, struct buf *out) {
-    char letter = (*at)[1];
-    *at += 2;
-    if (letter == 'd' || (letter == 'D' && !in_set))
-        buf_printf(out, in_set ? "0-9" : "[%s0-9]", letter == 'D' ? "^" : "");
-    else if (in_set && (letter == 'w' || letter == 's'))
-        buf_printf(out, "%s", letter == 'w' ? "[:alnum:]_" : "[:space:]");
-    else if (isalpha((unsigned char)letter) && (in_set || !strchr("wWsSbB", letter)))
+bool pattern_create(const char *text, enum pattern_scope scope, struct pattern **out, struct err *err) {
+    size_t len = strlen(text);
+    if (len > PATTERN_MAX_BYTES)
+        return err_set(err, ERR_LIMIT, "the pattern \"%.200s\" is longer than %d bytes", text, PATTERN_MAX_BYTES);
+    SCOPED(buf_deinit) struct buf spelled = {0};
+    respell_posix(text, &spelled);
+    if (!buf_ok(&spelled, err))
         return false;
-    else
-        buf_printf(out, in_set && ispunct((unsigned char)letter) ? "[.%c.]" : "\\%c", letter);
+    struct pattern *pattern = malloc(sizeof *pattern + len + 1);
+    if (!pattern)
+        return err_nomem(err);
+    memcpy(pattern->text, text, len + 1);
+
+    uint32_t options = PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_UTF | PCRE2_AUTO_CALLOUT;
+    if (scope == PATTERN_WHOLE_TEXT)
+        options |= PCRE2_ANCHORED | PCRE2_ENDANCHORED;
+    int code;
+    PCRE2_SIZE offset;
+    pattern->code = pcre2_compile(spelled.data, PCRE2_ZERO_TERMINATED, options, &code, &offset, NULL);
+    if (!pattern->code) {
+        free(pattern);
+        return explain_refusal(text, code, err);
+    }
+    *out = pattern;
     return true;
 }
 
-/* Rewrites what users of pprof and Prometheus are used to typing. */
-static bool spell_as_posix(const char *text, struct buf *out, int *flags, struct err *err) {
-    const char *at = text;
-    bool in_set = false;
-    *flags = take(&at, "(?i)") ? REG_EXTENDED | REG_ICASE : REG_EXTENDED;
-    while (*at) {
-        const char *from = at;
-        if (*at == '\\' && at[1]) {
-            if (!spell_escape(&at, in_set, out))
-                return err_set(err, ERR_USAGE, "bad pattern \"%.200s\": %.2s is not supported%s", text, from,
-                               in_set ? " in brackets" : "");
-        } else if (!in_set && take(&at, "(?:")) {
-            buf_printf(out, "(");
-        } else {
-            at = step_over(at, &in_set);
-            buf_append(out, from, (size_t)(at - from));
-        }
-    }
-    buf_append(out, "", 1);
-    return buf_ok(out, err);
+void pattern_destroy(struct pattern *pattern) {
+    if (pattern)
+        pcre2_code_free(pattern->code);
+    free(pattern);
 }
 
-bool pattern_create(const char *text, regex_t **out, struct err *err) {
-    SCOPED(buf_deinit) struct buf posix = {0};
-    int flags;
-    if (!spell_as_posix(text, &posix, &flags, err) || !check_size((const char *)posix.data, err))
-        return false;
-    regex_t *pattern = malloc(sizeof *pattern);
-    if (!pattern)
-        return err_nomem(err);
-    int code = regcomp(pattern, (const char *)posix.data, flags);
-    if (code == 0) {
-        *out = pattern;
-        return true;
+struct match_cost {
+    size_t steps, position;
+};
+
+/* PCRE2 starts its own count again at every position in the text, which would multiply the limit by the length. */
+static int count_step(pcre2_callout_block *block, void *context) {
+    struct match_cost *cost = context;
+    size_t advance = block->current_position > cost->position ? block->current_position - cost->position : 0;
+    cost->position = block->current_position;
+    cost->steps += 1 + advance / BYTES_PER_STEP;
+    return cost->steps > MATCH_MAX_STEPS ? PCRE2_ERROR_MATCHLIMIT : 0;
+}
+
+static int run_match(const pcre2_code *code, const char *text) {
+    pcre2_match_context *limits = pcre2_match_context_create(NULL);
+    pcre2_match_data *data = pcre2_match_data_create(1, NULL);
+    struct match_cost cost = {0};
+    int result = PCRE2_ERROR_NOMEMORY;
+    if (limits && data) {
+        pcre2_set_match_limit(limits, MATCH_MAX_STEPS);
+        pcre2_set_heap_limit(limits, MATCH_MAX_KIB);
+        pcre2_set_callout(limits, count_step, &cost);
+        result = pcre2_match(code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, data, limits);
     }
-    char reason[128];
-    regerror(code, pattern, reason, sizeof reason);
-    free(pattern);
-    return code == REG_ESPACE ? err_nomem(err) : err_set(err, ERR_USAGE, "bad pattern \"%.200s\": %s", text, reason);
+    pcre2_match_data_free(data);
+    pcre2_match_context_free(limits);
+    return result;
+}
+
+bool pattern_match(const struct pattern *pattern, const char *text, bool *matches, struct err *err) {
+    int result = run_match(pattern->code, text);
+    if (result == PCRE2_ERROR_NOMEMORY)
+        return err_nomem(err);
+    if (result < 0 && result != PCRE2_ERROR_NOMATCH)
+        return err_set(err, ERR_LIMIT,
+                       "the pattern \"%.200s\" is too slow on \"%.200s\" and was stopped; simplify its repeats, such "
+                       "as (a+)+ to a+",
+                       pattern->text, text);
+    *matches = result >= 0;
+    return true;
 }

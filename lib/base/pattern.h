@@ -1,17 +1,18 @@
-/* POSIX extended regular expressions from users, with the common additions: \d, \w, \s, \b, (?:...) and a first (?i).
- */
+/* Users' regular expressions: PCRE2's syntax, and POSIX's extended one where that goes beyond it. They work on bytes,
+ * and a newline is a character like any other. Thread: any number may match with one pattern. */
 #pragma once
 
 #include "lib/base/err.h"
 
-#include <regex.h>
-
-/* Of a pattern with its repeats spelled out, so that a{3} counts as aaa. */
 enum { PATTERN_MAX_BYTES = 4096 };
 
+enum pattern_scope { PATTERN_ANYWHERE, PATTERN_WHOLE_TEXT };
+
+struct pattern;
+
 /* A bad one is ERR_USAGE, and one that is too large ERR_LIMIT; the caller puts the flag's name before the message. */
-bool pattern_create(const char *text, regex_t **out, struct err *err);
+bool pattern_create(const char *text, enum pattern_scope scope, struct pattern **out, struct err *err);
 /* Accepts NULL. */
-void pattern_destroy(regex_t *pattern);
-/* Looks for the longest of the leftmost matches. `where` may be NULL, which is quicker. */
-bool pattern_find(const regex_t *pattern, const char *text, bool *found, regmatch_t *where, struct err *err);
+void pattern_destroy(struct pattern *pattern);
+/* Fails with ERR_LIMIT if the pattern needs too many steps or too much memory for this text. */
+bool pattern_match(const struct pattern *pattern, const char *text, bool *matches, struct err *err);

@@ -1,7 +1,5 @@
 #include "lib/store/selection.h"
 
-#include "lib/base/pattern.h"
-
 const struct param_spec selection_params[] = {
     {.name = "service", .value = "NAME", .help = "only this service"},
     {.name = "where", .value = "MATCH", .help = "only these labels: K=V, K!=V, K=~REGEX or K!~REGEX", .repeats = true},
@@ -27,7 +25,8 @@ bool selection_add_match(struct selection *selection, const char *key, enum matc
     if (!string_set_keep(&selection->strings, &match.key, err) ||
         !string_set_keep(&selection->strings, &match.value, err))
         return false;
-    if ((kind == MATCH_PATTERN || kind == MATCH_NOT_PATTERN) && !pattern_create(value, &match.pattern, err))
+    if ((kind == MATCH_PATTERN || kind == MATCH_NOT_PATTERN) &&
+        !pattern_create(value, PATTERN_WHOLE_TEXT, &match.pattern, err))
         return false;
     selection->matches.at[selection->matches.len++] = match;
     return true;
@@ -91,15 +90,6 @@ bool selection_read(struct selection *selection, const struct params *params, co
     return true;
 }
 
-/* POSIX finds the longest of the leftmost matches, so the whole value matches exactly if that one covers it. */
-static bool match_whole(const regex_t *pattern, const char *value, bool *matches, struct err *err) {
-    regmatch_t where;
-    if (!pattern_find(pattern, value, matches, &where, err))
-        return false;
-    *matches = *matches && where.rm_so == 0 && value[where.rm_eo] == '\0';
-    return true;
-}
-
 bool selection_match_labels(const struct selection *selection, const struct label *labels, size_t count, bool *matches,
                             struct err *err) {
     *matches = true;
@@ -110,7 +100,7 @@ bool selection_match_labels(const struct selection *selection, const struct labe
             if (strcmp(labels[i].key, match->key) == 0)
                 value = labels[i].value;
         bool equal = strcmp(value, match->value) == 0;
-        if (match->pattern && !match_whole(match->pattern, value, &equal, err))
+        if (match->pattern && !pattern_match(match->pattern, value, &equal, err))
             return false;
         *matches = equal == (match->kind == MATCH_EQUAL || match->kind == MATCH_PATTERN);
     }

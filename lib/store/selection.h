@@ -2,18 +2,17 @@
 #pragma once
 
 #include "lib/base/params.h"
+#include "lib/base/pattern.h"
 #include "lib/profile/envelope.h"
 #include "lib/profile/profile.h"
 
-#include <regex.h>
-
 enum match_kind { MATCH_EQUAL, MATCH_NOT_EQUAL, MATCH_PATTERN, MATCH_NOT_PATTERN };
 
-/* An absent label has the value "". A pattern is a POSIX extended one and must match the whole value. */
+/* An absent label has the value "". A pattern must match the whole value. */
 struct label_match {
     const char *key, *value;
     enum match_kind kind;
-    regex_t *pattern;
+    struct pattern *pattern;
 };
 
 /* Start from SELECTION_INIT. Strings are borrowed, except those of the matches. */

@@ -28,13 +28,24 @@ def test_each_fixed_limit_is_exact_and_named(daemon):
     assert profiles(daemon) == len(UPLOADS)
 
 
-@pytest.mark.parametrize("pattern", ["(((a{999}){999}){999})", "(" * 100000], ids=["repeats", "nesting"])
-def test_a_pattern_cannot_take_the_daemons_memory_or_stack(daemon, pattern):
+@pytest.mark.parametrize(
+    "pattern, cause",
+    [("(((a{999}){999}){999})", "too large"), ("(" * 100000, "4096 bytes")],
+    ids=["repeats", "nesting"],
+)
+def test_a_pattern_cannot_take_the_daemons_memory_or_stack(daemon, pattern, cause):
     store(daemon, small_dump())
     for parameters in ({"where": f"zone=~{pattern}"}, {"focus": pattern}):
         refusal = request(daemon, wire.query("top", **parameters))
-        assert refusal.cause == "LIMIT" and "4096 bytes" in refusal.error.message
+        assert refusal.cause == "LIMIT" and cause in refusal.error.message
     assert status(daemon)["healthy"]
+
+
+def test_a_slow_pattern_is_stopped(daemon):
+    store(daemon, small_dump(), labels=[{"key": "zone", "value": "a" * 64 + "!"}])
+    refusal = request(daemon, wire.query("top", where="zone=~(a+)+"))
+    assert refusal.cause == "LIMIT" and '"(a+)+" is too slow' in refusal.error.message
+    assert not refusal.error.retry
 
 
 def test_names_stay_text(daemon):

@@ -2,7 +2,6 @@
 #include "tests/faults/inject/fault.h"
 
 #include <pthread.h>
-#include <regex.h>
 #include <stddef.h>
 
 static _Thread_local bool spared;
@@ -22,21 +21,6 @@ STAND_IN(malloc, (size_t bytes), (bytes))
 STAND_IN(calloc, (size_t count, size_t bytes), (count, bytes))
 STAND_IN(realloc, (void *block, size_t bytes), (block, bytes))
 /* NOLINTEND(bugprone-macro-parentheses) */
-
-/* glibc's regcomp() leaks a few bytes when it runs out of memory. */
-__attribute__((weak)) void ignore_leaks(void) __asm__("__lsan_disable");
-__attribute__((weak)) void heed_leaks(void) __asm__("__lsan_enable");
-int real_regcomp(regex_t *pattern, const char *text, int flags) __asm__("__real_regcomp");
-int leaky_regcomp(regex_t *pattern, const char *text, int flags) __asm__("__wrap_regcomp");
-
-int leaky_regcomp(regex_t *pattern, const char *text, int flags) {
-    if (ignore_leaks)
-        ignore_leaks();
-    int code = real_regcomp(pattern, text, flags);
-    if (heed_leaks)
-        heed_leaks();
-    return code;
-}
 
 /* A sanitizer calls this as each thread starts, and ends the process if it fails. */
 int real_getattr(pthread_t thread, pthread_attr_t *attributes) __asm__("__real_pthread_getattr_np");
