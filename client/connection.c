@@ -20,14 +20,15 @@ static bool open_default_socket(struct connection **out, struct err *err) {
 
 /* `first` is the first --server, or else the variable's value. */
 static bool open_servers(const char *first, const struct params *options, struct connection **out, struct err *err) {
-    SCOPED(roster_deinit) struct roster roster = {0};
+    SCOPED(server_list_deinit) struct server_list servers = {0};
     size_t at = 0;
     for (const char *urls = first; urls; urls = params_next(options, "server", &at))
-        if (!roster_add(&roster, urls, err))
+        if (!server_list_add(&servers, urls, err))
             return false;
-    if (roster.urls.items.len > 1)
-        return fleet_connection_open(&roster, options, out, err);
-    return http_connection_open(roster.urls.items.len ? roster.urls.items.at[0].text : first, options, NULL, out, err);
+    if (servers.urls.items.len > 1)
+        return fleet_connection_open(&servers, options, out, err);
+    return http_connection_open(servers.urls.items.len ? servers.urls.items.at[0].text : first, options, NULL, out,
+                                err);
 }
 
 bool connection_open(const struct params *options, struct connection **out, struct err *err) {

@@ -2,13 +2,13 @@
 
 #include "client/subsets.h"
 
-struct request {
+struct export_request {
     const struct command *command;
     const struct invocation *invocation;
 };
 
 static bool write_whole(void *context, FILE *out, json_t **report, struct err *err) {
-    const struct request *request = context;
+    const struct export_request *request = context;
     return command_ask(request->command, request->invocation, NULL, out, report, err);
 }
 
@@ -30,7 +30,7 @@ static bool visit_unit(const json_t *unit, compile_unit_fn *visit, void *context
 
 static bool list_units(void *context, const struct build_id *build_id, compile_unit_fn *visit, void *visit_context,
                        struct err *err) {
-    const struct request *request = context;
+    const struct export_request *request = context;
     SCOPED(params_deinit) struct params params = {0};
     json_auto_t *answer = NULL;
     if (!params_add(&params, "build-id", text_of_build_id(build_id).s, err) ||
@@ -44,7 +44,7 @@ static bool list_units(void *context, const struct build_id *build_id, compile_u
 }
 
 bool daemon_export(const struct command *command, const struct invocation *invocation, struct err *err) {
-    struct subset_source source = {write_whole, list_units, &(struct request){command, invocation}};
+    struct subset_source source = {write_whole, list_units, &(struct export_request){command, invocation}};
     json_auto_t *report = NULL;
     return subsets_write(&invocation->options, &source, &report, err) &&
            command_print(command, invocation, report, err);

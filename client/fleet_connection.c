@@ -6,14 +6,14 @@
 
 struct fleet {
     struct connection base;
-    struct roster roster;
+    struct server_list servers;
     const struct params *options;
 };
 
 /* One call of struct connection, whichever. */
-struct request {
-    bool (*send)(struct request *request, struct connection *connection, struct err *err);
-    bool begun; /* something has come back or been used up, so it cannot go to another member */
+struct fleet_request {
+    bool (*send)(struct fleet_request *request, struct connection *connection, struct err *err);
+    bool begun; /* something has come back or been used up, so it cannot go to another server */
 
     const char *name;
     const struct params *params;
@@ -27,41 +27,41 @@ struct request {
 };
 
 static bool know_members(struct fleet *fleet, struct need need, struct err *err) {
-    return (fleet->roster.called && roster_meets(&fleet->roster, need)) ||
-           roster_call(&fleet->roster, fleet->options, need, err);
+    return (fleet->servers.probed && server_list_meets(&fleet->servers, need)) ||
+           server_list_probe(&fleet->servers, fleet->options, need, err);
 }
 
-/* After a failure, the member's standing tells whether another is worth trying. */
-static bool try_member(struct member *member, struct request *request, struct err *err) {
-    if (request->send(request, member->connection, err))
+/* After a failure, the server's standing tells whether another is worth trying. */
+static bool try_member(struct server *server, struct fleet_request *request, struct err *err) {
+    if (request->send(request, server->connection, err))
         return true;
     if (err->cause == ERR_UNAVAILABLE || err->cause == ERR_DAMAGED) {
-        member->standing = STANDING_AWAY;
-        member->err = *err;
+        server->standing = STANDING_AWAY;
+        server->err = *err;
     }
     return false;
 }
 
-static bool route(struct fleet *fleet, const char *service, struct request *request, struct err *err) {
+static bool route(struct fleet *fleet, const char *service, struct fleet_request *request, struct err *err) {
     struct need need = {.service = service};
     if (!know_members(fleet, need, err))
         return false;
-    for (struct member *member; (member = roster_owner(&fleet->roster, service));) {
-        if (try_member(member, request, err))
+    for (struct server *server; (server = server_list_owner(&fleet->servers, service));) {
+        if (try_member(server, request, err))
             return true;
-        if (member->standing != STANDING_AWAY || request->begun)
+        if (server->standing != STANDING_AWAY || request->begun)
             return false;
     }
-    return roster_explain(&fleet->roster, need, err);
+    return server_list_explain(&fleet->servers, need, err);
 }
 
 static ssize_t pass_body_on(void *context, const char *data, size_t len) {
-    struct request *request = context;
+    struct fleet_request *request = context;
     request->begun = true;
     return (ssize_t)fwrite(data, 1, len, request->body);
 }
 
-static bool send_query(struct request *request, struct connection *connection, struct err *err) {
+static bool send_query(struct fleet_request *request, struct connection *connection, struct err *err) {
     SCOPED(stream_scoped) FILE *body = NULL;
     if (request->body && !(body = fopencookie(request, "w", (cookie_io_functions_t){.write = pass_body_on})))
         return err_nomem(err);
@@ -71,28 +71,28 @@ static bool send_query(struct request *request, struct connection *connection, s
 }
 
 /* *answer stays NULL if no replica is live. */
-static bool ask_shard(struct fleet *fleet, struct shard shard, struct request *request, struct err *err) {
-    for (struct member *member; (member = roster_replica(&fleet->roster, shard));) {
-        if (try_member(member, request, err))
+static bool ask_shard(struct fleet *fleet, struct shard shard, struct fleet_request *request, struct err *err) {
+    for (struct server *server; (server = server_list_replica(&fleet->servers, shard));) {
+        if (try_member(server, request, err))
             return true;
-        if (member->standing != STANDING_AWAY)
+        if (server->standing != STANDING_AWAY)
             return false;
     }
     return true;
 }
 
-static bool list_services(struct fleet *fleet, struct request request, struct err *err) {
+static bool list_services(struct fleet *fleet, struct fleet_request request, struct err *err) {
     struct need need = {.all_shards = true};
     json_t *answers[SHARDS_MAX] = {0}, **merged = request.answer;
     bool ok = know_members(fleet, need, err), any = false;
-    unsigned count = roster_shard_count(&fleet->roster);
+    unsigned count = server_list_shard_count(&fleet->servers);
     for (struct shard shard = {1, count}; ok && shard.number <= count; shard.number++) {
         request.answer = &answers[shard.number - 1];
         ok = ask_shard(fleet, shard, &request, err);
         any |= *request.answer != NULL;
     }
-    ok = ok && (any ? service_merge(answers, count, merged, err) : roster_explain(&fleet->roster, need, err));
-    if (ok && !roster_meets(&fleet->roster, need) && !roster_warn_of_counts(&fleet->roster, *merged, err)) {
+    ok = ok && (any ? service_merge(answers, count, merged, err) : server_list_explain(&fleet->servers, need, err));
+    if (ok && !server_list_meets(&fleet->servers, need) && !server_list_warn_of_counts(&fleet->servers, *merged, err)) {
         json_decref(*merged);
         *merged = NULL;
         ok = false;
@@ -108,34 +108,35 @@ static bool query(struct connection *connection, const char *command, const stru
     const struct query_command *known = query_find(command);
     if (known && known->right == RIGHT_ADMIN)
         return err_set(err, ERR_USAGE, "%s acts on one daemon alone, so give --server one address", command);
-    struct request request = {.send = send_query, .name = command, .params = params, .body = body, .answer = answer};
+    struct fleet_request request = {
+        .send = send_query, .name = command, .params = params, .body = body, .answer = answer};
     const char *service = params_get(params, "service");
     return !service && strcmp(command, "services") == 0 ? list_services(fleet, request, err)
                                                         : route(fleet, service, &request, err);
 }
 
 static void pass_receipt_on(void *context, const Memprofd__Receipt *receipt) {
-    struct request *request = context;
+    struct fleet_request *request = context;
     request->begun = true;
     request->on_receipt(request->context, receipt);
 }
 
-static bool send_dumps_once(struct request *request, struct connection *connection, struct err *err) {
+static bool send_dumps_once(struct fleet_request *request, struct connection *connection, struct err *err) {
     return connection->send_dumps(connection, request->envelope, request->payload, pass_receipt_on, request, err);
 }
 
 static bool send_dumps(struct connection *connection, const struct envelope *envelope, const struct payload *payload,
                        receipt_fn *on_receipt, void *context, struct err *err) {
-    struct request request = {.send = send_dumps_once,
-                              .begun = payload->len == PAYLOAD_TO_THE_END,
-                              .envelope = envelope,
-                              .payload = payload,
-                              .on_receipt = on_receipt,
-                              .context = context};
+    struct fleet_request request = {.send = send_dumps_once,
+                                    .begun = payload->len == PAYLOAD_TO_THE_END,
+                                    .envelope = envelope,
+                                    .payload = payload,
+                                    .on_receipt = on_receipt,
+                                    .context = context};
     return route((struct fleet *)connection, envelope->service, &request, err);
 }
 
-static bool send_symbols_once(struct request *request, struct connection *connection, struct err *err) {
+static bool send_symbols_once(struct fleet_request *request, struct connection *connection, struct err *err) {
     return connection->send_symbols(connection, request->name, request->part_of, request->payload, request->answer,
                                     err);
 }
@@ -143,32 +144,32 @@ static bool send_symbols_once(struct request *request, struct connection *connec
 /* Any aggregator passes them on to all. */
 static bool send_symbols(struct connection *connection, const char *name, const struct build_id *part_of,
                          const struct payload *payload, json_t **answer, struct err *err) {
-    struct request request = {.send = send_symbols_once,
-                              .begun = payload->len == PAYLOAD_TO_THE_END,
-                              .name = name,
-                              .part_of = part_of,
-                              .payload = payload,
-                              .answer = answer};
+    struct fleet_request request = {.send = send_symbols_once,
+                                    .begun = payload->len == PAYLOAD_TO_THE_END,
+                                    .name = name,
+                                    .part_of = part_of,
+                                    .payload = payload,
+                                    .answer = answer};
     return route((struct fleet *)connection, NULL, &request, err);
 }
 
 static void destroy(struct connection *connection) {
-    roster_deinit(&((struct fleet *)connection)->roster);
+    server_list_deinit(&((struct fleet *)connection)->servers);
     free(connection);
 }
 
-bool fleet_connection_open(struct roster *roster, const struct params *options, struct connection **out,
+bool fleet_connection_open(struct server_list *servers, const struct params *options, struct connection **out,
                            struct err *err) {
-    if (!roster_open(roster, options, err))
+    if (!server_list_open(servers, options, err))
         return false;
     struct fleet *fleet = malloc(sizeof *fleet);
     if (!fleet)
         return err_nomem(err);
     *fleet = (struct fleet){
         .base = {.query = query, .send_dumps = send_dumps, .send_symbols = send_symbols, .destroy = destroy},
-        .roster = *roster,
+        .servers = *servers,
         .options = options};
-    *roster = (struct roster){0};
+    *servers = (struct server_list){0};
     *out = &fleet->base;
     return true;
 }

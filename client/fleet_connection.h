@@ -2,8 +2,8 @@
  * one if that fails before anything has come back. */
 #pragma once
 
-#include "client/roster.h"
+#include "client/server_list.h"
 
-/* Takes over *roster, which it leaves zeroed, and borrows the options. */
-bool fleet_connection_open(struct roster *roster, const struct params *options, struct connection **out,
+/* Takes over *servers, which it leaves zeroed, and borrows the options. */
+bool fleet_connection_open(struct server_list *servers, const struct params *options, struct connection **out,
                            struct err *err);

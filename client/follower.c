@@ -13,11 +13,11 @@ enum {
     STEADY_UNKNOWN_MS = 10000, /* when nothing tells whether the file is still open */
 };
 
-enum writer { WRITER_OPEN, WRITER_GONE, WRITER_UNKNOWN };
+enum file_writer { WRITER_OPEN, WRITER_GONE, WRITER_UNKNOWN };
 
 /* A read lease is refused exactly while someone has the file open for writing. Taking one needs the file's owner or
  * CAP_LEASE. */
-static enum writer find_writer(int fd, const struct followed *file) {
+static enum file_writer find_writer(int fd, const struct followed *file) {
     if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
         fcntl(fd, F_SETLEASE, F_UNLCK);
         return WRITER_GONE;
@@ -129,7 +129,7 @@ static bool follow(const struct follower *follower, const char *path, struct fol
         return errno == ENOENT || err_errno(err, "cannot open");
     if (!read_range(fd, 0, HEAD_BYTES, &head, err) || !start_over_if_rewritten(fd, file, err))
         return false;
-    enum writer writer = find_writer(fd, file);
+    enum file_writer writer = find_writer(fd, file);
     bool steady = time_monotonic_ms() - file->steady_ms >= (writer == WRITER_UNKNOWN ? STEADY_UNKNOWN_MS : STEADY_MS);
     bool complete = writer != WRITER_OPEN && steady;
     bool is_raw = decode_is_raw_memprof(buf_bytes(&head));

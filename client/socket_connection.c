@@ -20,7 +20,7 @@ struct socket_connection {
 };
 
 /* One request and its replies. Replies are read whenever they come, also while the request is still going out. */
-struct exchange {
+struct socket_exchange {
     struct socket_connection *connection;
     struct buf outgoing;
     FILE *body;
@@ -36,19 +36,19 @@ static void disconnect(struct socket_connection *connection) {
 }
 
 /* A connection whose request failed is in no known state. */
-static void exchange_deinit(struct exchange *exchange) {
+static void exchange_deinit(struct socket_exchange *exchange) {
     if (!exchange->done)
         disconnect(exchange->connection);
     buf_deinit(&exchange->outgoing);
     json_decref(exchange->answer);
 }
 
-static bool lost(const struct exchange *exchange, struct err *err) {
+static bool lost(const struct socket_exchange *exchange, struct err *err) {
     return err_set(err, ERR_UNAVAILABLE, "the daemon at %s closed the connection before it answered",
                    exchange->connection->address.sun_path);
 }
 
-static bool receive_bytes(struct exchange *exchange, uint8_t *into, size_t len, struct err *err) {
+static bool receive_bytes(struct socket_exchange *exchange, uint8_t *into, size_t len, struct err *err) {
     struct pollfd socket = {.fd = exchange->connection->fd, .events = POLLIN};
     while (len > 0) {
         ssize_t got = read(socket.fd, into, len);
@@ -62,7 +62,7 @@ static bool receive_bytes(struct exchange *exchange, uint8_t *into, size_t len, 
     return true;
 }
 
-static bool receive_body(struct exchange *exchange, size_t len, struct err *err) {
+static bool receive_body(struct socket_exchange *exchange, size_t len, struct err *err) {
     uint8_t piece[PIECE_BYTES];
     for (size_t step; len > 0; len -= step) {
         step = len < sizeof piece ? len : sizeof piece;
@@ -74,7 +74,7 @@ static bool receive_body(struct exchange *exchange, size_t len, struct err *err)
     return true;
 }
 
-static bool receive_done(struct exchange *exchange, const Memprofd__Done *done, struct err *err) {
+static bool receive_done(struct socket_exchange *exchange, const Memprofd__Done *done, struct err *err) {
     if (done->error)
         return wire_read_error(done->error, err);
     if (done->json_size > ANSWER_MAX_BYTES)
@@ -90,7 +90,7 @@ static bool receive_done(struct exchange *exchange, const Memprofd__Done *done, 
     return exchange->answer || err_set(err, ERR_MALFORMED, "cannot read the daemon's answer: %s", problem.text);
 }
 
-static bool receive_message(struct exchange *exchange, struct err *err) {
+static bool receive_message(struct socket_exchange *exchange, struct err *err) {
     uint8_t prefix[WIRE_LENGTH_BYTES];
     uint32_t len;
     if (!receive_bytes(exchange, prefix, sizeof prefix, err) || !wire_length(prefix, &len, err))
@@ -115,7 +115,7 @@ static bool receive_message(struct exchange *exchange, struct err *err) {
     return ok;
 }
 
-static bool receive_rest(struct exchange *exchange, struct err *err) {
+static bool receive_rest(struct socket_exchange *exchange, struct err *err) {
     while (!exchange->done)
         if (!receive_message(exchange, err))
             return false;
@@ -123,7 +123,7 @@ static bool receive_rest(struct exchange *exchange, struct err *err) {
 }
 
 /* Waits until `fd` is ready for `events`, and takes the daemon's messages meanwhile. */
-static bool wait_for(struct exchange *exchange, int fd, short events, struct err *err) {
+static bool wait_for(struct socket_exchange *exchange, int fd, short events, struct err *err) {
     for (;;) {
         struct pollfd fds[] = {{.fd = exchange->connection->fd, .events = POLLIN}, {.fd = fd, .events = events}};
         if (TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1)) < 0)
@@ -136,7 +136,7 @@ static bool wait_for(struct exchange *exchange, int fd, short events, struct err
 }
 
 /* After a write that failed: true if it is worth another try. A daemon that hung up has usually said why. */
-static bool recover_write(struct exchange *exchange, struct err *err) {
+static bool recover_write(struct socket_exchange *exchange, struct err *err) {
     if (errno == EAGAIN)
         return wait_for(exchange, exchange->connection->fd, POLLOUT, err);
     if (errno != EPIPE && errno != ECONNRESET)
@@ -144,7 +144,7 @@ static bool recover_write(struct exchange *exchange, struct err *err) {
     return receive_rest(exchange, err) && lost(exchange, err);
 }
 
-static bool flush_outgoing(struct exchange *exchange, struct err *err) {
+static bool flush_outgoing(struct socket_exchange *exchange, struct err *err) {
     struct buf *outgoing = &exchange->outgoing;
     if (!buf_ok(outgoing, err))
         return false;
@@ -167,7 +167,7 @@ static bool flush_outgoing(struct exchange *exchange, struct err *err) {
         wire_append(&(exchange)->outgoing, &message.base);                                                             \
     } while (0)
 
-static bool begin(struct exchange *exchange, struct err *err) {
+static bool begin(struct socket_exchange *exchange, struct err *err) {
     struct socket_connection *connection = exchange->connection;
     /* The daemon says nothing between requests, so anything to read means that it has closed an idle connection. */
     if (connection->fd >= 0 && poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1, 0) == 0)
@@ -191,7 +191,7 @@ static bool begin(struct exchange *exchange, struct err *err) {
     return true;
 }
 
-static void queue_chunk(struct exchange *exchange, size_t size) {
+static void queue_chunk(struct socket_exchange *exchange, size_t size) {
     Memprofd__Chunk chunk = MEMPROFD__CHUNK__INIT;
     chunk.size = (uint32_t)size;
     QUEUE(exchange, CHUNK, chunk, &chunk);
@@ -216,7 +216,7 @@ static ssize_t sendfile_quietly(int socket, int fd, off_t *offset, size_t len) {
     return sent;
 }
 
-static bool send_file(struct exchange *exchange, const struct payload *payload, struct err *err) {
+static bool send_file(struct socket_exchange *exchange, const struct payload *payload, struct err *err) {
     off_t offset = (off_t)payload->offset;
     size_t chunk_left = 0;
     for (uint64_t left = payload->len; left > 0;) {
@@ -240,14 +240,15 @@ static bool send_file(struct exchange *exchange, const struct payload *payload, 
     return true;
 }
 
-static bool send_piece(struct exchange *exchange, const struct payload *payload, struct bytes piece, struct err *err) {
+static bool send_piece(struct socket_exchange *exchange, const struct payload *payload, struct bytes piece,
+                       struct err *err) {
     queue_chunk(exchange, piece.len);
     buf_append(&exchange->outgoing, piece.data, piece.len);
     report(payload, piece.len);
     return flush_outgoing(exchange, err);
 }
 
-static bool send_pipe(struct exchange *exchange, const struct payload *payload, struct err *err) {
+static bool send_pipe(struct socket_exchange *exchange, const struct payload *payload, struct err *err) {
     uint8_t room[PIECE_BYTES];
     if (payload->head.len > 0 && !send_piece(exchange, payload, payload->head, err))
         return false;
@@ -262,7 +263,7 @@ static bool send_pipe(struct exchange *exchange, const struct payload *payload, 
 }
 
 /* Sends what is queued and the payload, if there is one, and waits for the end. `answer` may be NULL. */
-static bool finish(struct exchange *exchange, const struct payload *payload, json_t **answer, struct err *err) {
+static bool finish(struct socket_exchange *exchange, const struct payload *payload, json_t **answer, struct err *err) {
     if (payload) {
         Memprofd__End end = MEMPROFD__END__INIT;
         if (!(payload->len == PAYLOAD_TO_THE_END ? send_pipe : send_file)(exchange, payload, err))
@@ -282,7 +283,8 @@ static uint64_t stated_size(const struct payload *payload) {
 
 static bool query(struct connection *base, const char *command, const struct params *params, FILE *body,
                   json_t **answer, struct err *err) {
-    SCOPED(exchange_deinit) struct exchange exchange = {.connection = (struct socket_connection *)base, .body = body};
+    SCOPED(exchange_deinit) struct socket_exchange exchange = {.connection = (struct socket_connection *)base,
+                                                               .body = body};
     size_t count = params ? params->items.len : 0;
     SCOPED(free_scoped) Memprofd__Parameter *items = calloc(count + 1, sizeof *items);
     SCOPED(free_scoped) Memprofd__Parameter **pointers = calloc(count + 1, sizeof(Memprofd__Parameter *));
@@ -305,7 +307,7 @@ static bool query(struct connection *base, const char *command, const struct par
 
 static bool send_dumps(struct connection *base, const struct envelope *envelope, const struct payload *payload,
                        receipt_fn *on_receipt, void *context, struct err *err) {
-    SCOPED(exchange_deinit) struct exchange exchange = {
+    SCOPED(exchange_deinit) struct socket_exchange exchange = {
         .connection = (struct socket_connection *)base, .on_receipt = on_receipt, .context = context};
     SCOPED(wire_envelope_deinit) struct wire_envelope wire = {0};
     if (!wire_envelope_init(&wire, envelope, err) || !begin(&exchange, err))
@@ -319,7 +321,7 @@ static bool send_dumps(struct connection *base, const struct envelope *envelope,
 
 static bool send_symbols(struct connection *base, const char *name, const struct build_id *part_of,
                          const struct payload *payload, json_t **answer, struct err *err) {
-    SCOPED(exchange_deinit) struct exchange exchange = {.connection = (struct socket_connection *)base};
+    SCOPED(exchange_deinit) struct socket_exchange exchange = {.connection = (struct socket_connection *)base};
     if (!begin(&exchange, err))
         return false;
     Memprofd__SymbolFile request = MEMPROFD__SYMBOL_FILE__INIT;

@@ -16,7 +16,7 @@ struct ask {
     reply_fn *on_reply;
     void *context;
     atomic_bool cancelled;
-    struct job job;
+    struct work_item job;
 
     char *name;
     struct params params, snapshot_params;
@@ -29,14 +29,15 @@ struct ask {
 };
 
 static bool run_into(struct ask *ask, FILE *body, struct err *err) {
-    SCOPED(loan_end) struct loan loan = {.from = &ask->daemon->query_memory, .cancelled = &ask->cancelled};
+    SCOPED(reservation_release) struct reservation reservation = {.pool = &ask->daemon->query_memory,
+                                                                  .cancelled = &ask->cancelled};
     struct query query = {.params = &ask->params,
                           .rights = ask->rights,
                           .store = ask->daemon->store,
                           .symbols = ask->daemon->symbols,
                           .now_ms = time_now_ms(),
                           .cancelled = &ask->cancelled,
-                          .loan = &loan,
+                          .reservation = &reservation,
                           .state_dir = ask->settings->state_dir,
                           .snapshot_dir = ask->settings->snapshot_dir,
                           .snapshot_params = &ask->snapshot_params,

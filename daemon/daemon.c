@@ -91,8 +91,8 @@ bool daemon_create(struct settings *settings, struct daemon **out, struct err *e
     uv_unref((uv_handle_t *)&daemon->stop_deadline);
     daemon->stop_deadline.data = daemon;
     daemon->settings = settings_retain(settings);
-    daemon->query_memory = (struct allowance)ALLOWANCE_INIT;
-    allowance_set_limit(&daemon->query_memory, settings_query_bytes(settings));
+    daemon->query_memory = (struct memory_pool)MEMORY_POOL_INIT;
+    memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(settings));
     daemon->lock_fd = -1;
     daemon->started_ms = time_now_ms();
     if (!start(daemon, err)) {
@@ -138,7 +138,7 @@ void daemon_reload(struct daemon *daemon, struct settings *settings) {
     struct err err;
     daemon->settings = settings_retain(settings);
     store_set_limits(daemon->store, &limits);
-    allowance_set_limit(&daemon->query_memory, settings_query_bytes(settings));
+    memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(settings));
     budget_set_limit(daemon->budget, settings_in_flight_bytes(settings));
     if (!open_or_configure_symbols(daemon, &err))
         log_event(LEVEL_ERROR, "symbol settings not reloaded", "error", err.msg);

@@ -4,9 +4,9 @@
 
 #include "daemon/settings.h"
 #include "daemon/workers.h"
-#include "lib/base/allowance.h"
 #include "lib/base/buf.h"
 #include "lib/base/json.h"
+#include "lib/base/memory_pool.h"
 #include "lib/cluster/shard.h"
 
 #include <stdatomic.h>
@@ -24,7 +24,7 @@ struct daemon {
     struct store *store;
     struct symbols *symbols;
     struct spool *spool; /* NULL unless the daemon forwards */
-    struct allowance query_memory;
+    struct memory_pool query_memory;
     struct workers *workers;
     struct budget *budget;
     struct pipeline *pipeline;
@@ -39,7 +39,7 @@ struct daemon {
     VEC(struct running_part) parts;
 };
 
-/* A transport or a background duty. The build lists them: a folder's .cmake file appends NAME to `daemon_parts`, and
+/* A transport or a background task. The build lists them: a folder's .cmake file appends NAME to `daemon_parts`, and
  * its code defines `part_NAME`. Any function but `start` may be NULL. */
 struct daemon_part {
     /* Checks its settings and the files that they name, and changes nothing. Also for --check-config. */

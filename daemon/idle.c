@@ -17,7 +17,7 @@ struct idle {
     uv_prepare_t before_sleep; /* it notices work without ever waking the loop */
     uv_timer_t quiet;
     uint64_t jobs_seen;
-    struct job job;
+    struct work_item job;
 };
 
 void idle_tune_allocator(void) {

@@ -13,14 +13,14 @@
 
 enum { EXIT_USAGE = 2, MICROSECONDS_PER_MS = 1000 };
 
-struct process {
+struct daemon_process {
     const struct params *flags;
     struct daemon *daemon;
     struct signals signals;
     uv_timer_t watchdog;
 };
 
-static void reload(struct process *process) {
+static void reload(struct daemon_process *process) {
     struct settings *settings = NULL;
     struct err err;
     sd_notify(0, "RELOADING=1");
@@ -36,7 +36,7 @@ static void reload(struct process *process) {
 }
 
 static void on_signal(void *context, int number) {
-    struct process *process = context;
+    struct daemon_process *process = context;
     if (number != SIGHUP) {
         sd_notify(0, "STOPPING=1");
         daemon_stop(process->daemon, process->daemon->stopping);
@@ -50,7 +50,7 @@ static void pet_watchdog(uv_timer_t *timer) {
     sd_notify(0, "WATCHDOG=1");
 }
 
-static void start_watchdog(struct process *process) {
+static void start_watchdog(struct daemon_process *process) {
     uint64_t watchdog_us;
     if (sd_watchdog_enabled(0, &watchdog_us) > 0) {
         uv_timer_init(&process->daemon->loop, &process->watchdog);
@@ -79,7 +79,7 @@ static int complain(const struct err *err) {
     return err->cause == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-static int run(struct process *process, struct settings *settings) {
+static int run(struct daemon_process *process, struct settings *settings) {
     struct err err;
     log_configure(settings);
     prepare_process();
@@ -101,7 +101,7 @@ static int run(struct process *process, struct settings *settings) {
 }
 
 static int serve(const struct params *flags, struct settings *settings) {
-    struct process process = {.flags = flags, .signals = {.on_signal = on_signal, .context = &process}};
+    struct daemon_process process = {.flags = flags, .signals = {.on_signal = on_signal, .context = &process}};
     struct err err;
     /* In this order, since libnats starts its threads when it checks a setting. */
     bool ready = signals_init(&process.signals, &err) && daemon_check(settings, &err);

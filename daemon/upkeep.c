@@ -1,7 +1,7 @@
 /* Roll-ups, retention and the removal of unused symbols. */
-#include "daemon/duty.h"
 #include "daemon/log.h"
 #include "daemon/monitor.h"
+#include "daemon/task.h"
 #include "lib/store/listing.h"
 #include "lib/symbols/inventory.h"
 
@@ -12,7 +12,7 @@
 #define SWEEP_EVERY_MS (10 * MINUTE_MS)
 
 struct upkeep {
-    struct duty duty;
+    struct task task;
     int64_t steady_to_wall_ms;
     int64_t swept_ms; /* by the steady clock */
     bool announcing;  /* a change of its own */
@@ -55,8 +55,8 @@ static void run_again_within(struct upkeep *upkeep, int64_t delay_ms) {
 }
 
 static bool sweep_symbols(struct upkeep *upkeep, struct err *err) {
-    struct daemon *daemon = upkeep->duty.daemon;
-    int64_t grace_ms = upkeep->duty.settings->symbol_grace_ms, steady_ms = time_monotonic_ms();
+    struct daemon *daemon = upkeep->task.daemon;
+    int64_t grace_ms = upkeep->task.settings->symbol_grace_ms, steady_ms = time_monotonic_ms();
     int64_t wait_ms = upkeep->swept_ms + MIN(grace_ms, SWEEP_EVERY_MS) - steady_ms;
     if (upkeep->swept_ms && wait_ms > 0) {
         run_again_within(upkeep, wait_ms);
@@ -90,11 +90,11 @@ static bool maintain(struct upkeep *upkeep, struct err *err) {
     int64_t now_ms, next_ms;
     do {
         now_ms = time_now_ms();
-        if (!store_maintain(upkeep->duty.daemon->store, now_ms, &next_ms, err))
+        if (!store_maintain(upkeep->task.daemon->store, now_ms, &next_ms, err))
             return false;
-    } while (next_ms != TIME_NONE && next_ms <= now_ms && !upkeep->duty.stopping);
+    } while (next_ms != TIME_NONE && next_ms <= now_ms && !upkeep->task.stopping);
     upkeep->next_delay_ms = next_ms == TIME_NONE ? TIME_NONE : next_ms - time_now_ms();
-    return !expires(upkeep->duty.settings) || upkeep->duty.stopping || sweep_symbols(upkeep, err);
+    return !expires(upkeep->task.settings) || upkeep->task.stopping || sweep_symbols(upkeep, err);
 }
 
 static void run(void *context) {
@@ -108,13 +108,13 @@ static void done(void *context) {
     if (upkeep->err.cause) {
         upkeep->failures++;
         log_event(LEVEL_ERROR, "upkeep failed", "error", upkeep->err.msg);
-        duty_plan(&upkeep->duty, RETRY_MS);
+        task_schedule(&upkeep->task, RETRY_MS);
     } else if (upkeep->next_delay_ms != TIME_NONE) {
-        duty_plan(&upkeep->duty, upkeep->next_delay_ms);
+        task_schedule(&upkeep->task, upkeep->next_delay_ms);
     }
-    if (expires(upkeep->duty.settings) || upkeep->duty.settings->keep_detail_ms) {
+    if (expires(upkeep->task.settings) || upkeep->task.settings->keep_detail_ms) {
         upkeep->announcing = true;
-        daemon_changed(upkeep->duty.daemon);
+        daemon_changed(upkeep->task.daemon);
         upkeep->announcing = false;
     }
 }
@@ -122,17 +122,17 @@ static void done(void *context) {
 static void upkeep_changed(void *self) {
     struct upkeep *upkeep = self;
     if (!upkeep->announcing)
-        duty_plan(&upkeep->duty, AFTER_CHANGE_MS);
+        task_schedule(&upkeep->task, AFTER_CHANGE_MS);
 }
 
 static bool upkeep_start(struct daemon *daemon, void **self, struct err *err) {
     struct upkeep *upkeep = *self = malloc(sizeof *upkeep);
     if (!upkeep)
         return err_nomem(err);
-    *upkeep = (struct upkeep){.duty = {.run = run, .done = done, .context = upkeep, .pool = POOL_UPKEEP},
+    *upkeep = (struct upkeep){.task = {.run = run, .done = done, .context = upkeep, .pool = POOL_UPKEEP},
                               .steady_to_wall_ms = time_now_ms() - time_monotonic_ms()};
-    duty_init(&upkeep->duty, daemon);
-    duty_plan(&upkeep->duty, 0);
+    task_init(&upkeep->task, daemon);
+    task_schedule(&upkeep->task, 0);
     return true;
 }
 
@@ -142,11 +142,11 @@ static void upkeep_metrics(void *self, struct buf *out) {
 }
 
 static void upkeep_stop(void *self, bool now) {
-    duty_stop(&((struct upkeep *)self)->duty, now);
+    task_stop(&((struct upkeep *)self)->task, now);
 }
 
 static void upkeep_destroy(void *self) {
-    duty_deinit(&((struct upkeep *)self)->duty);
+    task_deinit(&((struct upkeep *)self)->task);
     free(self);
 }
 

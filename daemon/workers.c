@@ -9,7 +9,7 @@
 enum { EXTRA_QUERY_THREADS = 4, FILE_THREADS = 4 };
 
 struct job_queue {
-    struct job *first, *last;
+    struct work_item *first, *last;
     size_t len;
 };
 
@@ -33,15 +33,15 @@ struct workers {
     pthread_t loop_thread;
 };
 
-static void queue_push(struct job_queue *queue, struct job *job) {
+static void queue_push(struct job_queue *queue, struct work_item *job) {
     job->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = job;
     queue->last = job;
     queue->len++;
 }
 
-static struct job *queue_pop(struct job_queue *queue) {
-    struct job *job = queue->first;
+static struct work_item *queue_pop(struct job_queue *queue) {
+    struct work_item *job = queue->first;
     if (job) {
         queue->first = job->next;
         queue->len--;
@@ -55,7 +55,7 @@ static void *work(void *context) {
     pthread_setname_np(pthread_self(), pool->name);
     pthread_mutex_lock(&workers->lock);
     while (!workers->ending) {
-        struct job *job = queue_pop(&pool->todo);
+        struct work_item *job = queue_pop(&pool->todo);
         if (!job) {
             pool->waiting_threads++;
             pthread_cond_wait(&pool->wake, &workers->lock);
@@ -81,7 +81,7 @@ static void finish_jobs(uv_async_t *signal) {
     pthread_mutex_unlock(&workers->lock);
 
     workers->busy -= ran.len;
-    for (struct job *job; (job = queue_pop(&ran)) || (job = queue_pop(&posted));)
+    for (struct work_item *job; (job = queue_pop(&ran)) || (job = queue_pop(&posted));)
         job->done(job->context);
 
     pthread_mutex_lock(&workers->lock);
@@ -143,7 +143,7 @@ void workers_destroy(struct workers *workers) {
     free(workers);
 }
 
-void workers_submit(struct workers *workers, enum pool_kind kind, struct job *job) {
+void workers_submit(struct workers *workers, enum pool_kind kind, struct work_item *job) {
     struct pool *pool = &workers->pools[kind];
     workers->submitted++;
     workers->busy++;
@@ -157,7 +157,7 @@ void workers_submit(struct workers *workers, enum pool_kind kind, struct job *jo
         add_thread(pool); /* if it fails, those that exist do the work */
 }
 
-void workers_post(struct workers *workers, struct job *job) {
+void workers_post(struct workers *workers, struct work_item *job) {
     if (pthread_equal(pthread_self(), workers->loop_thread))
         uv_ref((uv_handle_t *)&workers->signal);
     pthread_mutex_lock(&workers->lock);

@@ -39,13 +39,13 @@ static struct axis axis_of(const json_t *answer, size_t margin) {
     return axis;
 }
 
-struct summary {
+struct series_summary {
     double lowest, peak, last;
 };
 
 /* A column shows the greatest of its steps, so that no spike is lost. */
-static struct summary fill_columns(const struct axis *axis, const json_t *series, double *columns) {
-    struct summary summary = {.lowest = NAN};
+static struct series_summary fill_columns(const struct axis *axis, const json_t *series, double *columns) {
+    struct series_summary summary = {.lowest = NAN};
     for (size_t i = 0; i < axis->columns; i++)
         columns[i] = NAN;
     size_t i;
@@ -54,14 +54,14 @@ static struct summary fill_columns(const struct axis *axis, const json_t *series
         double value = json_number_at(point, "value");
         double *column = &columns[(size_t)(step_of(point, axis->step_ms) - axis->first_step) / axis->per_column];
         *column = fmax(*column, value);
-        summary = (struct summary){fmin(summary.lowest, value), fmax(summary.peak, value), value};
+        summary = (struct series_summary){fmin(summary.lowest, value), fmax(summary.peak, value), value};
     }
     return summary;
 }
 
 static bool print_chart(const json_t *answer, const struct axis *axis, double *values, struct err *err) {
     const char *unit = json_text_at(answer, "unit");
-    struct summary summary = fill_columns(axis, json_array_get(json_object_get(answer, "series"), 0), values);
+    struct series_summary summary = fill_columns(axis, json_array_get(json_object_get(answer, "series"), 0), values);
     struct short_text start = text_of_time(axis->first_step * axis->step_ms);
     struct short_text end = text_of_time((axis->first_step + (int64_t)axis->steps) * axis->step_ms);
     return chart_print(&(struct chart){values, axis->columns, unit, start.s, end.s}, err) &&
@@ -82,7 +82,7 @@ static bool print_groups(const json_t *answer, const struct axis *axis, double *
     size_t i;
     const json_t *series;
     json_array_foreach (json_object_get(answer, "series"), i, series) {
-        struct summary summary = fill_columns(axis, series, values);
+        struct series_summary summary = fill_columns(axis, series, values);
         table_text(&table, *json_text_at(series, "group") ? json_text_at(series, "group") : "(none)");
         table_amount(&table, summary.lowest, unit);
         table_amount(&table, summary.peak, unit);

@@ -78,9 +78,9 @@ static enum delivery deliver_symbols(struct forwarder *forwarder, struct symbol_
                                          : DELIVERY_FAILED;
 }
 
-enum step { STEP_IDLE, STEP_MOVED, STEP_FAILED };
+enum forward_step { STEP_IDLE, STEP_MOVED, STEP_FAILED };
 
-static enum step forward_symbol_file(struct forwarder *forwarder, struct err *err) {
+static enum forward_step forward_symbol_file(struct forwarder *forwarder, struct err *err) {
     const struct symbol_offer *offer;
     if (!symbol_queue_peek(&forwarder->symbols, &offer, err))
         return STEP_FAILED;
@@ -100,7 +100,7 @@ static enum step forward_symbol_file(struct forwarder *forwarder, struct err *er
     return outcome == DELIVERY_FAILED ? STEP_FAILED : STEP_MOVED;
 }
 
-static enum step forward_parcel(struct forwarder *forwarder, struct err *err) {
+static enum forward_step forward_packed(struct forwarder *forwarder, struct err *err) {
     struct spool *spool = forwarder->daemon->spool;
     SCOPED(spool_item_deinit) struct spool_item item = {0};
     if (!spool_peek(spool, &item, err)) {
@@ -114,7 +114,7 @@ static enum step forward_parcel(struct forwarder *forwarder, struct err *err) {
     if (!item.number)
         return STEP_IDLE;
     enum delivery outcome = need_upstream(forwarder, err)
-                                ? forwarder->upstream->send_parcel(forwarder->upstream, &item, err)
+                                ? forwarder->upstream->send_packed(forwarder->upstream, &item, err)
                                 : DELIVERY_FAILED;
     if (outcome == DELIVERY_FAILED)
         return STEP_FAILED;
@@ -124,7 +124,7 @@ static enum step forward_parcel(struct forwarder *forwarder, struct err *err) {
         log_event(LEVEL_WARNING, "profile refused upstream", "service", item.service, "error", err->msg);
     } else {
         forwarder->own.sent++;
-        forwarder->own.sent_bytes += item.parcel.len;
+        forwarder->own.sent_bytes += item.packed.len;
     }
     /* First, so that whoever sees an empty spool sees these figures too. */
     show_figures(forwarder);
@@ -140,14 +140,14 @@ static bool forward_all(struct forwarder *forwarder, struct err *err) {
             symbol_queue_restart(&forwarder->symbols);
         forwarder->own.resends = resends;
         struct err failure;
-        enum step step = symbols_failed ? STEP_IDLE : forward_symbol_file(forwarder, &failure);
+        enum forward_step step = symbols_failed ? STEP_IDLE : forward_symbol_file(forwarder, &failure);
         if (step == STEP_FAILED) {
             symbols_failed = true;
             *err = failure;
             drop_upstream(forwarder);
         }
         if (step != STEP_MOVED)
-            step = forward_parcel(forwarder, &failure);
+            step = forward_packed(forwarder, &failure);
         if (step == STEP_FAILED) {
             *err = failure;
             return false;

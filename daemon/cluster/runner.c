@@ -24,7 +24,7 @@ static void *run_thread(void *context) {
 
 bool runner_start(struct runner *runner, struct daemon *daemon, struct err *err) {
     runner->daemon = daemon;
-    runner->ending = (struct job){.done = let_loop_end, .context = runner};
+    runner->ending = (struct work_item){.done = let_loop_end, .context = runner};
     runner->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     runner->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     if ((errno = -uv_async_init(&daemon->loop, &runner->alive, NULL)))
@@ -92,7 +92,7 @@ static void make_call(void *context) {
 
 void runner_call(struct runner *runner, void (*function)(void *context), void *context) {
     struct call call = {.function = function, .context = context};
-    struct job job = {.done = make_call, .context = &call};
+    struct work_item job = {.done = make_call, .context = &call};
     sem_init(&call.done, 0, 0);
     workers_post(runner->daemon->workers, &job);
     TEMP_FAILURE_RETRY(sem_wait(&call.done));
@@ -103,24 +103,24 @@ struct sharing {
     struct workers *workers;
     enum pool_kind pool;
     void (*function)(void *item);
-    struct share *shares;
+    struct runner_share *shares;
     size_t count, left;
     sem_t done;
 };
 
-struct share {
+struct runner_share {
     struct sharing *sharing;
     void *item;
-    struct job job;
+    struct work_item job;
 };
 
 static void run_share(void *context) {
-    const struct share *share = context;
+    const struct runner_share *share = context;
     share->sharing->function(share->item);
 }
 
 static void share_done(void *context) {
-    struct sharing *sharing = ((struct share *)context)->sharing;
+    struct sharing *sharing = ((struct runner_share *)context)->sharing;
     if (--sharing->left == 0)
         sem_post(&sharing->done);
 }
@@ -135,7 +135,7 @@ bool runner_share_out(struct runner *runner, enum pool_kind pool, void (*functio
                       size_t count, size_t item_bytes, struct err *err) {
     if (count == 0)
         return true;
-    SCOPED(free_scoped) struct share *shares = calloc(count, sizeof *shares);
+    SCOPED(free_scoped) struct runner_share *shares = calloc(count, sizeof *shares);
     if (!shares)
         return err_nomem(err);
     struct sharing sharing = {.workers = runner->daemon->workers,
@@ -145,9 +145,9 @@ bool runner_share_out(struct runner *runner, enum pool_kind pool, void (*functio
                               .count = count,
                               .left = count};
     for (size_t i = 0; i < count; i++)
-        shares[i] = (struct share){
+        shares[i] = (struct runner_share){
             &sharing, (char *)items + (i * item_bytes), {.run = run_share, .done = share_done, .context = &shares[i]}};
-    struct job job = {.done = submit_shares, .context = &sharing};
+    struct work_item job = {.done = submit_shares, .context = &sharing};
     sem_init(&sharing.done, 0, 0);
     workers_post(sharing.workers, &job);
     TEMP_FAILURE_RETRY(sem_wait(&sharing.done));

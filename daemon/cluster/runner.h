@@ -20,7 +20,7 @@ struct runner {
     bool started;
     pthread_t thread;
     uv_async_t alive;
-    struct job ending;
+    struct work_item ending;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool woken;

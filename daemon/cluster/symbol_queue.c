@@ -12,13 +12,13 @@ struct file_identity {
     struct short_text key;
 };
 
-struct listing {
+struct queue_listing {
     struct symbol_queue *queue;
     VEC(struct build_id) build_ids;
     struct build_id current;
 };
 
-static void listing_deinit(struct listing *listing) {
+static void listing_deinit(struct queue_listing *listing) {
     vec_deinit(&listing->build_ids);
 }
 
@@ -30,11 +30,11 @@ void symbol_queue_deinit(struct symbol_queue *queue) {
 }
 
 static bool note_build_id(void *context, const struct symbols_row *row, struct err *err) {
-    return vec_push(&((struct listing *)context)->build_ids, row->build_id) || err_nomem(err);
+    return vec_push(&((struct queue_listing *)context)->build_ids, row->build_id) || err_nomem(err);
 }
 
 static bool note_file(void *context, const struct symbols_file *file, struct err *err) {
-    const struct listing *listing = context;
+    const struct queue_listing *listing = context;
     struct symbol_queue *queue = listing->queue;
     struct file_identity identity = {.build_id = listing->current};
     const char *base = path_base(file->path); /* the hash of the content, and a suffix */
@@ -57,7 +57,7 @@ static bool note_file(void *context, const struct symbols_file *file, struct err
 }
 
 static bool list(struct symbol_queue *queue, struct err *err) {
-    SCOPED(listing_deinit) struct listing listing = {.queue = queue};
+    SCOPED(listing_deinit) struct queue_listing listing = {.queue = queue};
     queue->generation = symbols_generation(queue->symbols);
     queue->offers.len = queue->next = 0;
     string_set_deinit(&queue->strings);

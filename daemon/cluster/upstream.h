@@ -38,7 +38,7 @@ struct upstream_options {
 
 /* *err is filled for the first two kinds of delivery. */
 struct upstream {
-    enum delivery (*send_parcel)(struct upstream *upstream, const struct spool_item *item, struct err *err);
+    enum delivery (*send_packed)(struct upstream *upstream, const struct spool_item *item, struct err *err);
     enum delivery (*send_symbols)(struct upstream *upstream, const struct symbol_offer *offer, struct err *err);
     void (*destroy)(struct upstream *upstream);
 };

@@ -41,9 +41,9 @@ static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
     }
 }
 
-static enum delivery send_parcel(struct upstream *upstream, const struct spool_item *item, struct err *err) {
+static enum delivery send_packed(struct upstream *upstream, const struct spool_item *item, struct err *err) {
     struct http_upstream *http = (struct http_upstream *)upstream;
-    return judge(http, remote_send_parcel(http->remote, item->parcel, on_receipt, &http->options, err), err);
+    return judge(http, remote_send_packed(http->remote, item->packed, on_receipt, &http->options, err), err);
 }
 
 static bool ask_if_needed(struct http_upstream *http, const struct symbol_offer *offer, bool *needed, struct err *err) {
@@ -81,7 +81,7 @@ bool upstream_create_http(const struct upstream_options *options, struct upstrea
     struct http_upstream *http = malloc(sizeof *http);
     if (!http)
         return err_nomem(err);
-    *http = (struct http_upstream){.base = {send_parcel, send_symbols, destroy}, .options = *options};
+    *http = (struct http_upstream){.base = {send_packed, send_symbols, destroy}, .options = *options};
     struct remote_options remote = {.url = options->urls->each.items.at[0].text,
                                     .token_file = options->settings->upstream_credentials,
                                     .ca_file = options->settings->upstream_ca,

@@ -8,7 +8,7 @@
 
 enum { LINE_MAX_BYTES = 8192 };
 
-struct reader {
+struct config_reader {
     struct lines lines;
     struct params *out;
     size_t line_of[SETTINGS_MAX];
@@ -23,7 +23,7 @@ static bool check_line(struct bytes line, struct err *err) {
 
 /* Feeding inih line by line is the only way to know the line that its handler is called for. */
 static char *next_line(char *out, int size, void *context) {
-    struct reader *reader = context;
+    struct config_reader *reader = context;
     struct bytes line;
     if (reader->failed_line || !lines_next(&reader->lines, &line))
         return NULL;
@@ -55,7 +55,8 @@ static bool refuse_key(const char *key, struct err *err) {
     return err_set(err, ERR_USAGE, "unknown key \"%s\"; memprofd --help lists them", key);
 }
 
-static bool add_key(struct reader *reader, const char *section, const char *key, const char *text, struct err *err) {
+static bool add_key(struct config_reader *reader, const char *section, const char *key, const char *text,
+                    struct err *err) {
     if (*section && strcmp(section, "memprofd") != 0)
         return err_set(err, ERR_USAGE, "%s is in [%s], but the only section is [memprofd]", key, section);
     if (!text_check_spaces(key, err) || !text_check_spaces(text, err))
@@ -77,7 +78,7 @@ static bool add_key(struct reader *reader, const char *section, const char *key,
 }
 
 static int on_key(void *context, const char *section, const char *key, const char *value) {
-    struct reader *reader = context;
+    struct config_reader *reader = context;
     if (!add_key(reader, section, key, value, reader->err))
         reader->failed_line = reader->lines.number;
     return 1;
@@ -87,7 +88,7 @@ bool config_parse(struct bytes text, struct params *out, struct err *err) {
     ini_allow_multiline = false; /* so that a key may be indented */
     ini_inline_comment_prefixes = ";#";
     ini_max_line = LINE_MAX_BYTES;
-    struct reader reader = {.lines = lines_over(text), .out = out, .err = err};
+    struct config_reader reader = {.lines = lines_over(text), .out = out, .err = err};
     int bad_line = ini_parse_stream(next_line, &reader, on_key, &reader);
     if (bad_line < 0)
         return err_nomem(err);

@@ -152,9 +152,9 @@ static bool inflate_block(struct intake *intake, ZSTD_inBuffer *input, struct by
     return true;
 }
 
-enum progress { PROGRESS_DRAINED, PROGRESS_WAITING, PROGRESS_FAILED };
+enum intake_progress { PROGRESS_DRAINED, PROGRESS_WAITING, PROGRESS_FAILED };
 
-static enum progress pump(struct intake *intake, ZSTD_inBuffer *input, struct err *err) {
+static enum intake_progress pump(struct intake *intake, ZSTD_inBuffer *input, struct err *err) {
     for (int blocks = 0; flush_held(intake); blocks++) {
         if (input->pos == input->size && !intake->block_was_full)
             return PROGRESS_DRAINED;
@@ -199,7 +199,7 @@ void intake_end(struct request *request) {
     struct intake *intake = request->state;
     ZSTD_inBuffer nothing = {0};
     struct err err;
-    enum progress progress = pump(intake, &nothing, &err);
+    enum intake_progress progress = pump(intake, &nothing, &err);
     if (progress == PROGRESS_WAITING || intake->ended)
         return;
     intake->ended = true;

@@ -129,9 +129,9 @@ void peer_interrupt(struct peer *peer, struct bytes response) {
     set_deadline(peer, LINGER_MS);
 }
 
-static bool is_past_limit(const struct daemon *daemon, uint64_t allowance) {
+static bool is_past_limit(const struct daemon *daemon, uint64_t spare) {
     uint64_t limit = daemon->settings->max_connections;
-    return limit && daemon->counters.connections >= limit + allowance;
+    return limit && daemon->counters.connections >= limit + spare;
 }
 
 enum MHD_Result peer_on_accept(void *context, const struct sockaddr *address, socklen_t len) {

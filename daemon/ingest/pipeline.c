@@ -11,7 +11,7 @@ struct pipeline {
     struct daemon *daemon;
     STAILQ_HEAD(, dump) to_prepare, to_commit;
     size_t decoded; /* from the start of a dump's preparation until it is destroyed */
-    struct job start, commit;
+    struct work_item start, commit;
     bool busy; /* with either job */
     struct dump *batch[MAX_DECODED_DUMPS];
     size_t batch_len;
@@ -41,7 +41,7 @@ static void start_preparing(struct pipeline *pipeline) {
     for (struct dump *dump; pipeline->decoded < MAX_DECODED_DUMPS && (dump = STAILQ_FIRST(&pipeline->to_prepare));) {
         STAILQ_REMOVE_HEAD(&pipeline->to_prepare, in_queue);
         pipeline->decoded++;
-        dump->job = (struct job){.run = prepare, .done = prepared, .context = dump};
+        dump->job = (struct work_item){.run = prepare, .done = prepared, .context = dump};
         workers_submit(pipeline->daemon->workers, POOL_DECODE, &dump->job);
     }
 }
@@ -208,8 +208,8 @@ bool pipeline_create(struct daemon *daemon, struct pipeline **out, struct err *e
     pipeline->daemon = daemon;
     STAILQ_INIT(&pipeline->to_prepare);
     STAILQ_INIT(&pipeline->to_commit);
-    pipeline->start = (struct job){.done = start_batch, .context = pipeline};
-    pipeline->commit = (struct job){.run = commit_batch, .done = batch_committed, .context = pipeline};
+    pipeline->start = (struct work_item){.done = start_batch, .context = pipeline};
+    pipeline->commit = (struct work_item){.run = commit_batch, .done = batch_committed, .context = pipeline};
     *out = pipeline;
     return true;
 }

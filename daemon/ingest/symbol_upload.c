@@ -7,7 +7,7 @@
 
 enum { BUFFER_BYTES = 256 << 10 };
 
-struct symbol_upload {
+struct symbol_receiver {
     struct upload base;
     struct settings *settings;
     char *name;
@@ -15,7 +15,7 @@ struct symbol_upload {
 
     /* The rest is the worker's while `busy`. */
     bool busy, last;
-    struct job job;
+    struct work_item job;
     FILE *spool;
     struct buf buffer;
     struct symbols_added added;
@@ -29,12 +29,12 @@ static bool check_size(const struct settings *settings, uint64_t bytes, struct e
 }
 
 /* Every symbol file passes here, whole, before it is acknowledged. */
-static bool keep_file(struct symbol_upload *upload, struct err *err) {
+static bool keep_file(struct symbol_receiver *upload, struct err *err) {
     return symbols_add(upload->base.daemon->symbols, fileno(upload->spool), upload->name,
                        upload->part_of.len ? &upload->part_of : NULL, &upload->added, err);
 }
 
-static bool write_buffer(struct symbol_upload *upload, struct err *err) {
+static bool write_buffer(struct symbol_receiver *upload, struct err *err) {
     if (!upload->spool && !state_folder_spool(upload->settings->state_dir, &upload->spool, err))
         return false;
     if (upload->buffer.len > 0)
@@ -44,12 +44,12 @@ static bool write_buffer(struct symbol_upload *upload, struct err *err) {
 }
 
 static void run_job(void *context) {
-    struct symbol_upload *upload = context;
+    struct symbol_receiver *upload = context;
     if (write_buffer(upload, &upload->job_err))
         upload->job_err.cause = 0;
 }
 
-static bool announce(struct symbol_upload *upload, struct err *err) {
+static bool announce(struct symbol_receiver *upload, struct err *err) {
     const struct symbols_added *added = &upload->added;
     struct build_id_text id = text_of_build_id(&added->build_id);
     const char *quality = symbol_quality_name(added->quality);
@@ -63,7 +63,7 @@ static bool announce(struct symbol_upload *upload, struct err *err) {
 }
 
 static void job_done(void *context) {
-    struct symbol_upload *upload = context;
+    struct symbol_receiver *upload = context;
     upload->busy = false;
     if (upload->job_err.cause || (upload->last && !announce(upload, &upload->job_err))) {
         upload->base.err = upload->job_err;
@@ -72,14 +72,14 @@ static void job_done(void *context) {
     upload_wake(&upload->base);
 }
 
-static void submit(struct symbol_upload *upload) {
+static void submit(struct symbol_receiver *upload) {
     upload->busy = true;
-    upload->job = (struct job){.run = run_job, .done = job_done, .context = upload};
+    upload->job = (struct work_item){.run = run_job, .done = job_done, .context = upload};
     workers_submit(upload->base.daemon->workers, POOL_FILES, &upload->job);
 }
 
 static bool symbols_room(struct upload *base, struct room *out, struct err *err) {
-    struct symbol_upload *upload = (struct symbol_upload *)base;
+    struct symbol_receiver *upload = (struct symbol_receiver *)base;
     if (upload->busy)
         return true;
     size_t len = BUFFER_BYTES - upload->buffer.len;
@@ -91,7 +91,7 @@ static bool symbols_room(struct upload *base, struct room *out, struct err *err)
 }
 
 static bool symbols_wrote(struct upload *base, size_t len, struct err *err) {
-    struct symbol_upload *upload = (struct symbol_upload *)base;
+    struct symbol_receiver *upload = (struct symbol_receiver *)base;
     if (!check_size(upload->settings, base->received, err))
         return false;
     upload->buffer.len += len;
@@ -105,7 +105,7 @@ static bool symbols_end(struct upload *base, struct err *err) {
 }
 
 static bool symbols_advance(struct upload *base) {
-    struct symbol_upload *upload = (struct symbol_upload *)base;
+    struct symbol_receiver *upload = (struct symbol_receiver *)base;
     if (base->ended && !base->failed && !upload->busy && !upload->last) {
         upload->last = true;
         submit(upload);
@@ -114,7 +114,7 @@ static bool symbols_advance(struct upload *base) {
 }
 
 static void symbols_destroy(struct upload *base) {
-    struct symbol_upload *upload = (struct symbol_upload *)base;
+    struct symbol_receiver *upload = (struct symbol_receiver *)base;
     if (base->failed)
         log_event(LEVEL_WARNING, "symbols refused", "file", upload->name, "cause", err_cause_name(base->err.cause),
                   "error", base->err.msg);
@@ -132,7 +132,7 @@ bool upload_symbols(struct daemon *daemon, const char *name, const struct build_
     if (!check_size(daemon->settings, size, err))
         return false;
     struct upload base = {.kind = &symbols, .daemon = daemon, .events = events, .context = context, .size = size};
-    struct symbol_upload *upload = upload_create(sizeof *upload, &base, err);
+    struct symbol_receiver *upload = upload_create(sizeof *upload, &base, err);
     if (!upload)
         return false;
     upload->settings = settings_retain(daemon->settings);

@@ -35,7 +35,7 @@ void *upload_create(size_t struct_bytes, const struct upload *from, struct err *
         return NULL;
     }
     *upload = *from;
-    upload->turn = (struct job){.done = take_turn, .context = upload};
+    upload->turn = (struct work_item){.done = take_turn, .context = upload};
     return upload;
 }
 

@@ -24,7 +24,7 @@ struct upload {
     bool paused, ended, failed, reported, released, woken;
     struct err err;
     json_t *answer;
-    struct job turn;
+    struct work_item turn;
 };
 
 /* Allocates `struct_bytes` of zeroes, and fills the struct upload at their start from `from`. */

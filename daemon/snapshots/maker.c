@@ -38,7 +38,7 @@ bool snapshot_params_add(const struct settings *settings, int64_t now_ms, struct
 
 static bool export_draft(struct candidate *candidate, struct err *err) {
     const struct snapshot_order *order = candidate->order;
-    const struct settings *settings = order->duty->settings;
+    const struct settings *settings = order->task->settings;
     struct history *history = &candidate->history;
     SCOPED(params_deinit) struct params params = {0};
     char path[PATH_MAX];
@@ -53,15 +53,15 @@ static bool export_draft(struct candidate *candidate, struct err *err) {
     folder_remove_drafts(history->folder);
     if (!file_draft_init(&candidate->draft, path, err))
         return false;
-    SCOPED(loan_end) struct loan loan = {.from = &order->duty->daemon->query_memory,
-                                         .cancelled = &order->duty->cancelled};
+    SCOPED(reservation_release) struct reservation reservation = {.pool = &order->task->daemon->query_memory,
+                                                                  .cancelled = &order->task->cancelled};
     struct query query = {.params = &params,
                           .rights = RIGHT_READ,
-                          .store = order->duty->daemon->store,
-                          .symbols = order->duty->daemon->symbols,
+                          .store = order->task->daemon->store,
+                          .symbols = order->task->daemon->symbols,
                           .now_ms = order->now_ms,
-                          .cancelled = &order->duty->cancelled,
-                          .loan = &loan,
+                          .cancelled = &order->task->cancelled,
+                          .reservation = &reservation,
                           .body = candidate->draft.stream};
     return query_run("export", &query, &candidate->report, err) && file_flush(candidate->draft.stream, path, err) &&
            file_load(candidate->draft.temporary, &candidate->content, err);
@@ -128,7 +128,7 @@ static bool link_latest(const struct candidate *candidate, struct err *err) {
         return false;
     if (link(newest, draft) != 0 || rename(draft, history->latest) != 0)
         return err_errno(err, "cannot write %s", history->latest);
-    return file_sync_folder(candidate->order->duty->settings->snapshot_dir, err);
+    return file_sync_folder(candidate->order->task->settings->snapshot_dir, err);
 }
 
 static bool drop_old(const struct history *history, uint64_t keep, struct err *err) {
@@ -155,7 +155,7 @@ static bool lacks_symbols(const json_t *report) {
 }
 
 bool snapshot_make(const struct snapshot_order *order, struct snapshot_outcome *out, struct err *err) {
-    const struct settings *settings = order->duty->settings;
+    const struct settings *settings = order->task->settings;
     SCOPED(candidate_deinit) struct candidate candidate = {.order = order};
     struct history *history = &candidate.history;
     char newest[PATH_MAX];

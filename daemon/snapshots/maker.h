@@ -1,13 +1,13 @@
 /* Makes one snapshot through the query `export`, and publishes it if it differs from the latest. Thread: one worker. */
 #pragma once
 
-#include "daemon/duty.h"
+#include "daemon/task.h"
 #include "lib/export/snapshot_history.h"
 
 enum { SNAPSHOT_FOLDER_MODE = 0755 };
 
 struct snapshot_order {
-    const struct duty *duty; /* for the store, the symbols, the settings and `cancelled` */
+    const struct task *task; /* for the store, the symbols, the settings and `cancelled` */
     const char *service;
     const struct snapshot_format *format;
     int64_t now_ms;

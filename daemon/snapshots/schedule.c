@@ -26,17 +26,17 @@ struct services {
     struct string_set names;
 };
 
-struct tally {
+struct snapshot_counts {
     uint64_t published, failures, hook_failures;
 };
 
 struct snapshots {
-    struct duty duty;
-    struct tally tally;
+    struct task task;
+    struct snapshot_counts tally;
 
     /* A run's own. */
     struct services known;
-    struct tally run;
+    struct snapshot_counts run;
     bool again; /* something may change without notice */
 };
 
@@ -55,23 +55,23 @@ static bool add_service(void *context, const struct service_row *row, struct err
            (vec_push(&services->items, service) || err_nomem(err));
 }
 
-static bool list_services(const struct duty *duty, int64_t now_ms, struct services *out, struct err *err) {
+static bool list_services(const struct task *task, int64_t now_ms, struct services *out, struct err *err) {
     SCOPED(params_deinit) struct params params = {0};
     SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    return snapshot_params_add(duty->settings, now_ms, &params, err) &&
+    return snapshot_params_add(task->settings, now_ms, &params, err) &&
            selection_read(&selection, &params, "", now_ms, err) &&
-           store_reader_open(duty->daemon->store, &duty->cancelled, &reader, err) &&
+           store_reader_open(task->daemon->store, &task->cancelled, &reader, err) &&
            store_list_services(reader, &selection, add_service, out, err);
 }
 
 static void announce(struct snapshots *snapshots, const char *service, const char *path) {
-    const struct settings *settings = snapshots->duty.settings;
+    const struct settings *settings = snapshots->task.settings;
     struct err err;
     snapshots->run.published++;
     log_event(LEVEL_INFO, "snapshot written", "service", service, "path", path);
     if (settings->snapshot_hook && !hook_run(settings->snapshot_hook, path, settings->snapshot_hook_timeout_ms,
-                                             &snapshots->duty.cancelled, &err)) {
+                                             &snapshots->task.cancelled, &err)) {
         snapshots->run.hook_failures++;
         log_event(LEVEL_ERROR, "snapshot hook failed", "path", path, "error", err.msg);
     }
@@ -79,8 +79,8 @@ static void announce(struct snapshots *snapshots, const char *service, const cha
 
 /* Returns whether the snapshot will stay right for as long as its basis does. */
 static bool make(struct snapshots *snapshots, const char *service, size_t format, int64_t now_ms) {
-    const struct settings *settings = snapshots->duty.settings;
-    struct snapshot_order order = {&snapshots->duty, service, &snapshot_formats[format], now_ms};
+    const struct settings *settings = snapshots->task.settings;
+    struct snapshot_order order = {&snapshots->task, service, &snapshot_formats[format], now_ms};
     struct snapshot_outcome outcome = {0};
     struct err err;
     if (!snapshot_make(&order, &outcome, &err)) {
@@ -103,7 +103,7 @@ static bool is_settled(const struct services *known, const struct service *servi
 }
 
 static void refresh(struct snapshots *snapshots, struct service *service, int64_t now_ms) {
-    service->basis.symbols_generation = symbols_generation(snapshots->duty.daemon->symbols);
+    service->basis.symbols_generation = symbols_generation(snapshots->task.daemon->symbols);
     service->settled = is_settled(&snapshots->known, service);
     if (service->settled)
         return;
@@ -117,22 +117,22 @@ static void run(void *context) {
     SCOPED(services_deinit) struct services services = {0};
     int64_t now_ms = time_now_ms();
     struct err err;
-    snapshots->run = (struct tally){0};
+    snapshots->run = (struct snapshot_counts){0};
     snapshots->again = true;
-    if (!list_services(&snapshots->duty, now_ms, &services, &err)) {
+    if (!list_services(&snapshots->task, now_ms, &services, &err)) {
         snapshots->run.failures++;
         log_event(LEVEL_ERROR, "snapshot failed", "error", err.msg);
         return;
     }
-    snapshots->again = services.items.len > 0 && snapshots->duty.settings->snapshot_window_ms;
+    snapshots->again = services.items.len > 0 && snapshots->task.settings->snapshot_window_ms;
     struct shard shard = SHARD_WHOLE;
-    shard_parse(snapshots->duty.settings->shard, &shard, &err);
-    for (size_t i = 0; i < services.items.len && !snapshots->duty.stopping; i++) {
+    shard_parse(snapshots->task.settings->shard, &shard, &err);
+    for (size_t i = 0; i < services.items.len && !snapshots->task.stopping; i++) {
         struct service *service = &services.items.at[i];
         /* What it has of another shard's service is incomplete, and must not reach a compiler. */
         if (!shard_owns(shard, service->name))
             continue;
-        service->basis.reloads = snapshots->duty.settings->reloads;
+        service->basis.reloads = snapshots->task.settings->reloads;
         refresh(snapshots, service, now_ms);
         snapshots->again |= !service->settled;
     }
@@ -143,9 +143,9 @@ static void run(void *context) {
 
 static void snapshots_changed(void *self) {
     struct snapshots *snapshots = self;
-    int64_t interval_ms = snapshots->duty.daemon->settings->snapshot_interval_ms;
+    int64_t interval_ms = snapshots->task.daemon->settings->snapshot_interval_ms;
     if (interval_ms > 0)
-        duty_plan(&snapshots->duty, interval_ms);
+        task_schedule(&snapshots->task, interval_ms);
 }
 
 static void done(void *context) {
@@ -159,49 +159,49 @@ static void done(void *context) {
 
 static void snapshots_reload(void *self) {
     struct snapshots *snapshots = self;
-    if (snapshots->duty.daemon->settings->snapshot_interval_ms > 0)
-        duty_plan(&snapshots->duty, 0);
+    if (snapshots->task.daemon->settings->snapshot_interval_ms > 0)
+        task_schedule(&snapshots->task, 0);
     else
-        uv_timer_stop(&snapshots->duty.timer);
+        uv_timer_stop(&snapshots->task.timer);
 }
 
 static bool snapshots_start(struct daemon *daemon, void **self, struct err *err) {
     struct snapshots *snapshots = *self = malloc(sizeof *snapshots);
     if (!snapshots)
         return err_nomem(err);
-    *snapshots = (struct snapshots){.duty = {.run = run, .done = done, .context = snapshots, .pool = POOL_SNAPSHOT}};
-    duty_init(&snapshots->duty, daemon);
+    *snapshots = (struct snapshots){.task = {.run = run, .done = done, .context = snapshots, .pool = POOL_SNAPSHOT}};
+    task_init(&snapshots->task, daemon);
     snapshots_reload(snapshots);
     return file_make_folders(daemon->settings->snapshot_dir, SNAPSHOT_FOLDER_MODE, err);
 }
 
 static bool snapshots_status(void *self, json_t *status, struct err *err) {
     struct snapshots *snapshots = self;
-    const struct tally *tally = &snapshots->tally;
-    const uv_timer_t *timer = &snapshots->duty.timer;
+    const struct snapshot_counts *tally = &snapshots->tally;
+    const uv_timer_t *timer = &snapshots->task.timer;
     int64_t next_ms =
         uv_is_active((const uv_handle_t *)timer) ? time_now_ms() + (int64_t)uv_timer_get_due_in(timer) : TIME_NONE;
     return json_put(status, "snapshots",
                     json_pack("{s:o, s:o, s:o, s:b, s:o}", "written", json_of_u64(tally->published), "failures",
                               json_of_u64(tally->failures), "hook_failures", json_of_u64(tally->hook_failures),
-                              "running", snapshots->duty.running, "next", json_of_time(next_ms)),
+                              "running", snapshots->task.running, "next", json_of_time(next_ms)),
                     err);
 }
 
 static void snapshots_metrics(void *self, struct buf *out) {
-    const struct tally *tally = &((const struct snapshots *)self)->tally;
+    const struct snapshot_counts *tally = &((const struct snapshots *)self)->tally;
     monitor_metric(out, "snapshots_written_total", "New snapshots.", (double)tally->published);
     monitor_metric(out, "snapshot_failures_total", "Snapshots that could not be made.", (double)tally->failures);
     monitor_metric(out, "snapshot_hook_failures_total", "Failed runs of snapshot-hook.", (double)tally->hook_failures);
 }
 
 static void snapshots_stop(void *self, bool now) {
-    duty_stop(&((struct snapshots *)self)->duty, now);
+    task_stop(&((struct snapshots *)self)->task, now);
 }
 
 static void snapshots_destroy(void *self) {
     struct snapshots *snapshots = self;
-    duty_deinit(&snapshots->duty);
+    task_deinit(&snapshots->task);
     services_deinit(&snapshots->known);
     free(snapshots);
 }

@@ -12,9 +12,9 @@
 /* How much one client may move before the others get their turn. */
 enum { TURN_MAX_CALLS = 32, TURN_MAX_BYTES = 4 << 20 };
 
-struct link {
+struct socket_link {
     struct links *links;
-    TAILQ_ENTRY(link) in_links;
+    TAILQ_ENTRY(socket_link) in_links;
     int socket, watched;
     uv_poll_t poll;
     uv_timer_t idle;
@@ -24,17 +24,17 @@ struct link {
 };
 
 static void free_link(uv_handle_t *handle) {
-    struct link *link = handle->data;
+    struct socket_link *link = handle->data;
     peer_deinit(&link->peer);
     free(link);
 }
 
 static void close_timer(uv_handle_t *handle) {
-    struct link *link = handle->data;
+    struct socket_link *link = handle->data;
     uv_close((uv_handle_t *)&link->idle, free_link);
 }
 
-static void close_link(struct link *link) {
+static void close_link(struct socket_link *link) {
     TAILQ_REMOVE(&link->links->open, link, in_links);
     link->links->daemon->counters.connections--;
     session_destroy(link->session);
@@ -44,7 +44,7 @@ static void close_link(struct link *link) {
 }
 
 /* These two return how many bytes they moved. */
-static size_t send_some(struct link *link) {
+static size_t send_some(struct socket_link *link) {
     struct outbox *outbox = session_outbox(link->session);
     struct bytes bytes = outbox_peek(outbox);
     if (bytes.len == 0)
@@ -57,7 +57,7 @@ static size_t send_some(struct link *link) {
     return sent > 0 ? (size_t)sent : 0;
 }
 
-static size_t receive_some(struct link *link) {
+static size_t receive_some(struct socket_link *link) {
     struct room room = session_room(link->session);
     if (room.len == 0)
         return 0;
@@ -69,7 +69,7 @@ static size_t receive_some(struct link *link) {
     return received > 0 ? (size_t)received : 0;
 }
 
-static bool move_bytes(struct link *link) {
+static bool move_bytes(struct socket_link *link) {
     size_t total = 0, moved = 1;
     for (int calls = 0; moved > 0 && calls < TURN_MAX_CALLS && total < TURN_MAX_BYTES; calls++) {
         moved = send_some(link);
@@ -79,14 +79,14 @@ static bool move_bytes(struct link *link) {
     return total > 0;
 }
 
-static void refuse_and_close(struct link *link, const struct err *err) {
+static void refuse_and_close(struct socket_link *link, const struct err *err) {
     session_refuse(link->session, err);
     send_some(link);
     close_link(link);
 }
 
 static void on_idle(uv_timer_t *timer) {
-    struct link *link = timer->data;
+    struct socket_link *link = timer->data;
     link->overdue = session_is_dormant(link->session);
     if (link->overdue)
         return;
@@ -99,12 +99,12 @@ static void on_idle(uv_timer_t *timer) {
 static void on_ready(uv_poll_t *poll, int status, int events);
 
 /* What has been sent already counts as under way. */
-static bool is_finished(const struct link *link) {
+static bool is_finished(const struct socket_link *link) {
     char next;
     return link->links->stopping && session_is_at_rest(link->session) && recv(link->socket, &next, 1, MSG_PEEK) <= 0;
 }
 
-static void watch(struct link *link, bool progressed) {
+static void watch(struct socket_link *link, bool progressed) {
     if (is_finished(link))
         session_input_ended(link->session);
     enum session_need need = session_need(link->session);
@@ -132,12 +132,12 @@ static void watch(struct link *link, bool progressed) {
 }
 
 static void serve(void *context) {
-    struct link *link = context;
+    struct socket_link *link = context;
     watch(link, move_bytes(link));
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
-    struct link *link = poll->data;
+    struct socket_link *link = poll->data;
     if (status < 0)
         link->watched = 0; /* libuv has stopped the handle */
     if ((status < 0 || (events & UV_PRIORITIZED)) && session_need(link->session) == NEED_ANSWER)
@@ -147,7 +147,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
 }
 
 /* A program that is about to exit can be looked up only now. Those that have begun the protocol need not be. */
-static void identify_if_bare(struct link *link) {
+static void identify_if_bare(struct socket_link *link) {
     char start[sizeof SESSION_BARE_START - 1];
     if (recv(link->socket, start, sizeof start, MSG_PEEK) != sizeof start ||
         memcmp(start, SESSION_BARE_START, sizeof start) == 0)
@@ -158,7 +158,7 @@ static bool find_place(struct links *links, struct err *err) {
     uint64_t limit = links->daemon->settings->max_connections;
     if (links->daemon->counters.connections <= limit)
         return true;
-    struct link *link;
+    struct socket_link *link;
     TAILQ_FOREACH (link, &links->open, in_links) {
         if (link->overdue) {
             close_link(link);
@@ -170,7 +170,7 @@ static bool find_place(struct links *links, struct err *err) {
 }
 
 void links_add(struct links *links, int socket) {
-    struct link *link = calloc(1, sizeof *link);
+    struct socket_link *link = calloc(1, sizeof *link);
     if (!link || uv_poll_init(&links->daemon->loop, &link->poll, socket) != 0) {
         log_event(LEVEL_ERROR, "client dropped", "error", "out of memory");
         free(link);
@@ -199,7 +199,7 @@ void links_add(struct links *links, int socket) {
 
 void links_stop(struct links *links, bool now) {
     links->stopping = true;
-    for (struct link *link = TAILQ_FIRST(&links->open), *next; link; link = next) {
+    for (struct socket_link *link = TAILQ_FIRST(&links->open), *next; link; link = next) {
         next = TAILQ_NEXT(link, in_links);
         if (now)
             close_link(link);

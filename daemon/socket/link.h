@@ -11,7 +11,7 @@ struct links {
     struct daemon *daemon;
     struct access access;
     bool stopping;
-    TAILQ_HEAD(, link) open;
+    TAILQ_HEAD(, socket_link) open;
 };
 
 /* Takes over the socket. Past max-connections the client is told so and dropped. */

@@ -21,29 +21,29 @@ struct box {
 enum { LOOKAHEAD = 12 };
 
 /* The stacks of one box that go on through one place. */
-struct tally {
+struct box_sum {
     uint64_t amounts[FLAME_SIDES];
     size_t count;
     uint32_t child; /* the box that takes them, or ID_NONE */
 };
 
-struct layout {
+struct flame_layout {
     const struct flame *flame;
     const struct flame_options *options;
     struct flame_stack *order, *dealt;
-    uint32_t *next;        /* beside order: each stack's place after the current box, or ID_NONE */
-    uint32_t *ranks;       /* by string id, in alphabetical order */
-    uint64_t *hashes;      /* by string id */
-    struct tally *tallies; /* by place id; zeroed between boxes */
-    VEC(uint32_t) touched; /* the places whose tallies are in use */
-    VEC(uint64_t) way;     /* the ids from below the root to the zoomed box */
-    VEC(struct box) boxes; /* parents first, and siblings in alphabetical order */
-    VEC(uint32_t) waiting; /* boxes whose children are still to be found */
+    uint32_t *next;          /* beside order: each stack's place after the current box, or ID_NONE */
+    uint32_t *ranks;         /* by string id, in alphabetical order */
+    uint64_t *hashes;        /* by string id */
+    struct box_sum *tallies; /* by place id; zeroed between boxes */
+    VEC(uint32_t) touched;   /* the places whose tallies are in use */
+    VEC(uint64_t) way;       /* the ids from below the root to the zoomed box */
+    VEC(struct box) boxes;   /* parents first, and siblings in alphabetical order */
+    VEC(uint32_t) waiting;   /* boxes whose children are still to be found */
     uint32_t zoomed;
     double min_share;
 };
 
-static void layout_deinit(struct layout *layout) {
+static void layout_deinit(struct flame_layout *layout) {
     free(layout->order);
     free(layout->dealt);
     free(layout->next);
@@ -60,7 +60,7 @@ static int compare_strings(uint32_t a, uint32_t b, const void *flame) {
     return strcmp(flame_string(flame, a), flame_string(flame, b));
 }
 
-static bool layout_prepare(struct layout *layout, struct err *err) {
+static bool layout_prepare(struct flame_layout *layout, struct err *err) {
     const struct flame *flame = layout->flame;
     size_t strings = flame->strings.items.len, places = flame->places.items.len;
     layout->order = calloc(flame->stacks.len + 1, sizeof *layout->order);
@@ -77,16 +77,16 @@ static bool layout_prepare(struct layout *layout, struct err *err) {
     return ids_sort(strings, compare_strings, flame, &sorted, err) && ids_rank(sorted, strings, &layout->ranks, err);
 }
 
-static const uint32_t *step_at(const struct layout *layout, const struct flame_stack *stack, size_t depth) {
+static const uint32_t *step_at(const struct flame_layout *layout, const struct flame_stack *stack, size_t depth) {
     return &layout->flame->steps.at[stack->start + (layout->options->inverted ? depth : stack->depth - 1 - depth)];
 }
 
-static uint64_t child_id(const struct layout *layout, uint64_t parent_id, uint32_t place) {
+static uint64_t child_id(const struct flame_layout *layout, uint64_t parent_id, uint32_t place) {
     return hash_integer(parent_id ^ layout->hashes[flame_place(layout->flame, place)->function]);
 }
 
 /* The way stays empty if no stack passes through that box. */
-static bool find_way(struct layout *layout, struct err *err) {
+static bool find_way(struct flame_layout *layout, struct err *err) {
     for (size_t i = 0; layout->options->zoom && i < layout->flame->stacks.len; i++) {
         const struct flame_stack *stack = &layout->flame->stacks.at[i];
         if (!vec_reserve(&layout->way, stack->depth))
@@ -108,17 +108,18 @@ static void amounts_add(uint64_t total[static FLAME_SIDES], const uint64_t part[
         total[side] = add_saturating(total[side], part[side]);
 }
 
-static double scaled(const struct layout *layout, const uint64_t amounts[static FLAME_SIDES], enum flame_side side) {
+static double scaled(const struct flame_layout *layout, const uint64_t amounts[static FLAME_SIDES],
+                     enum flame_side side) {
     double divisor = layout->options->divisors[side];
     return (double)amounts[side] / (divisor > 0 ? divisor : 1);
 }
 
-static double width_of(const struct layout *layout, const uint64_t amounts[static FLAME_SIDES]) {
+static double width_of(const struct flame_layout *layout, const uint64_t amounts[static FLAME_SIDES]) {
     return scaled(layout, amounts, FLAME_VALUE) +
            (layout->options->kind == FLAME_DIFF ? scaled(layout, amounts, FLAME_SECOND) : 0);
 }
 
-static void tally_places(struct layout *layout, struct box *box) {
+static void tally_places(struct flame_layout *layout, struct box *box) {
     layout->touched.len = 0;
     for (size_t i = box->first, end = box->first + box->count; i < end; i++) {
         const struct flame_stack *stack = &layout->order[i];
@@ -133,7 +134,7 @@ static void tally_places(struct layout *layout, struct box *box) {
 
 /* By function, and the widest of each first, as it stands for the others. */
 static int compare_places(const void *a_id, const void *b_id, void *context) {
-    const struct layout *layout = context;
+    const struct flame_layout *layout = context;
     const uint32_t ids[] = {*(const uint32_t *)a_id, *(const uint32_t *)b_id};
     const struct flame_place *a = flame_place(layout->flame, ids[0]), *b = flame_place(layout->flame, ids[1]);
     const double keys[][2] = {
@@ -150,7 +151,7 @@ static int compare_places(const void *a_id, const void *b_id, void *context) {
     return 0;
 }
 
-static bool is_shown(const struct layout *layout, const struct box *box) {
+static bool is_shown(const struct flame_layout *layout, const struct box *box) {
     if (box->depth <= layout->way.len)
         return box->id == layout->way.at[box->depth - 1];
     return width_of(layout, box->amounts) >=
@@ -158,7 +159,7 @@ static bool is_shown(const struct layout *layout, const struct box *box) {
 }
 
 /* Makes one box of each function among the touched places. A box's run is empty until deal_stacks() fills it. */
-static bool add_children(struct layout *layout, uint32_t parent_index, struct err *err) {
+static bool add_children(struct flame_layout *layout, uint32_t parent_index, struct err *err) {
     const struct box parent = layout->boxes.at[parent_index];
     const uint32_t *places = layout->touched.at;
     size_t first = parent.first;
@@ -173,7 +174,7 @@ static bool add_children(struct layout *layout, uint32_t parent_index, struct er
         }
         bool shown = is_shown(layout, &child);
         for (size_t i = start; i < end; i++)
-            layout->tallies[places[i]] = (struct tally){.child = shown ? (uint32_t)layout->boxes.len : ID_NONE};
+            layout->tallies[places[i]] = (struct box_sum){.child = shown ? (uint32_t)layout->boxes.len : ID_NONE};
         if (shown && !(vec_push(&layout->waiting, (uint32_t)layout->boxes.len) && vec_push(&layout->boxes, child)))
             return err_nomem(err);
         first += shown ? count : 0;
@@ -181,7 +182,7 @@ static bool add_children(struct layout *layout, uint32_t parent_index, struct er
     return true;
 }
 
-static void deal_stacks(struct layout *layout, const struct box *parent) {
+static void deal_stacks(struct flame_layout *layout, const struct box *parent) {
     size_t kept = 0;
     for (size_t i = parent->first; i < parent->first + parent->count; i++) {
         uint32_t child = layout->next[i] == ID_NONE ? ID_NONE : layout->tallies[layout->next[i]].child;
@@ -196,7 +197,7 @@ static void deal_stacks(struct layout *layout, const struct box *parent) {
 
 /* Goes depth first, which keeps a branch's stacks in the cache. Stops early once there are too many boxes below the
  * zoomed one. */
-static bool grow(struct layout *layout, bool *fits, struct err *err) {
+static bool grow(struct flame_layout *layout, bool *fits, struct err *err) {
     struct box root = {.parent = ID_NONE, .place = ID_NONE, .count = layout->flame->stacks.len};
     for (uint32_t id = 0; id < root.count; id++) {
         layout->order[id] = layout->flame->stacks.at[id];
@@ -229,12 +230,12 @@ static json_t *json_of_index(uint32_t index) {
     return index == ID_NONE ? json_null() : json_integer(index);
 }
 
-static json_t *json_of_side(const struct layout *layout, const uint64_t amounts[static FLAME_SIDES],
+static json_t *json_of_side(const struct flame_layout *layout, const uint64_t amounts[static FLAME_SIDES],
                             enum flame_side side) {
     return layout->options->divisors[side] > 0 ? json_real(scaled(layout, amounts, side)) : json_of_u64(amounts[side]);
 }
 
-static bool write_box(const struct layout *layout, const struct box *box, uint32_t frame, json_t *nodes,
+static bool write_box(const struct flame_layout *layout, const struct box *box, uint32_t frame, json_t *nodes,
                       struct err *err) {
     struct short_text id;
     snprintf(id.s, sizeof id.s, "%016" PRIx64, box->id);
@@ -247,7 +248,7 @@ static bool write_box(const struct layout *layout, const struct box *box, uint32
                                             json_of_side(layout, box->amounts, FLAME_SECOND), err));
 }
 
-static bool write_boxes(const struct layout *layout, json_t *frames, json_t *nodes, struct err *err) {
+static bool write_boxes(const struct flame_layout *layout, json_t *frames, json_t *nodes, struct err *err) {
     SCOPED(key_set_deinit) struct key_set used = {0};
     for (size_t i = 0; i < layout->boxes.len; i++) {
         const struct box *box = &layout->boxes.at[i];
@@ -264,7 +265,8 @@ static bool write_boxes(const struct layout *layout, json_t *frames, json_t *nod
 
 bool flame_draw(const struct flame *flame, const struct flame_options *options, json_t *object, struct err *err) {
     static const char *const kind_names[] = {[FLAME_PLAIN] = "plain", [FLAME_DIFF] = "diff", [FLAME_COLD] = "cold"};
-    SCOPED(layout_deinit) struct layout layout = {.flame = flame, .options = options, .min_share = options->min_share};
+    SCOPED(layout_deinit) struct flame_layout layout = {
+        .flame = flame, .options = options, .min_share = options->min_share};
     if (!layout_prepare(&layout, err) || !find_way(&layout, err))
         return false;
     /* Above the zoomed box each has one child. */

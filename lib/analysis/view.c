@@ -16,7 +16,7 @@ const struct param_spec view_params[] = {
     {0},
 };
 
-enum trait {
+enum frame_trait {
     TRAIT_FOCUSED = 1,
     TRAIT_IGNORED = 2,
     TRAIT_HIDDEN = 4,
@@ -28,7 +28,7 @@ enum trait {
 
 struct filter {
     struct pattern *pattern;
-    enum trait trait;
+    enum frame_trait trait;
 };
 
 /* What is known of one of the frames' strings. Thousands of frames share a few names, and these can be very long. */
@@ -37,7 +37,7 @@ struct known_text {
     uint8_t traits;
 };
 
-struct builder {
+struct view_builder {
     struct view *view;
     VEC(struct filter) filters;
     struct key_set texts; /* by address */
@@ -48,7 +48,7 @@ struct builder {
 
 static const struct frame no_stack = {.function = VIEW_NO_STACK, .file = ""};
 
-static void builder_deinit(struct builder *builder) {
+static void builder_deinit(struct view_builder *builder) {
     for (size_t i = 0; i < builder->filters.len; i++)
         pattern_destroy(builder->filters.at[i].pattern);
     vec_deinit(&builder->filters);
@@ -57,8 +57,8 @@ static void builder_deinit(struct builder *builder) {
     buf_deinit(&builder->name);
 }
 
-static bool read_flag(struct builder *builder, const struct params *params, const char *flag, enum trait trait,
-                      struct err *err) {
+static bool read_flag(struct view_builder *builder, const struct params *params, const char *flag,
+                      enum frame_trait trait, struct err *err) {
     const char *text;
     for (size_t at = 0; (text = params_next(params, flag, &at));) {
         struct filter filter = {.trait = trait};
@@ -73,14 +73,14 @@ static bool read_flag(struct builder *builder, const struct params *params, cons
     return true;
 }
 
-static bool read_patterns(struct builder *builder, const struct params *params, struct err *err) {
+static bool read_patterns(struct view_builder *builder, const struct params *params, struct err *err) {
     return read_flag(builder, params, "focus", TRAIT_FOCUSED, err) &&
            read_flag(builder, params, "ignore", TRAIT_IGNORED, err) &&
            read_flag(builder, params, "hide", TRAIT_HIDDEN, err);
 }
 
 bool view_check(const struct params *params, struct err *err) {
-    SCOPED(builder_deinit) struct builder builder = {0};
+    SCOPED(builder_deinit) struct view_builder builder = {0};
     return read_patterns(&builder, params, err);
 }
 
@@ -88,7 +88,7 @@ bool view_is_filtered(const struct params *params) {
     return params_get(params, "focus") || params_get(params, "ignore");
 }
 
-static bool match_patterns(const struct builder *builder, const char *text, uint8_t *traits, struct err *err) {
+static bool match_patterns(const struct view_builder *builder, const char *text, uint8_t *traits, struct err *err) {
     for (size_t i = 0; *text && i < builder->filters.len; i++) {
         bool found;
         if (!pattern_match(builder->filters.at[i].pattern, text, &found, err))
@@ -100,7 +100,7 @@ static bool match_patterns(const struct builder *builder, const char *text, uint
 }
 
 /* ThinLTO appends ".llvm.HASH" to local functions, and the hash differs from build to build. */
-static bool add_function(struct builder *builder, const char *linkage_name, uint32_t *id, struct err *err) {
+static bool add_function(struct view_builder *builder, const char *linkage_name, uint32_t *id, struct err *err) {
     const char *suffix = strstr(linkage_name, ".llvm.");
     SCOPED(free_scoped) char *stem = suffix ? strndup(linkage_name, (size_t)(suffix - linkage_name)) : NULL;
     if (suffix && !stem)
@@ -111,7 +111,7 @@ static bool add_function(struct builder *builder, const char *linkage_name, uint
            string_set_add(&builder->view->functions, builder->name.data, builder->name.len, id, err);
 }
 
-static bool know_text(struct builder *builder, const char *text, bool is_function, struct known_text *out,
+static bool know_text(struct view_builder *builder, const char *text, bool is_function, struct known_text *out,
                       struct err *err) {
     uint32_t id;
     if (!key_set_add(&builder->texts, ((uint64_t)(uintptr_t)text << 1) | is_function, &id, err))
@@ -129,7 +129,7 @@ static bool know_text(struct builder *builder, const char *text, bool is_functio
     return true;
 }
 
-static uint8_t role_traits(const struct builder *builder, const struct frame *symbol, const char *module) {
+static uint8_t role_traits(const struct view_builder *builder, const struct frame *symbol, const char *module) {
     uint8_t traits = builder->raw_memprof && allocator_may_be_interceptor(symbol) ? TRAIT_INTERCEPTOR : 0;
     switch (allocator_role(symbol, module)) {
     case ROLE_ENTRY:
@@ -143,7 +143,7 @@ static uint8_t role_traits(const struct builder *builder, const struct frame *sy
     }
 }
 
-static bool add_frame(struct builder *builder, const struct frame *symbol, uint32_t location, const char *module,
+static bool add_frame(struct view_builder *builder, const struct frame *symbol, uint32_t location, const char *module,
                       struct err *err) {
     struct known_text function, file, module_name;
     if (!know_text(builder, symbol->function, true, &function, err) ||
@@ -157,7 +157,7 @@ static bool add_frame(struct builder *builder, const struct frame *symbol, uint3
 }
 
 /* A frame's id is its place in frames->items, and VIEW_NO_STACK comes last. */
-static bool add_frames(struct builder *builder, const atomic_bool *cancelled, struct err *err) {
+static bool add_frames(struct view_builder *builder, const atomic_bool *cancelled, struct err *err) {
     struct view *view = builder->view;
     size_t count = view->symbols->items.len + 1, longest_chain = 1;
     view->traits = malloc(count);
@@ -181,7 +181,7 @@ bool view_init(struct view *out, const struct stack_table *table, const struct f
                const struct params *params, const atomic_bool *cancelled, struct err *err) {
     const source_set raw = SOURCE_BIT(SOURCE_MEMPROF_RAW) | SOURCE_BIT(SOURCE_MEMPROF_AGENT);
     *out = (struct view){.table = table, .symbols = frames};
-    SCOPED(builder_deinit) struct builder builder = {
+    SCOPED(builder_deinit) struct view_builder builder = {
         .view = out,
         .skip_std = params_switch(params, "skip-std"),
         .raw_memprof = (sources & raw) && !(sources & ~SOURCES_MEMPROF),

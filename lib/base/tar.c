@@ -8,12 +8,12 @@
 
 enum { BLOCK_BYTES = 512, COPY_BYTES = 64 << 10 };
 
-struct header {
+struct tar_header {
     char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8], kind, link[100];
     char magic[6], version[2], user[32], group[32], major[8], minor[8], prefix[155], padding[12];
 };
 
-static_assert(sizeof(struct header) == BLOCK_BYTES, "a header is one block");
+static_assert(sizeof(struct tar_header) == BLOCK_BYTES, "a header is one block");
 
 static const char zeroes[2 * BLOCK_BYTES];
 
@@ -31,7 +31,7 @@ static void put_number(char *field, size_t width, uint64_t value) {
 
 static bool write_header(struct tar *tar, const char *name, const struct stat *status, struct err *err) {
     bool folder = S_ISDIR(status->st_mode);
-    struct header header = {.kind = folder ? '5' : '0', .magic = "ustar", .version = {'0', '0'}};
+    struct tar_header header = {.kind = folder ? '5' : '0', .magic = "ustar", .version = {'0', '0'}};
     const char *base = path_base(name);
     size_t prefix_len = base > name ? (size_t)(base - name) - 1 : 0;
     if (strlen(base) > sizeof header.name || prefix_len > sizeof header.prefix)

@@ -3,7 +3,7 @@
 #include "lib/base/folder.h"
 #include "lib/base/hash.h"
 #include "lib/base/state_layout.h"
-#include "lib/cluster/parcel.h"
+#include "lib/cluster/packed_dump.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +20,7 @@
 
 enum { DISK_BLOCK_BYTES = 4096, NUMBER_DIGITS = 16 };
 
-struct entry {
+struct spool_entry {
     uint64_t number, bytes;
     int64_t time_ms;
 };
@@ -32,7 +32,7 @@ struct spool {
     uint64_t mark; /* new at each start, so that hosts made from one image differ */
 
     pthread_mutex_t lock; /* held while files change */
-    VEC(struct entry) entries;
+    VEC(struct spool_entry) entries;
     size_t first, next; /* those before `first` are gone, and those from `next` on wait */
     uint64_t last_number;
     uint64_t waiting_bytes, kept_bytes, resends;
@@ -97,8 +97,8 @@ static bool load_entry(struct spool *spool, const char *name, struct err *err) {
     struct stat status;
     if (fstatat(spool->dir_fd, name, &status, 0) != 0)
         return err_errno(err, "cannot examine %s/%s", spool->dir, name);
-    struct entry entry = {number, roundup((uint64_t)status.st_size, DISK_BLOCK_BYTES),
-                          time_of_timespec(status.st_mtim)};
+    struct spool_entry entry = {number, roundup((uint64_t)status.st_size, DISK_BLOCK_BYTES),
+                                time_of_timespec(status.st_mtim)};
     /* A power cut can keep a later rename and lose an earlier one. */
     bool kept = sent && spool->next == spool->entries.len;
     if (sent && !kept && !change_state(spool, number, SENT, WAITING, err))
@@ -175,7 +175,7 @@ bool spool_draft_create(struct spool *spool, const struct envelope *envelope, st
     SCOPED(buf_deinit) struct buf content = {0};
     struct envelope marked = *envelope; /* borrows its strings and lists */
     buf_append(&content, envelope->service, strlen(envelope->service) + 1);
-    if (!add_mark(spool, &marked, err) || !parcel_pack(&marked, dump, &content, err))
+    if (!add_mark(spool, &marked, err) || !packed_dump_write(&marked, dump, &content, err))
         return false;
     struct spool_draft *draft = calloc(1, sizeof *draft);
     if (!draft)
@@ -209,7 +209,7 @@ size_t spool_admit(struct spool *spool, struct spool_draft *const *drafts, size_
 
 static int64_t trim(struct spool *spool, int64_t now_ms) {
     for (; spool->first < spool->next; spool->first++) {
-        const struct entry *entry = &spool->entries.at[spool->first];
+        const struct spool_entry *entry = &spool->entries.at[spool->first];
         if (entry->time_ms + spool->limits.keep_ms > now_ms &&
             spool->kept_bytes + spool->waiting_bytes <= spool->limits.max_bytes)
             break;
@@ -218,7 +218,7 @@ static int64_t trim(struct spool *spool, int64_t now_ms) {
     }
     if (spool->first > spool->entries.len / 2) {
         spool->entries.len -= spool->first;
-        memmove(spool->entries.at, spool->entries.at + spool->first, spool->entries.len * sizeof(struct entry));
+        memmove(spool->entries.at, spool->entries.at + spool->first, spool->entries.len * sizeof(struct spool_entry));
         spool->next -= spool->first;
         spool->first = 0;
     }
@@ -239,7 +239,7 @@ bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t co
     if (!vec_reserve(&held->entries, count))
         return err_nomem(err);
     for (size_t i = 0; i < count; i++) {
-        struct entry entry = {++held->last_number, drafts[i]->bytes, now_ms};
+        struct spool_entry entry = {++held->last_number, drafts[i]->bytes, now_ms};
         if (renameat(AT_FDCWD, drafts[i]->file.temporary, held->dir_fd, name_of(entry.number, WAITING).s) != 0)
             return err_errno(err, "cannot add a file to %s", held->dir);
         drafts[i]->file.temporary[0] = '\0';
@@ -260,7 +260,7 @@ static bool read_item(const char *path, struct spool_item *item, struct err *err
         !(end = memchr(c.base + c.pos, 0, cursor_left(&c))))
         return err_set(err, ERR_DAMAGED, "%s does not match its checksum", path);
     item->service = (const char *)c.base + c.pos;
-    item->parcel = (struct bytes){end + 1, (size_t)(c.base + c.len - end - 1)};
+    item->packed = (struct bytes){end + 1, (size_t)(c.base + c.len - end - 1)};
     return true;
 }
 
@@ -268,7 +268,7 @@ bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err) {
     SCOPED(unlock) struct spool *held = lock(spool);
     if (held->next == held->entries.len)
         return true;
-    struct entry *entry = &held->entries.at[held->next];
+    struct spool_entry *entry = &held->entries.at[held->next];
     char path[PATH_MAX];
     out->number = entry->number;
     if (path_format(path, err, "%s/%s", held->dir, name_of(entry->number, WAITING).s) && read_item(path, out, err))
@@ -286,7 +286,7 @@ void spool_item_deinit(struct spool_item *item) {
 
 bool spool_mark_sent(struct spool *spool, const struct spool_item *item, int64_t now_ms, struct err *err) {
     SCOPED(unlock) struct spool *held = lock(spool);
-    struct entry *entry = &held->entries.at[held->next];
+    struct spool_entry *entry = &held->entries.at[held->next];
     if (entry->number != item->number) /* spool_resend() has put others before it */
         return true;
     if (!change_state(held, entry->number, WAITING, SENT, err))
@@ -308,7 +308,7 @@ bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct
     *count = held->next - from;
     held->resends++;
     for (; held->next > from; held->next--) {
-        const struct entry *entry = &held->entries.at[held->next - 1];
+        const struct spool_entry *entry = &held->entries.at[held->next - 1];
         if (!change_state(held, entry->number, SENT, WAITING, err))
             return false;
         held->kept_bytes -= entry->bytes;

@@ -1,12 +1,12 @@
-/* A collector's queue of parcels on disk. They leave in the order in which they came. One that waits is never dropped;
- * one that was sent stays for a while, so that it can be sent again. Each is a file:
+/* A collector's queue of packed dumps on disk. They leave in the order in which they came. One that waits is never
+ * dropped; one that was sent stays for a while, so that it can be sent again. Each is a file:
  *
  *     NUMBER           waits; its time is that of its arrival
  *     NUMBER.sent      its time is that of its sending
  *     NUMBER.damaged   failed its checksum, and is the operator's to remove
  *
- * It holds the XXH3 of the rest, the service's name with a NUL, and the parcel. Thread: any; calls block, except for
- * spool_figures(). */
+ * It holds the XXH3 of the rest, the service's name with a NUL, and the packed dump. Thread: any; calls block, except
+ * for spool_figures(). */
 #pragma once
 
 #include "lib/base/file.h"
@@ -42,7 +42,7 @@ bool spool_draft_create(struct spool *spool, const struct envelope *envelope, st
 /* Removes its file, unless that was added. Accepts NULL. */
 void spool_draft_destroy(struct spool_draft *draft);
 /* How many of the drafts, from the first, may be added. If not all, *err says why. A draft is taken while there is any
- * room, so the limit is passed by one parcel at most, and none is too large. */
+ * room, so the limit is passed by one packed dump at most, and none is too large. */
 size_t spool_admit(struct spool *spool, struct spool_draft *const *drafts, size_t count, struct err *err);
 /* Queues them durably. After a failure some may be queued. */
 bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t count, int64_t now_ms, struct err *err);
@@ -51,7 +51,7 @@ bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t co
 struct spool_item {
     uint64_t number;
     const char *service;
-    struct bytes parcel;
+    struct bytes packed;
     struct file_content content;
 };
 
@@ -59,9 +59,9 @@ struct spool_item {
  * ends *out even after a failure. */
 bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err);
 void spool_item_deinit(struct spool_item *item);
-/* A crash can undo this, and the parcel is then sent twice. */
+/* A crash can undo this, and the packed dump is then sent twice. */
 bool spool_mark_sent(struct spool *spool, const struct spool_item *item, int64_t now_ms, struct err *err);
 /* Durably queues again what was sent at or after `since_ms`. */
 bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct err *err);
-/* Removes sent parcels that are past a limit. Returns when the next one will be, or TIME_NONE. */
+/* Removes sent packed dumps that are past a limit. Returns when the next one will be, or TIME_NONE. */
 int64_t spool_trim(struct spool *spool, int64_t now_ms);

@@ -94,12 +94,13 @@ static void life_deinit(struct life *life) {
     free(life->histories);
 }
 
-static bool read_report(struct store_reader *reader, struct loan *loan, int64_t id, struct profile *out,
+static bool read_report(struct store_reader *reader, struct reservation *reservation, int64_t id, struct profile *out,
                         struct err *err) {
     struct selection one = SELECTION_INIT;
     one.profile_id = id;
     struct coverage coverage;
-    return store_select(reader, &one, SELECT_FOR_QUERY, FIELD_BIT(FIELD_INUSE_BYTES), loan, out, &coverage, err) &&
+    return store_select(reader, &one, SELECT_FOR_QUERY, FIELD_BIT(FIELD_INUSE_BYTES), reservation, out, &coverage,
+                        err) &&
            profile_extend(out, FIELD_BIT(FIELD_INUSE_BYTES), err);
 }
 
@@ -112,9 +113,9 @@ static void note_sample(struct life *life, const struct profile *profile, size_t
 }
 
 /* Reads `samples` of the reports, which are newest first, spread evenly from the oldest to the newest. */
-static bool read_life(struct store_reader *reader, struct loan *loan, const struct report *reports, size_t count,
-                      size_t samples, struct life *life, struct err *err) {
-    if (!read_report(reader, loan, reports[0].id, &life->last, err))
+static bool read_life(struct store_reader *reader, struct reservation *reservation, const struct report *reports,
+                      size_t count, size_t samples, struct life *life, struct err *err) {
+    if (!read_report(reader, reservation, reports[0].id, &life->last, err))
         return false;
     life->histories = calloc(life->last.rows + 1, sizeof *life->histories);
     if (!life->histories)
@@ -125,7 +126,8 @@ static bool read_life(struct store_reader *reader, struct loan *loan, const stru
     note_sample(life, &life->last, samples - 1);
     for (size_t sample = 0; sample + 1 < samples; sample++) {
         SCOPED(profile_deinit) struct profile profile = {0};
-        if (!read_report(reader, loan, reports[(count - 1) * (samples - 1 - sample) / (samples - 1)].id, &profile, err))
+        if (!read_report(reader, reservation, reports[(count - 1) * (samples - 1 - sample) / (samples - 1)].id,
+                         &profile, err))
             return false;
         note_sample(life, &profile, sample);
     }
@@ -176,7 +178,7 @@ static bool examine(struct leaks *leaks, struct store_reader *reader, uint32_t i
                         .span_ms = reports[0].time_ms - reports[count - 1].time_ms};
     SCOPED(life_deinit) struct life life = {0};
     leaks->examined++;
-    return read_life(reader, leaks->query->loan, reports, count, rise.samples, &life, err) &&
+    return read_life(reader, leaks->query->reservation, reports, count, rise.samples, &life, err) &&
            keep_rises(leaks, &life, rise, err);
 }
 

@@ -55,24 +55,25 @@ bool exporter_choose(const struct params *params, const struct exporter **out, s
     return true;
 }
 
-struct module_row {
+struct reported_module {
     const struct module *module;
     const struct module_symbols *symbols;
 };
 
 static int compare_modules(const void *left, const void *right) {
-    const struct module *a = ((const struct module_row *)left)->module, *b = ((const struct module_row *)right)->module;
+    const struct module *a = ((const struct reported_module *)left)->module,
+                        *b = ((const struct reported_module *)right)->module;
     int order = build_id_compare(&a->build_id, &b->build_id);
     return order ? order : strcmp(a->path, b->path);
 }
 
 static bool report_modules(const struct export_input *input, json_t *report, struct err *err) {
     size_t count = input->frames->modules.len;
-    SCOPED(free_scoped) struct module_row *rows = calloc(count + 1, sizeof *rows);
+    SCOPED(free_scoped) struct reported_module *rows = calloc(count + 1, sizeof *rows);
     if (!rows)
         return err_nomem(err);
     for (size_t i = 0; i < count; i++)
-        rows[i] = (struct module_row){&input->profile->stacks.modules.at[i], &input->frames->modules.at[i]};
+        rows[i] = (struct reported_module){&input->profile->stacks.modules.at[i], &input->frames->modules.at[i]};
     qsort(rows, count, sizeof *rows, compare_modules);
     for (size_t i = 0; i < count; i++) {
         const struct module_symbols *symbols = rows[i].symbols;

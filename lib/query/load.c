@@ -63,7 +63,8 @@ bool load_select_base(struct load *load, const struct load *other, const struct 
 bool load_profile(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
                   field_set fields, struct err *err) {
     return (mode != SELECT_FOR_COMPILER || check_one_service(load, reader, err)) &&
-           store_select(reader, &load->selection, mode, fields, query->loan, &load->profile, &load->coverage, err);
+           store_select(reader, &load->selection, mode, fields, query->reservation, &load->profile, &load->coverage,
+                        err);
 }
 
 bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,

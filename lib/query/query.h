@@ -19,9 +19,9 @@ struct query {
     struct store *store;
     struct symbols *symbols;
     int64_t now_ms;
-    const atomic_bool *cancelled; /* set when the asker has gone; may be NULL */
-    struct loan *loan;            /* of the memory that queries share; may be NULL */
-    const char *state_dir;        /* for `backup` */
+    const atomic_bool *cancelled;    /* set when the asker has gone; may be NULL */
+    struct reservation *reservation; /* of the memory that queries share; may be NULL */
+    const char *state_dir;           /* for `backup` */
     const char *snapshot_dir;
     const struct params *snapshot_params; /* the export parameters, less the service, of the next snapshot */
     const json_t *daemon_status;          /* what only the daemon knows, for `status`; else NULL */

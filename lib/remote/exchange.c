@@ -31,7 +31,7 @@ struct remote {
 };
 
 /* What libcurl's callbacks share. */
-struct transfer {
+struct http_transfer {
     struct remote *remote;
     const struct exchange *exchange;
     struct buf url, form, answer;
@@ -100,14 +100,14 @@ static bool set_credentials(struct remote *remote, const struct remote_options *
 }
 
 static size_t on_read(char *into, size_t size, size_t count, void *context) {
-    struct transfer *transfer = context;
+    struct http_transfer *transfer = context;
     size_t got = 0;
     const struct remote_file *body = transfer->exchange->body;
     transfer->failed = !body->read(body->context, (uint8_t *)into, size * count, &got, transfer->err);
     return transfer->failed ? CURL_READFUNC_ABORT : got;
 }
 
-static bool receive(struct transfer *transfer, const char *data, size_t len, struct err *err) {
+static bool receive(struct http_transfer *transfer, const char *data, size_t len, struct err *err) {
     struct curl_header *header;
     if (!transfer->receiving && transfer->exchange->file &&
         curl_easy_header(transfer->remote->curl, HTTP_FILE_SIZE_HEADER, 0, CURLH_HEADER, -1, &header) == CURLHE_OK &&
@@ -125,7 +125,7 @@ static bool receive(struct transfer *transfer, const char *data, size_t len, str
 }
 
 static size_t on_write(const char *data, size_t size, size_t count, void *context) {
-    struct transfer *transfer = context;
+    struct http_transfer *transfer = context;
     transfer->failed = !receive(transfer, data, size * count, transfer->err);
     return transfer->failed ? 0 : size * count;
 }
@@ -189,14 +189,14 @@ bool remote_lacks_token(const struct remote *remote) {
     return remote->error_status == STATUS_UNAUTHORIZED;
 }
 
-static void transfer_deinit(struct transfer *transfer) {
+static void transfer_deinit(struct http_transfer *transfer) {
     buf_deinit(&transfer->url);
     buf_deinit(&transfer->form);
     buf_deinit(&transfer->answer);
     curl_slist_free_all(transfer->headers);
 }
 
-static bool add_header(struct transfer *transfer, const char *name, const char *value) {
+static bool add_header(struct http_transfer *transfer, const char *name, const char *value) {
     SCOPED(buf_deinit) struct buf line = {0};
     buf_printf(&line, "%s: %s", name, value);
     struct curl_slist *headers = line.failed ? NULL : curl_slist_append(transfer->headers, (const char *)line.data);
@@ -205,7 +205,7 @@ static bool add_header(struct transfer *transfer, const char *name, const char *
     return headers != NULL;
 }
 
-static bool add_headers(struct transfer *transfer) {
+static bool add_headers(struct http_transfer *transfer) {
     const struct exchange *exchange = transfer->exchange;
     if (!exchange->body)
         return add_header(transfer, "Accept", exchange->file ? HTTP_FILE_AND_ANSWER_TYPE : "application/json");
@@ -216,7 +216,7 @@ static bool add_headers(struct transfer *transfer) {
            add_header(transfer, "Expect", ask_first ? "100-continue" : "");
 }
 
-static bool prepare(struct transfer *transfer, struct err *err) {
+static bool prepare(struct http_transfer *transfer, struct err *err) {
     const struct exchange *exchange = transfer->exchange;
     buf_printf(&transfer->url, "%s%s%s", transfer->remote->url, exchange->path,
                exchange->body && exchange->params ? "?" : "");
@@ -266,7 +266,7 @@ static bool explain(const struct remote *remote, CURLcode code, struct err *err)
     }
 }
 
-static bool read_answer(const struct transfer *transfer, json_t **answer, struct err *err) {
+static bool read_answer(const struct http_transfer *transfer, json_t **answer, struct err *err) {
     long status = 0;
     curl_easy_getinfo(transfer->remote->curl, CURLINFO_RESPONSE_CODE, &status);
     if (transfer->answer.len > 0)
@@ -285,7 +285,7 @@ static bool read_answer(const struct transfer *transfer, json_t **answer, struct
 }
 
 bool exchange_run(struct remote *remote, const struct exchange *exchange, json_t **answer, struct err *err) {
-    SCOPED(transfer_deinit) struct transfer transfer = {.remote = remote, .exchange = exchange, .err = err};
+    SCOPED(transfer_deinit) struct http_transfer transfer = {.remote = remote, .exchange = exchange, .err = err};
     remote->error_status = 0;
     if (!prepare(&transfer, err))
         return false;

@@ -72,9 +72,9 @@ struct remote_file remote_file_over(struct bytes *rest) {
     return (struct remote_file){.size = rest->len, .read = read_bytes, .context = rest};
 }
 
-bool remote_send_parcel(struct remote *remote, struct bytes parcel, http_receipt_fn *on_receipt, void *context,
+bool remote_send_packed(struct remote *remote, struct bytes packed, http_receipt_fn *on_receipt, void *context,
                         struct err *err) {
-    return send_upload(remote, remote_file_over(&parcel), on_receipt, context, err);
+    return send_upload(remote, remote_file_over(&packed), on_receipt, context, err);
 }
 
 bool remote_send_symbols(struct remote *remote, const char *name, const struct build_id *part_of,

@@ -48,8 +48,8 @@ bool remote_query(struct remote *remote, const char *command, const struct param
 /* The envelope arrives unchanged. `on_receipt` is called for each stored dump, also when a later one is refused. */
 bool remote_send_dumps(struct remote *remote, const struct envelope *envelope, const struct remote_file *file,
                        http_receipt_fn *on_receipt, void *context, struct err *err);
-/* The same for a dump that is packed already; see lib/cluster/parcel.h. */
-bool remote_send_parcel(struct remote *remote, struct bytes parcel, http_receipt_fn *on_receipt, void *context,
+/* The same for a dump that is packed already; see lib/cluster/packed_dump.h. */
+bool remote_send_packed(struct remote *remote, struct bytes packed, http_receipt_fn *on_receipt, void *context,
                         struct err *err);
 /* `part_of` is NULL, or the binary that this .dwo file belongs to. The caller owns *answer. */
 bool remote_send_symbols(struct remote *remote, const char *name, const struct build_id *part_of,

@@ -263,7 +263,7 @@ static void weighted_columns_deinit(struct weighted_columns *columns) {
         vec_deinit(&columns->of[field]);
 }
 
-static bool sum_portions(struct survey *survey, struct db *db, struct loan *loan, struct profile *out,
+static bool sum_portions(struct survey *survey, struct db *db, struct reservation *reservation, struct profile *out,
                          struct err *err) {
     SCOPED(weighted_columns_deinit) struct weighted_columns weighted = {0};
     for (size_t i = 0; i < survey->portions.len; i++) {
@@ -275,7 +275,7 @@ static bool sum_portions(struct survey *survey, struct db *db, struct loan *loan
             return false;
         if (portion->addends.len &&
             (!sum_init(&sum, db, catalog, err) || !addends_sum(&portion->addends, db, survey->wanted, &sum, err) ||
-             !sum_emit(&sum, db, catalog, loan, out, &weighted, err)))
+             !sum_emit(&sum, db, catalog, reservation, out, &weighted, err)))
             return false;
     }
     FOR_EACH_FIELD (field, out->fields & FIELDS_INUSE)
@@ -285,12 +285,12 @@ static bool sum_portions(struct survey *survey, struct db *db, struct loan *loan
 }
 
 bool store_select(struct store_reader *reader, const struct selection *selection, enum select_mode mode,
-                  field_set fields, struct loan *loan, struct profile *out, struct coverage *coverage,
+                  field_set fields, struct reservation *reservation, struct profile *out, struct coverage *coverage,
                   struct err *err) {
     SCOPED(survey_deinit) struct survey survey = {.mode = mode, .wanted = fields & FIELDS_STORED};
     if (!survey_selection(&survey, &reader->db, selection, err) ||
         !profile_extend(out, survey.wanted & survey.coverage.fields, err) ||
-        !sum_portions(&survey, &reader->db, loan, out, err))
+        !sum_portions(&survey, &reader->db, reservation, out, err))
         return false;
     if (coverage)
         *coverage = survey.coverage;

@@ -1,7 +1,7 @@
 /* Sums of stored profiles, by the rules in docs/arithmetic.md. */
 #pragma once
 
-#include "lib/base/allowance.h"
+#include "lib/base/memory_pool.h"
 #include "lib/profile/coverage.h"
 #include "lib/store/store.h"
 
@@ -19,9 +19,10 @@ bool store_cover(struct store_reader *reader, const struct selection *selection,
                  struct string_set *services, struct err *err);
 /* Sums those of `fields` that the selection has; one profile picked by its id is given as it was reported. Ids in *out
  * follow arrival, so what is written from it must be put in an order of its own. *out starts zeroed, and the caller
- * ends it even after a failure. Before it reads stacks, it raises the loan to what a query needs for so many. */
+ * ends it even after a failure. Before it reads stacks, it raises the reservation to what a query needs for so many. */
 bool store_select(struct store_reader *reader, const struct selection *selection, enum select_mode mode,
-                  field_set fields, struct loan *loan, struct profile *out, struct coverage *coverage, struct err *err);
+                  field_set fields, struct reservation *reservation, struct profile *out, struct coverage *coverage,
+                  struct err *err);
 
 /* Totals over all stacks for one step of time and one value of a label. */
 struct series_point {

@@ -122,14 +122,14 @@ bool sum_encode(const struct sum *sum, struct buf *out, struct err *err) {
     return block_encode(&source, out, err);
 }
 
-bool sum_emit(const struct sum *sum, struct db *db, int64_t catalog, struct loan *loan, struct profile *profile,
-              struct weighted_columns *weighted, struct err *err) {
+bool sum_emit(const struct sum *sum, struct db *db, int64_t catalog, struct reservation *reservation,
+              struct profile *profile, struct weighted_columns *weighted, struct err *err) {
     size_t count;
     SCOPED(free_scoped) uint32_t *numbers = list_present(sum, &count);
     if (!numbers)
         return err_nomem(err);
     uint32_t *ids = numbers + count;
-    if (!loan_raise(loan, (profile->rows + count) * QUERY_BYTES_PER_STACK, err) ||
+    if (!reservation_grow(reservation, (profile->rows + count) * QUERY_BYTES_PER_STACK, err) ||
         !entries_load(db, catalog, numbers, count, &profile->stacks, ids, err) || !profile_extend(profile, 0, err))
         return false;
     FOR_EACH_FIELD (field, sum->fields & profile->fields & ~FIELDS_INUSE) {

@@ -1,7 +1,7 @@
 /* Adds up blocks of one catalog in arrays that are indexed by stack number. */
 #pragma once
 
-#include "lib/base/allowance.h"
+#include "lib/base/memory_pool.h"
 #include "lib/store/block.h"
 #include "lib/store/internal.h"
 
@@ -28,8 +28,8 @@ bool sum_encode(const struct sum *sum, struct buf *out, struct err *err);
 struct weighted_columns {
     VEC(uint128_t) of[FIELD_INUSE_BYTES + 1];
 };
-bool sum_emit(const struct sum *sum, struct db *db, int64_t catalog, struct loan *loan, struct profile *profile,
-              struct weighted_columns *weighted, struct err *err);
+bool sum_emit(const struct sum *sum, struct db *db, int64_t catalog, struct reservation *reservation,
+              struct profile *profile, struct weighted_columns *weighted, struct err *err);
 
 /* Rounds to the nearest integer. */
 static inline uint64_t weighted_average(uint128_t weighted, int64_t duration_ms) {

@@ -7,7 +7,7 @@
 enum { INDENT = 2, KEY_COLUMNS = 17 };
 enum { MAX_DEPTH = 32, KEY_MAX_BYTES = 32 };
 
-struct conversion {
+struct bolt_conversion {
     struct yaml_reader reader;
     struct line_writer writer;
     struct bolt_lists lists;
@@ -16,7 +16,7 @@ struct conversion {
     size_t depth;
 };
 
-static void conversion_deinit(struct conversion *job) {
+static void conversion_deinit(struct bolt_conversion *job) {
     yaml_reader_deinit(&job->reader);
     line_writer_deinit(&job->writer);
     bolt_lists_deinit(&job->lists);
@@ -34,7 +34,7 @@ static bool stays_plain(struct bytes text) {
     return text.len > 0 && text.data[text.len - 1] != ':' && !(text.len == 1 && strchr("-?", text.data[0]));
 }
 
-static bool copy_scalar(struct conversion *job, struct err *err) {
+static bool copy_scalar(struct bolt_conversion *job, struct err *err) {
     struct bytes text;
     if (!yaml_reader_scalar(&job->reader, "a key", &text, err))
         return false;
@@ -53,30 +53,30 @@ static bool copy_scalar(struct conversion *job, struct err *err) {
     return yaml_reader_next(&job->reader, err);
 }
 
-static bool enter(struct conversion *job, struct err *err) {
+static bool enter(struct bolt_conversion *job, struct err *err) {
     if (++job->depth > MAX_DEPTH)
         return yaml_reader_refuse(&job->reader, err, "nested deeper than %d", MAX_DEPTH);
     return yaml_reader_next(&job->reader, err);
 }
 
-static bool leave(struct conversion *job, struct err *err) {
+static bool leave(struct bolt_conversion *job, struct err *err) {
     job->depth--;
     return yaml_reader_next(&job->reader, err);
 }
 
-static bool at_collection_end(const struct conversion *job) {
+static bool at_collection_end(const struct bolt_conversion *job) {
     return yaml_reader_at(&job->reader, YAML_MAPPING_END_EVENT) ||
            yaml_reader_at(&job->reader, YAML_SEQUENCE_END_EVENT);
 }
 
-static bool at_block(const struct conversion *job) {
+static bool at_block(const struct bolt_conversion *job) {
     const yaml_event_t *event = &job->reader.event;
     return (event->type == YAML_MAPPING_START_EVENT && event->data.mapping_start.style == YAML_BLOCK_MAPPING_STYLE) ||
            (event->type == YAML_SEQUENCE_START_EVENT && event->data.sequence_start.style == YAML_BLOCK_SEQUENCE_STYLE);
 }
 
 /* A scalar or a flow collection. `indent` is for the lines on which a long compact one continues. */
-static bool copy_flow(struct conversion *job, size_t indent, struct err *err) {
+static bool copy_flow(struct bolt_conversion *job, size_t indent, struct err *err) {
     if (yaml_reader_at(&job->reader, YAML_SCALAR_EVENT))
         return copy_scalar(job, err);
     struct line_writer *writer = &job->writer;
@@ -104,7 +104,7 @@ static bool copy_flow(struct conversion *job, size_t indent, struct err *err) {
     return leave(job, err);
 }
 
-static void note_entry(struct conversion *job, const char *key) {
+static void note_entry(struct bolt_conversion *job, const char *key) {
     struct bolt_summary *summary = &job->summary;
     summary->functions += strcmp(key, "nblocks") == 0;
     summary->blocks += strcmp(key, "bid") == 0;
@@ -115,7 +115,7 @@ static void note_entry(struct conversion *job, const char *key) {
         snprintf(text, BOLT_NAME_MAX_BYTES, "%s", (const char *)job->reader.event.data.scalar.value);
 }
 
-static bool respell(struct conversion *job, const char *key, const struct bolt_list *list, size_t indent,
+static bool respell(struct bolt_conversion *job, const char *key, const struct bolt_list *list, size_t indent,
                     struct err *err) {
     if (!bolt_lists_respell(&job->lists, list, &job->reader, job->compact, err))
         return false;
@@ -129,10 +129,10 @@ static bool respell(struct conversion *job, const char *key, const struct bolt_l
     return true;
 }
 
-static bool copy_block(struct conversion *job, size_t indent, struct err *err);
+static bool copy_block(struct bolt_conversion *job, size_t indent, struct err *err);
 
 /* A key of a block mapping and its value. The line is indented already. */
-static bool copy_entry(struct conversion *job, size_t indent, struct err *err) {
+static bool copy_entry(struct bolt_conversion *job, size_t indent, struct err *err) {
     struct bytes scalar;
     if (!yaml_reader_scalar(&job->reader, "a key", &scalar, err))
         return false;
@@ -152,12 +152,12 @@ static bool copy_entry(struct conversion *job, size_t indent, struct err *err) {
     return list ? respell(job, key, list, indent + INDENT, err) : copy_flow(job, indent + INDENT, err);
 }
 
-static bool copy_item(struct conversion *job, size_t indent, struct err *err) {
+static bool copy_item(struct bolt_conversion *job, size_t indent, struct err *err) {
     line_writer_put(&job->writer, "- ");
     return (at_block(job) ? copy_block : copy_flow)(job, indent + INDENT, err);
 }
 
-static bool copy_block(struct conversion *job, size_t indent, struct err *err) {
+static bool copy_block(struct bolt_conversion *job, size_t indent, struct err *err) {
     bool mapping = yaml_reader_at(&job->reader, YAML_MAPPING_START_EVENT);
     if (!enter(job, err))
         return false;
@@ -170,12 +170,12 @@ static bool copy_block(struct conversion *job, size_t indent, struct err *err) {
     return leave(job, err);
 }
 
-static bool at_key(const struct conversion *job, const char *key) {
+static bool at_key(const struct bolt_conversion *job, const char *key) {
     return yaml_reader_at(&job->reader, YAML_SCALAR_EVENT) &&
            strcmp((const char *)job->reader.event.data.scalar.value, key) == 0;
 }
 
-static bool copy_root(struct conversion *job, bool *was_compact, struct err *err) {
+static bool copy_root(struct bolt_conversion *job, bool *was_compact, struct err *err) {
     struct yaml_reader *reader = &job->reader;
     if (!yaml_reader_at(reader, YAML_MAPPING_START_EVENT))
         return yaml_reader_refuse(reader, err, "a BOLT profile must be a mapping, with keys such as header");
@@ -198,7 +198,7 @@ static bool copy_root(struct conversion *job, bool *was_compact, struct err *err
 }
 
 bool bolt_convert(struct text_input input, bool compact, FILE *out, struct bolt_summary *summary, struct err *err) {
-    SCOPED(conversion_deinit) struct conversion job = {.writer.out = out, .compact = compact};
+    SCOPED(conversion_deinit) struct bolt_conversion job = {.writer.out = out, .compact = compact};
     line_writer_put(&job.writer, "---");
     if (compact)
         compact_put_version(&job.writer, BOLT_COMPACT_KEY);

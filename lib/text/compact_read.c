@@ -13,7 +13,7 @@ enum key { KEY_VERSION, KEY_FIELDS, KEY_FUNCTIONS, KEY_FRAMES, KEY_TREE, KEY_END
 static const char *const key_names[] = {COMPACT_KEY, "fields", "functions", "frames", "tree", COMPACT_END_KEY};
 static const struct yaml_keys root_keys = {"compact text", key_names, COUNT_OF(key_names), 1U << KEY_VERSION};
 
-struct reading {
+struct compact_reader {
     struct yaml_reader reader;
     struct memprof *memprof;
     uint64_t max_bytes, used_bytes;
@@ -28,7 +28,7 @@ struct reading {
     struct buf name;
 };
 
-static void reading_deinit(struct reading *job) {
+static void reading_deinit(struct compact_reader *job) {
     yaml_reader_deinit(&job->reader);
     vec_deinit(&job->functions);
     vec_deinit(&job->frames);
@@ -38,7 +38,7 @@ static void reading_deinit(struct reading *job) {
     buf_deinit(&job->name);
 }
 
-static bool take_field(struct reading *job, const char *name, struct err *err) {
+static bool take_field(struct compact_reader *job, const char *name, struct err *err) {
     for (enum memprof_tag tag = TAG_ALLOC_COUNT; tag < TAG_END; tag++) {
         if (strcmp(memprof_tags[tag].name, name) != 0)
             continue;
@@ -89,7 +89,7 @@ static bool take_name(struct cursor *text, struct buf *name, struct err *err) {
     return buf_ok(name, err);
 }
 
-static bool take_function(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_function(struct compact_reader *job, struct cursor *text, struct err *err) {
     if (!take_position(text, job->functions.len, err))
         return false;
     bool empty_record = base36_skip(text, MARK_EMPTY);
@@ -124,7 +124,7 @@ static bool take_sparse(struct cursor *text, const char *what, uint64_t max, uin
     return cursor_left(text) == 0 || !isalnum(text->base[text->pos]) || base36_take(text, what, max, out, err);
 }
 
-static bool take_frame(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_frame(struct compact_reader *job, struct cursor *text, struct err *err) {
     uint64_t function, line_offset = 0, column = 0;
     if (!take_index(text, "a function", job->functions.len, &function, err) ||
         (base36_skip(text, MARK_PART) && !take_sparse(text, "a line offset", UINT32_MAX, &line_offset, err)) ||
@@ -138,7 +138,7 @@ static bool take_frame(struct reading *job, struct cursor *text, struct err *err
     return memprof_add_frame(job->memprof, &frame, &id, err) && (vec_push(&job->frames, id) || err_nomem(err));
 }
 
-static bool take_frames(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_frames(struct compact_reader *job, struct cursor *text, struct err *err) {
     if (!take_position(text, job->frames.len, err))
         return false;
     while (cursor_left(text) > 0)
@@ -147,11 +147,11 @@ static bool take_frames(struct reading *job, struct cursor *text, struct err *er
     return true;
 }
 
-static struct memprof_stack_id current_stack(const struct reading *job) {
+static struct memprof_stack_id current_stack(const struct compact_reader *job) {
     return job->branch.len ? job->branch.at[job->branch.len - 1] : MEMPROF_NO_CALLERS;
 }
 
-static bool take_function_list(struct reading *job, struct cursor *text, number_list *guids, struct err *err) {
+static bool take_function_list(struct compact_reader *job, struct cursor *text, number_list *guids, struct err *err) {
     if (!base36_take_list(text, "a function", job->functions.len - 1, guids, err))
         return false;
     for (size_t i = 0; i < guids->len; i++)
@@ -159,13 +159,13 @@ static bool take_function_list(struct reading *job, struct cursor *text, number_
     return true;
 }
 
-static bool take_holders(struct reading *job, struct cursor *text, bool call_site, struct err *err) {
+static bool take_holders(struct compact_reader *job, struct cursor *text, bool call_site, struct err *err) {
     if (base36_skip(text, MARK_HOLDERS))
         return take_function_list(job, text, &job->holders, err);
     return compact_usual_holders(job->memprof, current_stack(job), call_site, &job->holders, err);
 }
 
-static bool charge_sites(struct reading *job, size_t site_bytes, struct err *err) {
+static bool charge_sites(struct compact_reader *job, size_t site_bytes, struct err *err) {
     unsigned __int128 bytes = (unsigned __int128)job->holders.len * site_bytes;
     if (bytes > job->max_bytes - job->used_bytes)
         return err_set(err, ERR_LIMIT, "the sites take more than max-dump-size, %s",
@@ -174,7 +174,7 @@ static bool charge_sites(struct reading *job, size_t site_bytes, struct err *err
     return true;
 }
 
-static bool take_values(struct reading *job, struct cursor *text, struct memprof_info_id *id, struct err *err) {
+static bool take_values(struct compact_reader *job, struct cursor *text, struct memprof_info_id *id, struct err *err) {
     struct memprof_info info = {0};
     for (size_t i = 0; i < job->field_count && (i == 0 || base36_skip(text, ',')); i++) {
         enum memprof_tag tag = job->fields[i];
@@ -186,7 +186,7 @@ static bool take_values(struct reading *job, struct cursor *text, struct memprof
     return memprof_add_info(job->memprof, job->memprof->schema, &info, id, err);
 }
 
-static bool take_alloc_site(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_alloc_site(struct compact_reader *job, struct cursor *text, struct err *err) {
     struct memprof_info_id info;
     if (!take_values(job, text, &info, err) || !take_holders(job, text, false, err) ||
         !charge_sites(job, sizeof(struct memprof_alloc_site), err))
@@ -199,7 +199,7 @@ static bool take_alloc_site(struct reading *job, struct cursor *text, struct err
     return true;
 }
 
-static bool take_call_site(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_call_site(struct compact_reader *job, struct cursor *text, struct err *err) {
     number_list *callees = &job->callees;
     callees->len = 0;
     bool has_callees = !base36_at_word_end(text) && text->base[text->pos] != MARK_HOLDERS;
@@ -214,7 +214,7 @@ static bool take_call_site(struct reading *job, struct cursor *text, struct err 
     return true;
 }
 
-static bool take_tree_word(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_tree_word(struct compact_reader *job, struct cursor *text, struct err *err) {
     if (job->branch.len > 0 && base36_skip(text, MARK_ALLOC))
         return take_alloc_site(job, text, err);
     if (job->branch.len > 0 && base36_skip(text, MARK_CALL))
@@ -226,7 +226,7 @@ static bool take_tree_word(struct reading *job, struct cursor *text, struct err 
            (vec_push(&job->branch, stack) || err_nomem(err));
 }
 
-static bool take_branch(struct reading *job, struct cursor *text, struct err *err) {
+static bool take_branch(struct compact_reader *job, struct cursor *text, struct err *err) {
     uint64_t depth;
     if (!take_line_number(text, &depth, err))
         return false;
@@ -240,7 +240,7 @@ static bool take_branch(struct reading *job, struct cursor *text, struct err *er
     return true;
 }
 
-static bool take_line(struct reading *job, struct bytes line, struct err *err) {
+static bool take_line(struct compact_reader *job, struct bytes line, struct err *err) {
     struct cursor text = cursor_over(line);
     switch (job->key) {
     case KEY_FIELDS:
@@ -255,14 +255,14 @@ static bool take_line(struct reading *job, struct bytes line, struct err *err) {
 }
 
 static bool take_item(void *context, struct err *err) {
-    struct reading *job = context;
+    struct compact_reader *job = context;
     struct bytes line;
     return yaml_reader_scalar(&job->reader, "an item", &line, err) &&
            (take_line(job, line, err) || yaml_reader_blame(&job->reader, err)) && yaml_reader_next(&job->reader, err);
 }
 
 static bool take_section(void *context, size_t key, struct err *err) {
-    struct reading *job = context;
+    struct compact_reader *job = context;
     job->key = (enum key)key;
     job->complete = key == KEY_END;
     if (key == KEY_VERSION)
@@ -273,7 +273,7 @@ static bool take_section(void *context, size_t key, struct err *err) {
 }
 
 bool compact_read(struct text_input input, uint64_t max_bytes, struct memprof *out, struct err *err) {
-    SCOPED(reading_deinit) struct reading job = {.memprof = out, .max_bytes = max_bytes};
+    SCOPED(reading_deinit) struct compact_reader job = {.memprof = out, .max_bytes = max_bytes};
     bool closed;
     return yaml_reader_init(&job.reader, input, err) &&
            yaml_reader_mapping(&job.reader, &root_keys, take_section, &job, err) &&

@@ -14,7 +14,7 @@ struct site {
     bool call;
 };
 
-struct writing {
+struct compact_writer {
     const struct memprof *memprof;
     struct line_writer writer;
     struct key_set functions; /* GUIDs in ascending order, so an id is a function's number */
@@ -23,7 +23,7 @@ struct writing {
     struct buf word;
 };
 
-static void writing_deinit(struct writing *job) {
+static void writing_deinit(struct compact_writer *job) {
     line_writer_deinit(&job->writer);
     key_set_deinit(&job->functions);
     vec_deinit(&job->sites);
@@ -32,7 +32,7 @@ static void writing_deinit(struct writing *job) {
     buf_deinit(&job->word);
 }
 
-static bool number_functions(struct writing *job, struct err *err) {
+static bool number_functions(struct compact_writer *job, struct err *err) {
     const struct memprof *memprof = job->memprof;
     number_list *guids = &job->numbers;
     if (!vec_reserve(guids, memprof->frames.len + memprof->records.len + memprof->callees.len))
@@ -51,12 +51,12 @@ static bool number_functions(struct writing *job, struct err *err) {
     return true;
 }
 
-static void put_key(struct writing *job, const char *key, bool empty) {
+static void put_key(struct compact_writer *job, const char *key, bool empty) {
     line_writer_break(&job->writer, 0);
     buf_printf(&job->writer.line, empty ? "%s: []" : "%s:", key);
 }
 
-static void start_line(struct writing *job, uint64_t number) {
+static void start_line(struct compact_writer *job, uint64_t number) {
     line_writer_break(&job->writer, ITEM_INDENT);
     line_writer_put(&job->writer, "- ");
     base36_put(&job->writer.line, number);
@@ -64,7 +64,7 @@ static void start_line(struct writing *job, uint64_t number) {
 }
 
 /* Moves job->word to the line, or to a new one that starts with `number`. */
-static void put_word(struct writing *job, bool new_line, uint64_t number) {
+static void put_word(struct compact_writer *job, bool new_line, uint64_t number) {
     if (new_line || job->writer.line.len + 1 + job->word.len > LINE_WIDTH)
         start_line(job, number);
     buf_u8(&job->writer.line, ' ');
@@ -72,7 +72,7 @@ static void put_word(struct writing *job, bool new_line, uint64_t number) {
     job->word.len = 0;
 }
 
-static void put_fields(struct writing *job) {
+static void put_fields(struct compact_writer *job) {
     put_key(job, "fields", false);
     line_writer_put(&job->writer, " [");
     for (memprof_schema left = job->memprof->schema; left;) {
@@ -104,7 +104,7 @@ static bool has_empty_record(const struct memprof *memprof, uint64_t guid) {
            memprof->records.at[record].call_count == 0;
 }
 
-static void put_functions(struct writing *job, bool names) {
+static void put_functions(struct compact_writer *job, bool names) {
     struct buf *line = &job->writer.line;
     put_key(job, "functions", job->functions.keys.len == 0);
     for (size_t i = 0; i < job->functions.keys.len; i++) {
@@ -135,7 +135,7 @@ static void put_sparse(struct buf *word, const uint64_t *values, size_t count, c
     }
 }
 
-static void put_frames(struct writing *job) {
+static void put_frames(struct compact_writer *job) {
     put_key(job, "frames", job->memprof->frames.len == 0);
     for (size_t i = 0; i < job->memprof->frames.len; i++) {
         const struct memprof_frame *frame = &job->memprof->frames.at[i];
@@ -171,7 +171,7 @@ static int compare_sites(const void *left, const void *right, void *memprof) {
     return order ? order : compare(a->record, b->record);
 }
 
-static bool order_sites(struct writing *job, struct err *err) {
+static bool order_sites(struct compact_writer *job, struct err *err) {
     const struct memprof *memprof = job->memprof;
     if (!vec_reserve(&job->sites, memprof->allocs.len + memprof->calls.len + 1))
         return err_nomem(err);
@@ -186,13 +186,13 @@ static bool order_sites(struct writing *job, struct err *err) {
 }
 
 /* Turns the GUIDs in job->numbers into the functions' numbers, and spells them. */
-static void put_function_list(struct writing *job) {
+static void put_function_list(struct compact_writer *job) {
     for (size_t i = 0; i < job->numbers.len; i++)
         job->numbers.at[i] = key_set_find(&job->functions, job->numbers.at[i]);
     base36_put_list(&job->word, job->numbers.at, job->numbers.len);
 }
 
-static void spell_values(struct writing *job, struct memprof_info_id info) {
+static void spell_values(struct compact_writer *job, struct memprof_info_id info) {
     uint64_t values[TAG_END];
     size_t count = 0;
     for (memprof_schema left = job->memprof->schema; left;)
@@ -201,7 +201,7 @@ static void spell_values(struct writing *job, struct memprof_info_id info) {
     put_sparse(&job->word, values, count, ',');
 }
 
-static bool spell_callees(struct writing *job, const struct memprof_call_site *call, struct err *err) {
+static bool spell_callees(struct compact_writer *job, const struct memprof_call_site *call, struct err *err) {
     buf_u8(&job->word, MARK_CALL);
     job->numbers.len = 0;
     for (size_t i = 0; i < call->callee_count; i++)
@@ -213,7 +213,7 @@ static bool spell_callees(struct writing *job, const struct memprof_call_site *c
 }
 
 /* Spells the site at *next together with those that differ from it only in their record, and steps past them. */
-static bool spell_site(struct writing *job, size_t *next, struct err *err) {
+static bool spell_site(struct compact_writer *job, size_t *next, struct err *err) {
     const struct memprof *memprof = job->memprof;
     const struct site *site = &job->sites.at[*next];
     if (!site->call)
@@ -235,7 +235,7 @@ static bool spell_site(struct writing *job, size_t *next, struct err *err) {
 }
 
 /* The stacks are in depth-first order already. A line runs down one branch. */
-static bool put_tree(struct writing *job, struct err *err) {
+static bool put_tree(struct compact_writer *job, struct err *err) {
     const struct memprof *memprof = job->memprof;
     put_key(job, "tree", job->sites.len == 0);
     size_t next = 0;
@@ -253,7 +253,7 @@ static bool put_tree(struct writing *job, struct err *err) {
 }
 
 bool compact_write(const struct memprof *memprof, bool names, FILE *out, struct err *err) {
-    SCOPED(writing_deinit) struct writing job = {.memprof = memprof, .writer.out = out};
+    SCOPED(writing_deinit) struct compact_writer job = {.memprof = memprof, .writer.out = out};
     if (!number_functions(&job, err) || !order_sites(&job, err))
         return false;
     line_writer_put(&job.writer, "---");

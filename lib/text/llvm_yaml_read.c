@@ -27,7 +27,7 @@ struct waiting_site {
     size_t first_callee, callee_count;
 };
 
-struct reading {
+struct llvm_yaml_reader {
     struct yaml_reader reader;
     struct memprof *memprof;
     struct llvm_yaml_facts facts;
@@ -45,7 +45,7 @@ struct reading {
     struct memprof_frame frame;
 };
 
-static void reading_deinit(struct reading *job) {
+static void reading_deinit(struct llvm_yaml_reader *job) {
     yaml_reader_deinit(&job->reader);
     string_set_deinit(&job->names);
     vec_deinit(&job->name_guids);
@@ -54,7 +54,7 @@ static void reading_deinit(struct reading *job) {
     vec_deinit(&job->stack);
 }
 
-static bool take_function(struct reading *job, const char *what, uint64_t *guid, struct err *err) {
+static bool take_function(struct llvm_yaml_reader *job, const char *what, uint64_t *guid, struct err *err) {
     struct bytes scalar;
     if (!yaml_reader_scalar(&job->reader, what, &scalar, err))
         return false;
@@ -88,7 +88,7 @@ static bool take_truth(struct yaml_reader *reader, const char *what, bool *out, 
 }
 
 static bool take_frame_entry(void *context, size_t key, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     const char *what = frame_keys.names[key];
     if (key == FRAME_FUNCTION)
         return take_function(job, what, &job->frame.guid, err);
@@ -102,7 +102,7 @@ static bool take_frame_entry(void *context, size_t key, struct err *err) {
 }
 
 static bool take_frame(void *context, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     if (job->stack.len == MEMPROF_MAX_DEPTH)
         return err_set(err, ERR_LIMIT, "line %zu: a stack has more than %d frames", yaml_reader_line(&job->reader),
                        MEMPROF_MAX_DEPTH);
@@ -111,7 +111,7 @@ static bool take_frame(void *context, struct err *err) {
            memprof_add_frame(job->memprof, &job->frame, &id, err) && (vec_push(&job->stack, id) || err_nomem(err));
 }
 
-static bool take_stack(struct reading *job, const char *what, struct err *err) {
+static bool take_stack(struct llvm_yaml_reader *job, const char *what, struct err *err) {
     size_t line = yaml_reader_line(&job->reader);
     job->stack.len = 0;
     return yaml_reader_sequence(&job->reader, what, take_frame, job, err) &&
@@ -120,13 +120,13 @@ static bool take_stack(struct reading *job, const char *what, struct err *err) {
 }
 
 static bool take_info_entry(void *context, size_t key, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     enum memprof_tag tag = (enum memprof_tag)(TAG_ALLOC_COUNT + key);
     job->schema |= TAG_BIT(tag);
     return yaml_reader_number(&job->reader, job->tag_names[key], memprof_tag_max(tag), &job->info.values[tag], err);
 }
 
-static bool take_info(struct reading *job, struct err *err) {
+static bool take_info(struct llvm_yaml_reader *job, struct err *err) {
     const struct yaml_keys keys = {alloc_keys.names[SITE_DETAILS], job->tag_names, COUNT_OF(job->tag_names), 0};
     job->schema = 0;
     return yaml_reader_mapping(&job->reader, &keys, take_info_entry, job, err) &&
@@ -134,14 +134,14 @@ static bool take_info(struct reading *job, struct err *err) {
 }
 
 static bool take_callee(void *context, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     uint64_t guid;
     job->site.callee_count++;
     return take_function(job, "a callee", &guid, err) && (vec_push(&job->callees, guid) || err_nomem(err));
 }
 
 static bool take_site_entry(void *context, size_t key, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     const char *what = (job->site.call ? call_keys : alloc_keys).names[key];
     if (key == SITE_STACK)
         return take_stack(job, what, err);
@@ -149,21 +149,21 @@ static bool take_site_entry(void *context, size_t key, struct err *err) {
 }
 
 static bool take_site(void *context, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     job->site = (struct waiting_site){.call = job->site.call, .first_callee = job->callees.len};
     return yaml_reader_mapping(&job->reader, job->site.call ? &call_keys : &alloc_keys, take_site_entry, job, err) &&
            (vec_push(&job->sites, job->site) || err_nomem(err));
 }
 
 static bool take_record_entry(void *context, size_t key, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     if (key == RECORD_GUID)
         return take_function(job, record_keys.names[key], &job->record_guid, err);
     job->site.call = key == RECORD_CALL_SITES;
     return yaml_reader_sequence(&job->reader, record_keys.names[key], take_site, job, err);
 }
 
-static bool add_site(struct reading *job, uint32_t record, const struct waiting_site *site, struct err *err) {
+static bool add_site(struct llvm_yaml_reader *job, uint32_t record, const struct waiting_site *site, struct err *err) {
     if (!site->call)
         return memprof_add_alloc_site(job->memprof, record, site->stack, site->info, err);
     const uint64_t *callees = site->callee_count ? job->callees.at + site->first_callee : NULL;
@@ -171,7 +171,7 @@ static bool add_site(struct reading *job, uint32_t record, const struct waiting_
 }
 
 static bool take_record(void *context, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     job->sites.len = job->callees.len = 0;
     uint32_t record;
     if (!yaml_reader_mapping(&job->reader, &record_keys, take_record_entry, job, err) ||
@@ -184,7 +184,7 @@ static bool take_record(void *context, struct err *err) {
 }
 
 static bool take_root_entry(void *context, size_t key, struct err *err) {
-    struct reading *job = context;
+    struct llvm_yaml_reader *job = context;
     if (key == ROOT_RECORDS)
         return yaml_reader_sequence(&job->reader, root_keys.names[key], take_record, job, err);
     job->facts.has_data_access = true;
@@ -192,7 +192,7 @@ static bool take_root_entry(void *context, size_t key, struct err *err) {
 }
 
 bool llvm_yaml_read(struct text_input input, struct memprof *out, struct llvm_yaml_facts *facts, struct err *err) {
-    SCOPED(reading_deinit) struct reading job = {.memprof = out};
+    SCOPED(reading_deinit) struct llvm_yaml_reader job = {.memprof = out};
     for (size_t i = 0; i < COUNT_OF(job.tag_names); i++)
         job.tag_names[i] = memprof_tags[TAG_ALLOC_COUNT + i].name;
     bool closed;

@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-struct writing {
+struct yaml_writer {
     const struct memprof *memprof;
     bool names;
     struct line_writer writer;
@@ -15,7 +15,7 @@ struct writing {
     VEC(size_t) frame_ends;
 };
 
-static void writing_deinit(struct writing *job) {
+static void writing_deinit(struct yaml_writer *job) {
     line_writer_deinit(&job->writer);
     line_writer_deinit(&job->frames);
     vec_deinit(&job->frame_ends);
@@ -33,7 +33,7 @@ static bool is_identifier(const char *name) {
     return true;
 }
 
-static void put_function(const struct writing *job, struct line_writer *writer, uint64_t guid) {
+static void put_function(const struct yaml_writer *job, struct line_writer *writer, uint64_t guid) {
     const char *name = job->names ? memprof_name(job->memprof, guid) : NULL;
     if (!name || !stands_for(name, guid))
         buf_printf(&writer->line, "0x%" PRIx64, guid);
@@ -43,7 +43,7 @@ static void put_function(const struct writing *job, struct line_writer *writer, 
         line_writer_quote(writer, (struct bytes){(const uint8_t *)name, strlen(name)});
 }
 
-static bool spell_frames(struct writing *job, struct err *err) {
+static bool spell_frames(struct yaml_writer *job, struct err *err) {
     for (size_t i = 0; i < job->memprof->frames.len; i++) {
         const struct memprof_frame *frame = &job->memprof->frames.at[i];
         line_writer_put(&job->frames, "          - { Function: ");
@@ -56,12 +56,12 @@ static bool spell_frames(struct writing *job, struct err *err) {
     return buf_ok(&job->frames.line, err);
 }
 
-static void put_line(struct writing *job, const char *text) {
+static void put_line(struct yaml_writer *job, const char *text) {
     line_writer_break(&job->writer, 0);
     line_writer_put(&job->writer, text);
 }
 
-static void put_stack(struct writing *job, struct memprof_stack_id stack) {
+static void put_stack(struct yaml_writer *job, struct memprof_stack_id stack) {
     line_writer_break(&job->writer, 0);
     for (; stack.index; stack = memprof_callers(job->memprof, stack)) {
         size_t frame = job->memprof->stacks.at[stack.index].leaf.index;
@@ -70,7 +70,7 @@ static void put_stack(struct writing *job, struct memprof_stack_id stack) {
     }
 }
 
-static void put_alloc_site(struct writing *job, const struct memprof_alloc_site *site) {
+static void put_alloc_site(struct yaml_writer *job, const struct memprof_alloc_site *site) {
     put_line(job, "      - Callstack:");
     put_stack(job, site->stack);
     put_line(job, job->memprof->schema ? "        MemInfoBlock:" : "        MemInfoBlock: {}");
@@ -82,7 +82,7 @@ static void put_alloc_site(struct writing *job, const struct memprof_alloc_site 
     }
 }
 
-static void put_call_site(struct writing *job, const struct memprof_call_site *site) {
+static void put_call_site(struct yaml_writer *job, const struct memprof_call_site *site) {
     put_line(job, "      - Frames:");
     put_stack(job, site->stack);
     for (size_t i = 0; i < site->callee_count; i++) {
@@ -92,7 +92,7 @@ static void put_call_site(struct writing *job, const struct memprof_call_site *s
     line_writer_put(&job->writer, site->callee_count ? " ]" : "");
 }
 
-static void put_record(struct writing *job, const struct memprof_record *record) {
+static void put_record(struct yaml_writer *job, const struct memprof_record *record) {
     put_line(job, "  - GUID: ");
     put_function(job, &job->writer, record->guid);
     put_line(job, record->alloc_count ? "    AllocSites:" : "");
@@ -104,7 +104,7 @@ static void put_record(struct writing *job, const struct memprof_record *record)
 }
 
 bool llvm_yaml_write(const struct memprof *memprof, bool names, FILE *out, struct err *err) {
-    SCOPED(writing_deinit) struct writing job = {.memprof = memprof, .names = names, .writer.out = out};
+    SCOPED(writing_deinit) struct yaml_writer job = {.memprof = memprof, .names = names, .writer.out = out};
     if (!spell_frames(&job, err))
         return false;
     put_line(&job, "---");

@@ -172,8 +172,8 @@ static bool holds(const char *path, const struct heard *export) {
 
 static void a_snapshot_is_the_old_or_the_new(void **state) {
     const struct row *row = *state;
-    const struct duty duty = {.daemon = rig.daemon, .settings = rig.daemon->settings};
-    const struct snapshot_order order = {&duty, "shop", &snapshot_formats[SNAPSHOT_MEMPROF], RIG_TIME_MS};
+    const struct task task = {.daemon = rig.daemon, .settings = rig.daemon->settings};
+    const struct snapshot_order order = {&task, "shop", &snapshot_formats[SNAPSHOT_MEMPROF], RIG_TIME_MS};
     SCOPED(heard_deinit) struct heard whole = rig_ask(&rig, request_query("export", &(struct param){0}));
     SCOPED(heard_deinit) struct heard old = {0};
     struct snapshot_outcome first = {0};
@@ -181,7 +181,7 @@ static void a_snapshot_is_the_old_or_the_new(void **state) {
     struct err err;
     buf_printf(&old.file, "the last snapshot");
     assert_ok(snapshot_make(&order, &first, &err) &&
-              path_format(history, &err, "%s/" HISTORY_FOLDER "/shop", duty.settings->snapshot_dir));
+              path_format(history, &err, "%s/" HISTORY_FOLDER "/shop", task.settings->snapshot_dir));
     FOR_EACH_NTH (1) {
         struct err failure = {0};
         folder_remove(history);

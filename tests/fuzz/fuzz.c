@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "lib/base/file.h"
 #include "lib/base/vec.h"
-#include "lib/cluster/parcel.h"
+#include "lib/cluster/packed_dump.h"
 
 #include <zstd.h>
 
@@ -51,15 +51,16 @@ struct buf fuzz_compress(struct bytes plain) {
     return packed;
 }
 
-struct buf fuzz_parcel_content(struct bytes dump) {
+struct buf fuzz_packed_content(struct bytes dump) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     SCOPED(buf_deinit) struct buf packed = {0};
     struct buf content = {0};
     struct err err;
     envelope.time_ms = envelope.interval_ms = DAY_MS;
     assert_ok(envelope_set_service(&envelope, "shop", &err) && envelope_set_process(&envelope, "host/1", &err) &&
-              envelope_add_label(&envelope, "zone", "north", &err) && parcel_pack(&envelope, dump, &packed, &err));
-    size_t size = parcel_unpacked_bytes(buf_bytes(&packed));
+              envelope_add_label(&envelope, "zone", "north", &err) &&
+              packed_dump_write(&envelope, dump, &packed, &err));
+    size_t size = packed_dump_content_bytes(buf_bytes(&packed));
     assert_non_null(buf_room(&content, size));
     content.len = ZSTD_decompress(content.data, size, packed.data, packed.len);
     assert_int_equal(content.len, size);

@@ -19,7 +19,7 @@ uint8_t fuzz_take_byte(struct bytes *input);
 bool fuzz_outcome(bool ok, struct err *err);
 /* The bytes as one zstd frame, which a fuzzer would rarely make by itself. The caller ends it. */
 struct buf fuzz_compress(struct bytes plain);
-/* What a parcel of that dump holds before it is compressed. The caller ends it. */
-struct buf fuzz_parcel_content(struct bytes dump);
+/* What a packed dump of that dump holds before it is compressed. The caller ends it. */
+struct buf fuzz_packed_content(struct bytes dump);
 /* A stream that takes everything. */
 FILE *fuzz_sink(void);

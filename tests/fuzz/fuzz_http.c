@@ -34,12 +34,12 @@ static void seed(uint8_t options, const char *head, struct bytes body) {
 
 static void seed_uploads(void) {
     struct bytes raw = sample_dump(SAMPLE_RAW), pprof = sample_dump(SAMPLE_PPROF);
-    SCOPED(buf_deinit) struct buf content = fuzz_parcel_content(raw);
-    SCOPED(buf_deinit) struct buf parcel = fuzz_compress(buf_bytes(&content));
+    SCOPED(buf_deinit) struct buf content = fuzz_packed_content(raw);
+    SCOPED(buf_deinit) struct buf packed = fuzz_compress(buf_bytes(&content));
     SCOPED(buf_deinit) struct buf form = {0};
     seed(0, HTTP_DUMPS_PATH "?service=shop&label=a%3Db&process=p&time=2026-01-01&sequence=1&interval=1m&name=x.1", raw);
     seed(COMPRESSED | CHUNKED, HTTP_DUMPS_PATH "\n" HTTP_UPLOAD_TYPE "\nzstd", buf_bytes(&content));
-    seed(0, HTTP_DUMPS_PATH "\n" HTTP_UPLOAD_TYPE "\nzstd", buf_bytes(&parcel));
+    seed(0, HTTP_DUMPS_PATH "\n" HTTP_UPLOAD_TYPE "\nzstd", buf_bytes(&packed));
     seed(COMPRESSED, HTTP_SYMBOLS_PATH "?name=a.dwo&part-of=0a1b2c3d&size=4\n\nzstd", bytes_of("\177ELF"));
     seed(0, "/ingest?name=api{zone=north,__session_id__=1}&from=1700000000&until=1700000010&format=pprof", pprof);
     buf_printf(&form, "--cut\r\nContent-Disposition: form-data; name=\"sample_type_config\"\r\n\r\n{}\r\n"

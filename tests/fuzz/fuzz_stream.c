@@ -29,7 +29,7 @@ static void seed(uint8_t options, struct bytes content) {
 void fuzz_make_seeds(void) {
     rig_start(&rig);
     for (enum sample sample = SAMPLE_RAW; sample <= SAMPLE_JEMALLOC; sample++) {
-        SCOPED(buf_deinit) struct buf content = fuzz_parcel_content(sample_dump(sample));
+        SCOPED(buf_deinit) struct buf content = fuzz_packed_content(sample_dump(sample));
         seed(0, buf_bytes(&content));
     }
     /* A whole program would start the symbolizer for most inputs; fuzz_elf covers that. */

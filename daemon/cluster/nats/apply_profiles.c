@@ -1,21 +1,21 @@
 #include "daemon/cluster/nats/apply.h"
-#include "lib/cluster/parcel.h"
+#include "lib/cluster/packed_dump.h"
 #include "lib/store/ingest.h"
 #include "lib/wire/wire.h"
 
 #include <zstd.h>
 
-struct task {
+struct decode_task {
     const struct applying *applying;
     struct arrival *arrival;
     struct buf packed;
-    struct parcel parcel; /* which `pending` borrows until the commit */
+    struct packed_dump unpacked; /* which `pending` borrows until the commit */
     struct pending_dump *pending;
     uint64_t dump_bytes;
 };
 
 static bool collect(void *context, struct bytes part, struct err *err) {
-    struct task *task = context;
+    struct decode_task *task = context;
     uint64_t max_bytes = task->applying->settings->max_dump_bytes;
     if (task->packed.len > ZSTD_compressBound(max_bytes + WIRE_MAX_MESSAGE_BYTES))
         return decode_too_large(ERR_NO_OFFSET, max_bytes, err);
@@ -23,25 +23,25 @@ static bool collect(void *context, struct bytes part, struct err *err) {
     return buf_ok(&task->packed, err);
 }
 
-static bool fetch_and_prepare(struct task *task, struct err *err) {
+static bool fetch_and_prepare(struct decode_task *task, struct err *err) {
     const struct applying *applying = task->applying;
     uint64_t max_bytes = applying->settings->max_dump_bytes;
-    struct parcel *parcel = &task->parcel;
+    struct packed_dump *unpacked = &task->unpacked;
     if (!record_read_body(applying->broker, STREAM_PROFILES, task->arrival->record, &applying->runner->stopping,
                           collect, task, err) ||
-        !parcel_unpack(buf_bytes(&task->packed), max_bytes, parcel, err))
+        !packed_dump_read(buf_bytes(&task->packed), max_bytes, unpacked, err))
         return false;
     /* Collectors give a time. For any other publisher, replicas must still agree on one. */
-    if (parcel->envelope.file_time_ms == TIME_NONE)
-        parcel->envelope.file_time_ms = task->arrival->time_ns / NS_PER_MS;
-    task->dump_bytes = parcel->dump.len;
-    struct decode_input input = {.bytes = parcel->dump, .envelope = &parcel->envelope, .max_bytes = max_bytes};
+    if (unpacked->envelope.file_time_ms == TIME_NONE)
+        unpacked->envelope.file_time_ms = task->arrival->time_ns / NS_PER_MS;
+    task->dump_bytes = unpacked->dump.len;
+    struct decode_input input = {.bytes = unpacked->dump, .envelope = &unpacked->envelope, .max_bytes = max_bytes};
     return ingest_prepare(applying->runner->daemon->store, &input, time_now_ms(), &task->pending, err) ||
-           err_prefix(err, "a dump of %s", parcel->envelope.service);
+           err_prefix(err, "a dump of %s", unpacked->envelope.service);
 }
 
 static void prepare(void *item) {
-    struct task *task = item;
+    struct decode_task *task = item;
     struct err err;
     if (!task->arrival->err.cause && !fetch_and_prepare(task, &err)) {
         task->arrival->err = err;
@@ -50,14 +50,14 @@ static void prepare(void *item) {
     buf_deinit(&task->packed);
 }
 
-struct tally {
+struct apply_counts {
     struct daemon *daemon;
     uint64_t stored, repeated, dump_bytes;
     const struct err *trouble;
 };
 
 static void announce(void *context) {
-    const struct tally *tally = context;
+    const struct apply_counts *tally = context;
     struct counters *counters = &tally->daemon->counters;
     counters->commits++;
     counters->dumps_stored += tally->stored;
@@ -69,9 +69,9 @@ static void announce(void *context) {
     }
 }
 
-static void commit(struct runner *runner, struct task *tasks, size_t count) {
+static void commit(struct runner *runner, struct decode_task *tasks, size_t count) {
     struct pending_dump *pending[CONSUMER_WINDOW];
-    struct task *owners[CONSUMER_WINDOW];
+    struct decode_task *owners[CONSUMER_WINDOW];
     size_t ready = 0;
     for (size_t i = 0; i < count && !arrival_blocks(tasks[i].arrival); i++) {
         owners[ready] = &tasks[i];
@@ -81,7 +81,7 @@ static void commit(struct runner *runner, struct task *tasks, size_t count) {
     if (ready == 0)
         return;
     ingest_commit(runner->daemon->store, pending, ready);
-    struct tally tally = {.daemon = runner->daemon};
+    struct apply_counts tally = {.daemon = runner->daemon};
     for (size_t i = 0; i < ready; i++) {
         struct arrival *arrival = owners[i]->arrival;
         struct receipt receipt;
@@ -99,14 +99,15 @@ static void commit(struct runner *runner, struct task *tasks, size_t count) {
 }
 
 void apply_profiles(const struct applying *applying) {
-    struct task tasks[CONSUMER_WINDOW];
+    struct decode_task tasks[CONSUMER_WINDOW];
     for (size_t i = 0; i < applying->count; i++)
-        tasks[i] = (struct task){.applying = applying, .arrival = &applying->arrivals[i], .parcel = PARCEL_INIT};
+        tasks[i] =
+            (struct decode_task){.applying = applying, .arrival = &applying->arrivals[i], .unpacked = PACKED_DUMP_INIT};
     if (runner_share_out(applying->runner, POOL_DECODE, prepare, tasks, applying->count, sizeof *tasks,
                          &applying->arrivals[0].err))
         commit(applying->runner, tasks, applying->count);
     for (size_t i = 0; i < applying->count; i++) {
         pending_dump_destroy(tasks[i].pending);
-        parcel_deinit(&tasks[i].parcel);
+        packed_dump_deinit(&tasks[i].unpacked);
     }
 }

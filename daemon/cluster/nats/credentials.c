@@ -15,14 +15,14 @@ void credentials_deinit(struct credentials *credentials) {
     free(credentials->secret);
 }
 
-struct reader {
+struct credentials_reader {
     struct credentials *out;
     bool is_creds;
     char **next; /* what the next line is */
 };
 
 static bool take_line(void *context, char *line, struct err *err) {
-    struct reader *reader = context;
+    struct credentials_reader *reader = context;
     if (reader->next && (*reader->next || !text_is_plain(line)))
         return err_set(err, ERR_USAGE, "expected a .creds file, or one line of UTF-8: USER:PASSWORD or a token");
     if (reader->next && !(*reader->next = strdup(line)))
@@ -36,7 +36,7 @@ static bool take_line(void *context, char *line, struct err *err) {
 
 static bool read_lines(struct bytes text, struct credentials *out, struct err *err) {
     bool is_creds = text.len && memmem(text.data, text.len, JWT_HEADING, strlen(JWT_HEADING));
-    if (!list_parse(text, take_line, &(struct reader){out, is_creds, is_creds ? NULL : &out->secret}, err))
+    if (!list_parse(text, take_line, &(struct credentials_reader){out, is_creds, is_creds ? NULL : &out->secret}, err))
         return false;
     if (is_creds)
         return (out->jwt && out->seed) || err_set(err, ERR_USAGE, "the .creds file lacks the user's JWT or seed");

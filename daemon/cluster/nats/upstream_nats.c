@@ -1,6 +1,6 @@
 #include "daemon/cluster/nats/record.h"
 #include "daemon/cluster/upstream.h"
-#include "lib/cluster/parcel.h"
+#include "lib/cluster/packed_dump.h"
 #include "lib/remote/compressor.h"
 #include "lib/wire/wire.h"
 
@@ -24,11 +24,11 @@ static enum delivery deliver(struct nats_upstream *nats, enum stream stream, str
     return published ? DELIVERY_DONE : DELIVERY_NEEDLESS;
 }
 
-static enum delivery send_parcel(struct upstream *upstream, const struct spool_item *item, struct err *err) {
+static enum delivery send_packed(struct upstream *upstream, const struct spool_item *item, struct err *err) {
     struct nats_upstream *nats = (struct nats_upstream *)upstream;
-    struct bytes rest = item->parcel;
+    struct bytes rest = item->packed;
     Memprofd__Record record = MEMPROFD__RECORD__INIT;
-    record.size = parcel_unpacked_bytes(item->parcel);
+    record.size = packed_dump_content_bytes(item->packed);
     return deliver(nats, STREAM_PROFILES, subject_of_service(nats->broker->settings, item->service), record,
                    remote_file_over(&rest), err);
 }
@@ -58,7 +58,7 @@ bool upstream_create_nats(const struct upstream_options *options, struct upstrea
     struct nats_upstream *nats = malloc(sizeof *nats);
     if (!nats)
         return err_nomem(err);
-    *nats = (struct nats_upstream){.base = {send_parcel, send_symbols, destroy}, .cancelled = options->cancelled};
+    *nats = (struct nats_upstream){.base = {send_packed, send_symbols, destroy}, .cancelled = options->cancelled};
     if (!broker_create(options->settings, &nats->broker, err)) {
         free(nats);
         return false;

@@ -17,7 +17,7 @@ static const struct standard_type {
     {"inuse_space", "bytes", FIELD_INUSE_BYTES},
 };
 
-struct writer {
+struct pprof_writer {
     const struct export_input *input;
     struct measure measure;
     struct view view;
@@ -30,7 +30,7 @@ struct writer {
     struct string_set functions; /* paths of a function's three string indexes */
 };
 
-static void writer_deinit(struct writer *writer) {
+static void writer_deinit(struct pprof_writer *writer) {
     measure_deinit(&writer->measure);
     view_deinit(&writer->view);
     pprof_samples_deinit(&writer->samples);
@@ -40,14 +40,14 @@ static void writer_deinit(struct writer *writer) {
     string_set_deinit(&writer->functions);
 }
 
-static Pprof__ValueType value_type(struct writer *writer, const char *name, const char *unit) {
+static Pprof__ValueType value_type(struct pprof_writer *writer, const char *name, const char *unit) {
     Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
     type.type = pprof_stream_string(&writer->stream, name);
     type.unit = pprof_stream_string(&writer->stream, unit);
     return type;
 }
 
-static void put_type(struct writer *writer, const char *name, const char *unit, const uint64_t *column) {
+static void put_type(struct pprof_writer *writer, const char *name, const char *unit, const uint64_t *column) {
     Pprof__ValueType type = value_type(writer, name, unit);
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.n_sample_type = 1;
@@ -56,7 +56,7 @@ static void put_type(struct writer *writer, const char *name, const char *unit, 
     writer->columns[writer->type_count++] = column;
 }
 
-static void put_types(struct writer *writer) {
+static void put_types(struct pprof_writer *writer) {
     const struct profile *profile = writer->input->profile;
     const struct metric *metric = writer->measure.metric;
     const char *chosen = NULL;
@@ -76,7 +76,7 @@ static void put_types(struct writer *writer) {
     pprof_stream_put(&writer->stream, &part);
 }
 
-static bool put_samples(struct writer *writer, struct err *err) {
+static bool put_samples(struct pprof_writer *writer, struct err *err) {
     const struct pprof_samples *samples = &writer->samples;
     SCOPED(vec_scoped) VEC(uint64_t) ids = {0};
     for (size_t i = 0; i < samples->values.len; i++) {
@@ -104,7 +104,7 @@ static bool put_samples(struct writer *writer, struct err *err) {
 }
 
 /* The stack table's location that a pprof location begins in; NULL if that lies in no module. */
-static const struct location *mapped_location(const struct writer *writer, struct path frames) {
+static const struct location *mapped_location(const struct pprof_writer *writer, struct path frames) {
     uint32_t id = writer->view.frames.at[frames.ids[0]].location;
     const struct location *location = id == ID_NONE ? NULL : &writer->view.table->locations.at[id];
     return location && location->module != ID_NONE ? location : NULL;
@@ -119,7 +119,7 @@ static int compare_modules(uint32_t a, uint32_t b, const void *context) {
     return a_shared != b_shared ? a_shared - b_shared : (a_hash > b_hash) - (a_hash < b_hash);
 }
 
-static void put_mapping(struct writer *writer, uint32_t id) {
+static void put_mapping(struct pprof_writer *writer, uint32_t id) {
     const struct module *module = &writer->view.table->modules.at[id];
     const char *name = *module->path ? module->path : writer->view.symbols->modules.at[id].name;
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
@@ -135,7 +135,7 @@ static void put_mapping(struct writer *writer, uint32_t id) {
     pprof_stream_put(&writer->stream, &part);
 }
 
-static bool put_mappings(struct writer *writer, struct err *err) {
+static bool put_mappings(struct pprof_writer *writer, struct err *err) {
     size_t modules = writer->view.table->modules.len;
     writer->mapping_limits = calloc(modules + 1, sizeof *writer->mapping_limits);
     writer->mapping_ids = calloc(modules + 1, sizeof *writer->mapping_ids);
@@ -158,7 +158,7 @@ static bool put_mappings(struct writer *writer, struct err *err) {
     return true;
 }
 
-static bool put_function(struct writer *writer, uint32_t frame, uint64_t *function_id, struct err *err) {
+static bool put_function(struct pprof_writer *writer, uint32_t frame, uint64_t *function_id, struct err *err) {
     const struct frame *symbol = writer->view.frames.at[frame].symbol;
     Pprof__Function function = PPROF__FUNCTION__INIT;
     function.name = pprof_stream_string(&writer->stream, view_function(&writer->view, frame));
@@ -181,7 +181,7 @@ static bool put_function(struct writer *writer, uint32_t frame, uint64_t *functi
     return true;
 }
 
-static bool put_location(struct writer *writer, size_t rank, struct err *err) {
+static bool put_location(struct pprof_writer *writer, size_t rank, struct err *err) {
     struct path frames = paths_at(&writer->samples.locations, writer->samples.location_order[rank]);
     SCOPED(free_scoped) Pprof__Line *lines = calloc(frames.depth, sizeof *lines);
     SCOPED(free_scoped) Pprof__Line **pointers = calloc(frames.depth, sizeof(Pprof__Line *));
@@ -222,7 +222,7 @@ static bool needs(const struct params *params, field_set available, field_set *f
 
 static bool write_pprof(const struct export_input *input, FILE *out, json_t *report, struct err *err) {
     const struct profile *profile = input->profile;
-    SCOPED(writer_deinit) struct writer writer = {.input = input};
+    SCOPED(writer_deinit) struct pprof_writer writer = {.input = input};
     const struct metric *metric;
     if (!metric_choose(input->params, profile->fields, &metric, err) ||
         !measure_init(&writer.measure, metric, profile, input->frames, input->params, err) ||

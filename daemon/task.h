@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 /* The owner zeroes it and sets the first four members. */
-struct duty {
+struct task {
     void (*run)(void *context);  /* on a worker */
     void (*done)(void *context); /* afterwards on the loop */
     void *context;
@@ -18,12 +18,12 @@ struct duty {
     atomic_bool cancelled;     /* a run should end now */
     bool running, overdue;
     uv_timer_t timer;
-    struct job job;
+    struct work_item job;
 };
 
-void duty_init(struct duty *duty, struct daemon *daemon);
-void duty_deinit(struct duty *duty);
+void task_init(struct task *task, struct daemon *daemon);
+void task_deinit(struct task *task);
 /* Makes a run start after `delay_ms`, unless one is planned to start sooner. */
-void duty_plan(struct duty *duty, int64_t delay_ms);
+void task_schedule(struct task *task, int64_t delay_ms);
 /* As in struct daemon_part. */
-void duty_stop(struct duty *duty, bool now);
+void task_stop(struct task *task, bool now);

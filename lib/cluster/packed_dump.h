@@ -6,19 +6,19 @@
 #include "lib/profile/envelope.h"
 
 /* Appends it to *out. */
-bool parcel_pack(const struct envelope *envelope, struct bytes dump, struct buf *out, struct err *err);
+bool packed_dump_write(const struct envelope *envelope, struct bytes dump, struct buf *out, struct err *err);
 
-/* Start from PARCEL_INIT. */
-struct parcel {
+/* Start from PACKED_DUMP_INIT. */
+struct packed_dump {
     struct envelope envelope;
     struct bytes dump; /* within `memory` */
     void *memory;
 };
 
-#define PARCEL_INIT {.envelope = ENVELOPE_INIT}
+#define PACKED_DUMP_INIT {.envelope = ENVELOPE_INIT}
 
 /* The size that the frame which starts with these bytes declares, or 0 if it declares none. */
-uint64_t parcel_unpacked_bytes(struct bytes packed);
+uint64_t packed_dump_content_bytes(struct bytes packed);
 /* The caller ends *out even after a failure. */
-bool parcel_unpack(struct bytes packed, uint64_t max_dump_bytes, struct parcel *out, struct err *err);
-void parcel_deinit(struct parcel *parcel);
+bool packed_dump_read(struct bytes packed, uint64_t max_dump_bytes, struct packed_dump *out, struct err *err);
+void packed_dump_deinit(struct packed_dump *unpacked);

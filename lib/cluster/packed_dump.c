@@ -1,4 +1,4 @@
-#include "lib/cluster/parcel.h"
+#include "lib/cluster/packed_dump.h"
 
 #include "lib/decode/decode.h"
 #include "lib/wire/wire.h"
@@ -28,7 +28,7 @@ static bool pack_more(ZSTD_CCtx *packer, struct bytes bytes, ZSTD_EndDirective h
     }
 }
 
-bool parcel_pack(const struct envelope *envelope, struct bytes dump, struct buf *out, struct err *err) {
+bool packed_dump_write(const struct envelope *envelope, struct bytes dump, struct buf *out, struct err *err) {
     SCOPED(wire_envelope_deinit) struct wire_envelope wire = {0};
     SCOPED(buf_deinit) struct buf head = {0};
     SCOPED(packer_scoped) ZSTD_CCtx *packer = ZSTD_createCCtx();
@@ -47,12 +47,12 @@ bool parcel_pack(const struct envelope *envelope, struct bytes dump, struct buf 
            pack_more(packer, dump, ZSTD_e_end, out, err);
 }
 
-uint64_t parcel_unpacked_bytes(struct bytes packed) {
+uint64_t packed_dump_content_bytes(struct bytes packed) {
     unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.len);
     return size == ZSTD_CONTENTSIZE_UNKNOWN || size == ZSTD_CONTENTSIZE_ERROR ? 0 : size;
 }
 
-static bool read_content(struct cursor *c, struct parcel *out, struct err *err) {
+static bool read_content(struct cursor *c, struct packed_dump *out, struct err *err) {
     const uint8_t *prefix, *message;
     uint32_t length;
     if (!cursor_take(c, "the Upload message's length", WIRE_LENGTH_BYTES, &prefix, err) ||
@@ -67,8 +67,8 @@ static bool read_content(struct cursor *c, struct parcel *out, struct err *err) 
     return ok;
 }
 
-bool parcel_unpack(struct bytes packed, uint64_t max_dump_bytes, struct parcel *out, struct err *err) {
-    uint64_t size = parcel_unpacked_bytes(packed);
+bool packed_dump_read(struct bytes packed, uint64_t max_dump_bytes, struct packed_dump *out, struct err *err) {
+    uint64_t size = packed_dump_content_bytes(packed);
     if (size == 0)
         return err_set(err, ERR_MALFORMED, "it is not a zstd frame that declares its size");
     if (size > max_dump_bytes + WIRE_LENGTH_BYTES + WIRE_MAX_MESSAGE_BYTES)
@@ -83,7 +83,7 @@ bool parcel_unpack(struct bytes packed, uint64_t max_dump_bytes, struct parcel *
            (out->dump.len <= max_dump_bytes || decode_too_large(ERR_NO_OFFSET, max_dump_bytes, err));
 }
 
-void parcel_deinit(struct parcel *parcel) {
-    envelope_deinit(&parcel->envelope);
-    free(parcel->memory);
+void packed_dump_deinit(struct packed_dump *unpacked) {
+    envelope_deinit(&unpacked->envelope);
+    free(unpacked->memory);
 }
