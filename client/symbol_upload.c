@@ -9,6 +9,7 @@
 
 struct transfer {
     struct connection *connection;
+    const char *program_path; /* as the user gave it */
     struct symbol_upload result;
     bool has_program;             /* the daemon has more than a separate debug file */
     struct key_set missing_parts; /* that it lacks */
@@ -59,12 +60,14 @@ static bool send_file(struct transfer *transfer, const char *path, bool is_part,
 }
 
 /* Finds the parts, and lowers the file's quality if its DWARF is of no use. */
-static bool inspect(const char *path, struct elf_file *file, struct inspection *found, struct err *err) {
+static bool inspect(const struct transfer *transfer, const char *path, struct elf_file *file, struct inspection *found,
+                    struct err *err) {
     char real[PATH_MAX];
     if (!realpath(path, real))
         return err_errno(err, "cannot open %s", path);
     struct job job = JOB_INIT(JOB_INSPECT, real);
     job.own_binary_path = real;
+    job.table_paths[0] = transfer->program_path;
     if (!job_inspect(&job, found, err))
         return err_prefix(err, "%s", path);
     file->quality = inspection_quality(found, file);
@@ -91,7 +94,7 @@ static bool send_parts(struct transfer *transfer, const struct part_list *parts,
 static bool offer(struct transfer *transfer, const char *path, struct elf_file file, struct err *err) {
     const struct symbol_upload *held = &transfer->result;
     SCOPED(inspection_deinit) struct inspection found = {0};
-    if (file.quality == SYMBOLS_DWARF && held->quality < SYMBOLS_DWARF && !inspect(path, &file, &found, err))
+    if (file.quality == SYMBOLS_DWARF && held->quality < SYMBOLS_DWARF && !inspect(transfer, path, &file, &found, err))
         return false;
     if (elf_file_is_wanted(&file, held->quality, transfer->has_program) && !send_file(transfer, path, false, err))
         return false;
@@ -107,7 +110,8 @@ bool symbol_upload(struct connection *connection, const char *path, struct symbo
     char debug_path[PATH_MAX];
     if (!elf_file_read_binary(path, &file, err))
         return false;
-    SCOPED(transfer_deinit) struct transfer transfer = {.connection = connection, .result.build_id = file.build_id};
+    SCOPED(transfer_deinit) struct transfer transfer = {
+        .connection = connection, .program_path = path, .result.build_id = file.build_id};
     if (!ask_what_is_held(&transfer, err) || !offer(&transfer, path, file, err))
         return false;
     if (transfer.result.quality < SYMBOLS_DWARF && elf_file_find_debug(path, &file, debug_path, &debug) &&

@@ -37,11 +37,11 @@ static bool add_file(struct adding *adding, const char *path, struct err *err) {
                      err);
 }
 
-/* A build folder is full of objects and .dwo files, which go with their binaries or not at all. */
+/* A build folder is full of objects, .dwo and .dwp files, which go with their binaries or not at all. */
 static bool add_found_file(void *context, const char *path, const struct elf_file *file, struct err *err) {
     if (!file)
         return note_failure(context, err);
-    if (!file->is_linked && !file->is_package)
+    if (!file->is_linked)
         return true;
     if (elf_file_check_binary(file, err))
         return add_file(context, path, err);
@@ -62,19 +62,20 @@ static bool add_operand(struct adding *adding, const char *path, struct err *err
     return note_failure(adding, err);
 }
 
-static bool is_dwo_file(const char *path) {
+static bool is_split_file(const char *path) {
     struct elf_file file;
     struct err unreadable;
-    return elf_file_read_path(path, &file, &unreadable) && file.is_split && !file.is_linked && !file.is_package;
+    return elf_file_read_path(path, &file, &unreadable) && file.is_split && !file.is_linked;
 }
 
-/* The .dwo files that a shell pattern brings with their binary have gone along with it. Alone they are refused. */
+/* The .dwo and .dwp files that a shell pattern brings with their binary have gone along with it. Alone they are
+ * refused. */
 static bool add_operands(struct adding *adding, const char *const *paths, size_t count, struct err *err) {
     for (size_t i = 0; i < count; i++)
-        if (!is_dwo_file(paths[i]) && !add_operand(adding, paths[i], err))
+        if (!is_split_file(paths[i]) && !add_operand(adding, paths[i], err))
             return false;
     for (size_t i = 0; i < count && !json_array_size(adding->files); i++)
-        if (is_dwo_file(paths[i]) && !add_file(adding, paths[i], err))
+        if (is_split_file(paths[i]) && !add_file(adding, paths[i], err))
             return false;
     return true;
 }

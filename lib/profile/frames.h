@@ -14,6 +14,7 @@ enum frame_origin {
 struct frame {
     const char *function; /* the linkage name, still mangled, else the plain name */
     const char *file;     /* "" if unknown */
+    const char *file_md5; /* in hex, where DWARF gives that of the source file; else NULL */
     uint64_t guid;        /* of the function's canonical name, as LLVM computes it; DWARF and imported frames only */
     uint32_t line;
     uint32_t line_offset; /* line minus the function's declaration line, modulo 2^32 and not masked */

@@ -114,7 +114,7 @@ static bool build_chain(struct finder *finder, size_t address, struct string_set
         frame.line = place.line;
         frame.line_offset = place.line - scope->declaration_line;
         frame.column = place.column;
-        if (place.found && !line_table_path(&finder->lines, place.file, paths, &frame.file, err))
+        if (place.found && !line_table_file(&finder->lines, place.file, paths, &frame, err))
             return false;
         if (!vec_push(&frames, frame))
             return err_nomem(err);
@@ -137,7 +137,7 @@ static bool find_places(struct finder *finder, const struct debug_info *info, Dw
 bool chains_find(struct debug_info *info, Dwarf_Die *unit, const struct addresses *addresses, struct string_set *paths,
                  struct frame_chain *chains, struct err *err) {
     Dwarf_Die content;
-    if (!debug_info_content(info, unit, &content, NULL, err))
+    if (!debug_info_content(info, unit, &content, err))
         return false;
     if (!content.addr)
         return true;

@@ -52,7 +52,7 @@ static bool begin_dwarf(int image, Dwarf **out, struct err *err) {
     return true;
 }
 
-bool split_file_ids(int image, struct key_set *out, struct err *err) {
+static bool dwo_file_ids(int image, struct key_set *out, struct err *err) {
     Dwarf *dwarf;
     if (!begin_dwarf(image, &dwarf, err))
         return false;
@@ -68,39 +68,97 @@ bool split_file_ids(int image, struct key_set *out, struct err *err) {
     return ok;
 }
 
-/* Fails with ERR_NOT_FOUND for a file of another build. */
-static bool open_if_right(const struct debug_info *info, const struct part *part, const char *path, int *out,
+/* The package stays mapped until the program ends. */
+static bool read_package(const char *path, uint64_t memory_bytes, struct package *out, struct err *err) {
+    SCOPED(fd_scoped) int image = -1;
+    Elf *elf;
+    return image_open(path, true, memory_bytes, &image, err) && elf_open(image, ELF_C_READ_MMAP, &elf, err) &&
+           package_init(out, elf, err);
+}
+
+bool split_file_ids(const char *path, uint64_t memory_bytes, struct key_set *out, struct err *err) {
+    SCOPED(fd_scoped) int image = -1;
+    struct elf_file file;
+    struct package package = {0};
+    if (!elf_file_read_path(path, &file, err))
+        return false;
+    if (!file.is_package)
+        return image_open(path, true, memory_bytes, &image, err) && dwo_file_ids(image, out, err);
+    bool ok = read_package(path, memory_bytes, &package, err);
+    *out = package.ids;
+    return ok;
+}
+
+/* Reads each package once. One that cannot be read has no units from then on. */
+static bool find_package(struct debug_info *info, const char *path, struct package *out, struct err *err) {
+    uint32_t number;
+    pthread_mutex_lock(&info->packages_lock);
+    bool ok = (vec_reserve(&info->packages, 1) || err_nomem(err)) &&
+              string_set_add(&info->package_paths, path, strlen(path), &number, err);
+    if (ok && number == info->packages.len) {
+        struct package package = {0};
+        ok = read_package(path, info->job->memory_bytes, &package, err);
+        info->packages.at[info->packages.len++] = ok ? package : (struct package){0};
+    }
+    if (ok)
+        *out = info->packages.at[number];
+    pthread_mutex_unlock(&info->packages_lock);
+    return ok;
+}
+
+static bool open_in_package(struct debug_info *info, const struct part *part, const char *path, int *out,
+                            struct err *err) {
+    SCOPED(package_unit_deinit) struct package_unit unit = {0};
+    struct package package;
+    if (!find_package(info, path, &package, err))
+        return false;
+    uint32_t number = key_set_find(&package.ids, part->id);
+    if (number == ID_NONE)
+        return err_set(err, ERR_NOT_FOUND, "%s is of another build", path_base(path));
+    return !out ||
+           (package_cut_unit(&package, number, &unit, err) &&
+            image_of_sections(unit_section_names, unit.sections, UNIT_SECTIONS, info->job->memory_bytes, out, err));
+}
+
+/* Fails with ERR_NOT_FOUND for a file of another build. With `out` NULL, it only checks. */
+static bool open_if_right(struct debug_info *info, const struct part *part, const char *path, int *out,
                           struct err *err) {
     SCOPED(fd_scoped) int image = -1;
     SCOPED(key_set_deinit) struct key_set ids = {0};
     struct elf_file file;
-    if (!elf_file_read_path(path, &file, err) ||
-        !image_open(path, part->kind == PART_DWO, info->job->memory_bytes, &image, err) ||
-        (part->kind == PART_DWO && !split_file_ids(image, &ids, err)))
+    if (!elf_file_read_path(path, &file, err))
+        return false;
+    if (file.is_package)
+        return open_in_package(info, part, path, out, err);
+    if (!image_open(path, part->kind == PART_DWO, info->job->memory_bytes, &image, err) ||
+        (part->kind == PART_DWO && !dwo_file_ids(image, &ids, err)))
         return false;
     if (part->kind == PART_DWO ? key_set_find(&ids, part->id) == ID_NONE
                                : part_id_of_shared(&file.build_id) != part->id)
         return err_set(err, ERR_NOT_FOUND, "%s is of another build", part->name);
-    *out = image;
-    image = -1;
+    if (out) {
+        *out = image;
+        image = -1;
+    }
     return true;
 }
 
-/* Leaves *image at -1 if the part is not there. */
-static bool open_part(const struct debug_info *info, const struct part *part, int *image, char path[static PATH_MAX],
-                      struct err *err) {
+bool debug_info_open_part(struct debug_info *info, const struct part *part, int *image, char path[static PATH_MAX],
+                          struct err *err) {
     const struct job *job = info->job;
     uint32_t held = key_set_find(&info->held_ids, part->id);
     if (held != ID_NONE)
         return path_format(path, err, "%s/" HELD_FILE_FORMAT, job->parts_folder, info->held_contents.at[held]) &&
                open_if_right(info, part, path, image, err);
-    for (unsigned place = 0; job->own_binary_path[0] && part_locate(part, job->own_binary_path, &place, path);) {
+    for (unsigned place = 0;
+         job->own_binary_path[0] && part_locate(part, job->own_binary_path, job->table_paths[0], &place, path);) {
         if (open_if_right(info, part, path, image, err))
             return true;
         if (!is_the_files_fault(err))
             return false;
     }
     note_missing(info->findings, part);
+    path[0] = '\0';
     return true;
 }
 
@@ -116,7 +174,7 @@ static bool read_shared_link(struct debug_info *info, Elf *elf, struct err *err)
     info->shared.id = part_id_of_shared(&build_id);
     info->shared_hex = text_of_build_id(&build_id);
     info->has_shared = true;
-    if (!open_part(info, &info->shared, &info->shared_image, path, err))
+    if (!debug_info_open_part(info, &info->shared, &info->shared_image, path, err))
         return false;
     return info->shared_image < 0 || (info->shared.found = strdup(path)) || err_nomem(err);
 }
@@ -176,7 +234,8 @@ static bool list_units(struct debug_info *info, Dwarf *dwarf, struct err *err) {
 }
 
 bool debug_info_open(const struct job *job, struct findings *findings, struct debug_info *out, struct err *err) {
-    *out = (struct debug_info){.job = job, .findings = findings, .image = -1, .shared_image = -1};
+    *out = (struct debug_info){
+        .job = job, .findings = findings, .image = -1, .shared_image = -1, .packages_lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < job->parts.items.len; i++) {
         const struct part *part = &job->parts.items.at[i];
         uint32_t id = 0;
@@ -208,8 +267,7 @@ bool unit_needs_part(Dwarf_Die *unit, struct part *out) {
     return true;
 }
 
-bool debug_info_content(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *out, char found[PATH_MAX],
-                        struct err *err) {
+bool debug_info_content(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *out, struct err *err) {
     struct part part;
     char path[PATH_MAX];
     SCOPED(fd_scoped) int image = -1;
@@ -220,7 +278,7 @@ bool debug_info_content(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *out
         *out = *unit;
         return true;
     }
-    if (!open_part(info, &part, &image, found ? found : path, err))
+    if (!debug_info_open_part(info, &part, &image, path, err))
         return false;
     if (image < 0)
         return true;

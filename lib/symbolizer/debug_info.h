@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/symbolizer/lines.h"
+#include "lib/symbolizer/package.h"
 #include "lib/symbolizer/workers.h"
 #include "lib/symbols/job.h"
 
@@ -33,6 +34,9 @@ struct debug_info {
     struct line_sections line_sections;
     VEC(Dwarf_Off) units; /* of the entries of its compile units */
     Dwarf *handles[WORKERS_MAX];
+    pthread_mutex_t packages_lock;
+    struct string_set package_paths; /* numbered like packages */
+    VEC(struct package) packages;
 };
 
 /* *out starts zeroed. If the unit list is damaged, it has the units before the damage. */
@@ -41,11 +45,14 @@ bool debug_info_open(const struct job *job, struct findings *findings, struct de
 bool debug_info_unit(struct debug_info *info, size_t worker, size_t unit, Dwarf_Die *out, struct err *err);
 /* Whether the unit is only a skeleton. Then *out is the part that it needs. */
 bool unit_needs_part(Dwarf_Die *unit, struct part *out);
-/* The entry that the unit's functions are under: its own, or that in its .dwo file. If that file is missing it is
- * noted, and out->addr is NULL. `found`, unless it is NULL, gets the file's path. */
-bool debug_info_content(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *out, char found[PATH_MAX],
-                        struct err *err);
-/* The DWO ids of the units in a .dwo file, given as its image. */
-bool split_file_ids(int image, struct key_set *out, struct err *err);
+/* Gives the path of the part's file and, unless `image` is NULL, a descriptor for libdw, which the caller closes. A
+ * missing part is noted, and gives the path "" and no descriptor. */
+bool debug_info_open_part(struct debug_info *info, const struct part *part, int *image, char path[static PATH_MAX],
+                          struct err *err);
+/* The entry that the unit's functions are under: its own, or that in its .dwo or .dwp file. If that file is missing it
+ * is noted, and out->addr is NULL. */
+bool debug_info_content(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *out, struct err *err);
+/* The DWO ids of the units in a .dwo or .dwp file. *out starts zeroed. */
+bool split_file_ids(const char *path, uint64_t memory_bytes, struct key_set *out, struct err *err);
 /* "" if it has no such attribute. */
 const char *die_text(Dwarf_Die *die, unsigned attribute);

@@ -1,4 +1,5 @@
 /* memprofd-debuginfod FOLDER debuginfo|executable BUILD_ID
+ * memprofd-debuginfod FOLDER source BUILD_ID PATH
  *
  * Downloads one file into FOLDER from the servers that standard input lists, and prints its path, a NUL and its name.
  */
@@ -34,7 +35,15 @@ static void print_name(debuginfod_client *client, const char *hex) {
     printf("%.*s", (int)strcspn(value, "\r\n"), value);
 }
 
-static bool download(const char *folder, const char *kind, const char *hex, struct err *err) {
+static int find(debuginfod_client *client, const char *kind, const char *hex, const char *source, char **path) {
+    const unsigned char *id = (const unsigned char *)hex;
+    if (source)
+        return debuginfod_find_source(client, id, 0, source, path);
+    return (strcmp(kind, "executable") == 0 ? debuginfod_find_executable : debuginfod_find_debuginfo)(client, id, 0,
+                                                                                                      path);
+}
+
+static bool download(const char *folder, const char *kind, const char *hex, const char *source, struct err *err) {
     SCOPED(file_content_deinit) struct file_content input = {0};
     const char *urls;
     if (!file_load("-", &input, err))
@@ -46,8 +55,7 @@ static bool download(const char *folder, const char *kind, const char *hex, stru
     if (!client)
         return err_nomem(err);
     SCOPED(free_scoped) char *path = NULL;
-    int fd = (strcmp(kind, "executable") == 0 ? debuginfod_find_executable : debuginfod_find_debuginfo)(
-        client, (const unsigned char *)hex, 0, &path);
+    int fd = find(client, kind, hex, source, &path);
     if (fd >= 0) {
         printf("%s%c", path, '\0');
         print_name(client, hex);
@@ -59,13 +67,13 @@ static bool download(const char *folder, const char *kind, const char *hex, stru
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4) {
+    if (argc != 4 && argc != 5) {
         fputs("This program is run by memprofd.\n", stderr);
         return 2;
     }
     child_begin();
     struct err err;
-    if (!download(argv[1], argv[2], argv[3], &err))
+    if (!download(argv[1], argv[2], argv[3], argv[4], &err))
         child_fail(&err);
     return 0;
 }

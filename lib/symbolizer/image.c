@@ -12,10 +12,10 @@
 
 enum { STORED = 0, COMPRESSED_ZSTD = 2, NAME_BYTES = 32 };
 
-/* The large ones come first, so that they start first. */
+/* The large ones come first, so that they start first. A package's index is last. */
 static const char *const used_names[] = {
-    ".debug_info",        ".debug_str",  ".debug_line",   ".debug_types",    ".debug_abbrev",
-    ".debug_str_offsets", ".debug_addr", ".debug_ranges", ".debug_rnglists", ".debug_line_str",
+    ".debug_info", ".debug_str",    ".debug_line",     ".debug_types",    ".debug_abbrev",   ".debug_str_offsets",
+    ".debug_addr", ".debug_ranges", ".debug_rnglists", ".debug_line_str", ".debug_cu_index",
 };
 
 struct piece {
@@ -62,7 +62,8 @@ static bool describe_piece(Elf *elf, Elf_Scn *section, struct piece *piece, stru
 static bool list_pieces(Elf *elf, bool split, struct image *image, struct err *err) {
     for (size_t i = 0; i < COUNT_OF(used_names); i++) {
         struct piece piece = {0};
-        snprintf(piece.name, sizeof piece.name, "%s%s", used_names[i], split ? ".dwo" : "");
+        bool is_index = i + 1 == COUNT_OF(used_names);
+        snprintf(piece.name, sizeof piece.name, "%s%s", used_names[i], split && !is_index ? ".dwo" : "");
         /* With type units a .dwo file has a section of this name for each; the unit with code is in the last. */
         for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
             struct piece candidate = piece;
@@ -136,6 +137,19 @@ static bool build(struct image *image, uint64_t max_bytes, int *out, struct err 
         fd = -1;
     }
     return ok;
+}
+
+bool image_of_sections(const char *const *names, const struct bytes *contents, size_t count, uint64_t max_bytes,
+                       int *out, struct err *err) {
+    struct image image = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (!contents[i].len)
+            continue;
+        struct piece *piece = &image.pieces[image.count++];
+        *piece = (struct piece){.source = contents[i], .size = contents[i].len};
+        snprintf(piece->name, sizeof piece->name, "%s", names[i]);
+    }
+    return build(&image, max_bytes, out, err);
 }
 
 bool image_open(const char *path, bool split, uint64_t max_bytes, int *out, struct err *err) {

@@ -4,7 +4,7 @@
 
 #include <dwarf.h>
 
-enum { FIRST_VERSION = 2, VLIW_VERSION = 4, DESCRIBED_ENTRIES_VERSION = 5, LAST_OPCODE = 255 };
+enum { FIRST_VERSION = 2, VLIW_VERSION = 4, DESCRIBED_ENTRIES_VERSION = 5, LAST_OPCODE = 255, MD5_BYTES = 16 };
 
 void line_table_deinit(struct line_table *table) {
     vec_deinit(&table->folders);
@@ -34,6 +34,8 @@ static bool read_described_entry(struct cursor *c, struct cursor format, const s
         bool ok;
         if (content == DW_LNCT_path)
             ok = read_name(c, form, table, sections, &out->name, err);
+        else if (content == DW_LNCT_MD5 && form == DW_FORM_data16)
+            ok = cursor_take(c, "a file's checksum", MD5_BYTES, &out->md5, err);
         else if (content != DW_LNCT_directory_index)
             ok = form_skip(c, form, &table->sizes, err);
         else if (form == DW_FORM_udata)
@@ -267,9 +269,18 @@ static void join(struct buf *path, const char *piece) {
     buf_printf(path, "%s%s", needs_slash ? "/" : "", piece);
 }
 
-bool line_table_path(struct line_table *table, uint64_t file, struct string_set *strings, const char **out,
+static bool keep_md5(struct source_file *entry, struct string_set *strings, struct err *err) {
+    struct build_id as_id = build_id_of(entry->md5, MD5_BYTES);
+    struct build_id_text hex = text_of_build_id(&as_id);
+    const char *text = hex.s;
+    if (!string_set_keep(strings, &text, err))
+        return false;
+    entry->md5_hex = text;
+    return true;
+}
+
+bool line_table_file(struct line_table *table, uint64_t file, struct string_set *strings, struct frame *out,
                      struct err *err) {
-    *out = "";
     if (file >= table->files.len || !table->files.at[file].name[0])
         return true;
     struct source_file *entry = &table->files.at[file];
@@ -280,10 +291,12 @@ bool line_table_path(struct line_table *table, uint64_t file, struct string_set 
         join(&path, entry->folder < table->folders.len ? table->folders.at[entry->folder].name : "");
         join(&path, entry->name);
         const char *text = (const char *)path.data;
-        if (!buf_ok(&path, err) || !string_set_keep(strings, &text, err))
+        if (!buf_ok(&path, err) || !string_set_keep(strings, &text, err) ||
+            (entry->md5 && !keep_md5(entry, strings, err)))
             return false;
         entry->path = text;
     }
-    *out = entry->path;
+    out->file = entry->path;
+    out->file_md5 = entry->md5_hex;
     return true;
 }

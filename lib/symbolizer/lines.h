@@ -2,7 +2,7 @@
  * with the live ones. This reader keeps sequences apart. */
 #pragma once
 
-#include "lib/base/intern.h"
+#include "lib/profile/frames.h"
 #include "lib/symbolizer/addresses.h"
 #include "lib/symbolizer/forms.h"
 
@@ -13,7 +13,8 @@ struct line_sections {
 struct source_file {
     const char *name;
     uint64_t folder;
-    const char *path; /* NULL until it is asked for */
+    const uint8_t *md5;         /* or NULL */
+    const char *path, *md5_hex; /* NULL until they are asked for */
 };
 
 /* Borrows the sections. A zeroed one has no files and no rows. */
@@ -40,6 +41,6 @@ void line_table_deinit(struct line_table *table);
 /* Fills places[i], which starts zeroed, for each address that a row covers. */
 bool line_table_find(const struct line_table *table, const struct addresses *addresses, struct source_place *places,
                      struct err *err);
-/* A file's whole path, kept in `strings`; "" if the number names none. */
-bool line_table_path(struct line_table *table, uint64_t file, struct string_set *strings, const char **out,
+/* Gives the frame a file's whole path and its checksum, which are kept in `strings`, unless the number names none. */
+bool line_table_file(struct line_table *table, uint64_t file, struct string_set *strings, struct frame *out,
                      struct err *err);

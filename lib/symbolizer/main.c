@@ -33,7 +33,7 @@ static void write_verdict(const struct job *job, const struct findings *findings
         buf_append(out, findings->damage.data, findings->damage.len);
     } else if (findings->missing && job->own_binary_path[0]) { /* of held parts the caller knows already */
         buf_varint(out, VERDICT_PARTS_MISSING);
-        part_explain_missing(&findings->first_missing, findings->missing, job->own_binary_path, out);
+        part_explain_missing(&findings->first_missing, findings->missing, out);
     } else {
         buf_varint(out, VERDICT_FINE);
     }

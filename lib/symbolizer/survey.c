@@ -2,7 +2,6 @@
 #include "lib/base/file.h"
 #include "lib/profile/guid.h"
 #include "lib/symbolizer/functions.h"
-#include "lib/symbolizer/image.h"
 #include "lib/symbolizer/jobs.h"
 #include "lib/symbols/c_string.h"
 
@@ -16,13 +15,12 @@ static bool has_users_code(Dwarf_Die *unit) {
 
 static bool add_needed_part(struct debug_info *info, Dwarf_Die *unit, struct part_list *parts, struct err *err) {
     struct part part;
-    Dwarf_Die content;
     char found[PATH_MAX];
     if (!unit_needs_part(unit, &part))
         return true;
-    if (!debug_info_content(info, unit, &content, found, err))
+    if (!debug_info_open_part(info, &part, NULL, found, err))
         return false;
-    if (content.addr && !(part.found = strdup(found)))
+    if (!(part.found = strdup(found)))
         return err_nomem(err);
     return vec_push(&parts->items, part) || err_nomem(err);
 }
@@ -53,9 +51,7 @@ bool run_inspect(const struct job *job, struct findings *findings, struct buf *b
 bool run_identify(const struct job *job, struct findings *findings, struct buf *body, struct err *err) {
     struct key_set ids = {0};
     struct part_list parts = {0};
-    int image;
-    if ((!image_open(job->dwarf_path, true, job->memory_bytes, &image, err) || !split_file_ids(image, &ids, err)) &&
-        !findings_tolerate(findings, err))
+    if (!split_file_ids(job->dwarf_path, job->memory_bytes, &ids, err) && !findings_tolerate(findings, err))
         return false;
     for (size_t i = 0; i < ids.keys.len; i++)
         if (!vec_push(&parts.items, (struct part){PART_DWO, ids.keys.at[i], "", "", "", 0}))
@@ -104,7 +100,7 @@ static bool is_by_gnu_tools(Dwarf_Die *unit) {
 static bool write_unit(struct debug_info *info, Dwarf_Die *unit, struct buf *record, struct err *err) {
     SCOPED(unit_functions_deinit) struct unit_functions functions = {0};
     Dwarf_Die content;
-    if (!debug_info_content(info, unit, &content, NULL, err))
+    if (!debug_info_content(info, unit, &content, err))
         return false;
     if (!content.addr || is_by_gnu_tools(&content))
         return true;

@@ -100,8 +100,6 @@ static bool identify_part(struct arrival *arrival, struct key_set *ids, struct e
 static bool add_part(struct arrival *arrival, const struct build_id *binary, struct err *err) {
     struct holding *holding = &arrival->holding;
     SCOPED(key_set_deinit) struct key_set ids = {0};
-    if (arrival->file.is_package)
-        return elf_file_check_binary(&arrival->file, err);
     if (!holding_quality(holding))
         return err_set(err, ERR_NOT_FOUND, "its binary, %s, must be sent first", text_of_build_id(binary).s);
     if (!identify_part(arrival, &ids, err))

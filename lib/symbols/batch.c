@@ -15,11 +15,13 @@ bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain
     buf_varint(&writer->chains, chain.count);
     for (size_t i = 0; i < chain.count; i++) {
         const struct frame *frame = &chain.frames[i];
-        uint32_t function, file;
+        const char *md5_text = frame->file_md5 ? frame->file_md5 : "";
+        uint32_t function, file, md5;
         if (!string_set_add(&writer->strings, frame->function, strlen(frame->function), &function, err) ||
-            !string_set_add(&writer->strings, frame->file, strlen(frame->file), &file, err))
+            !string_set_add(&writer->strings, frame->file, strlen(frame->file), &file, err) ||
+            !string_set_add(&writer->strings, md5_text, strlen(md5_text), &md5, err))
             return false;
-        const uint32_t numbers[] = {function, file, frame->line, frame->line_offset, frame->column};
+        const uint32_t numbers[] = {function, file, md5, frame->line, frame->line_offset, frame->column};
         for (size_t n = 0; n < COUNT_OF(numbers); n++)
             buf_varint(&writer->chains, numbers[n]);
     }
@@ -103,7 +105,7 @@ static bool keep_string(struct batch_reader *reader, uint64_t number, const char
 
 /* Steps over the frame if `out` is NULL. */
 static bool read_frame(struct batch_reader *reader, struct frame *out, struct err *err) {
-    enum { FUNCTION, SOURCE_FILE, LINE, LINE_OFFSET, COLUMN, NUMBERS };
+    enum { FUNCTION, SOURCE_FILE, MD5, LINE, LINE_OFFSET, COLUMN, NUMBERS };
     uint64_t numbers[NUMBERS];
     for (size_t i = 0; i < NUMBERS; i++)
         if (!cursor_varint(&reader->input, "frame", &numbers[i], err))
@@ -111,8 +113,10 @@ static bool read_frame(struct batch_reader *reader, struct frame *out, struct er
     if (!out)
         return true;
     if (!keep_string(reader, numbers[FUNCTION], &out->function, err) ||
-        !keep_string(reader, numbers[SOURCE_FILE], &out->file, err))
+        !keep_string(reader, numbers[SOURCE_FILE], &out->file, err) ||
+        !keep_string(reader, numbers[MD5], &out->file_md5, err))
         return false;
+    out->file_md5 = out->file_md5[0] ? out->file_md5 : NULL;
     out->guid = out->origin == FRAME_DWARF ? reader->strings.at[numbers[FUNCTION]].guid : 0;
     out->line = (uint32_t)numbers[LINE];
     out->line_offset = (uint32_t)numbers[LINE_OFFSET];
@@ -150,6 +154,12 @@ bool answers_read(struct answers *answers, struct bytes batch, struct string_set
     return true;
 }
 
+/* A cache in another layout fails its checksums, and is made again. */
+static uint64_t checksum_of(struct bytes batch, uint64_t stamp) {
+    enum { LAYOUT_VERSION = 1 };
+    return hash64(batch.data, batch.len, stamp + LAYOUT_VERSION);
+}
+
 bool batch_cache_read(const char *path, uint64_t stamp, struct answers *answers, struct string_set *strings,
                       uint64_t *end, struct err *err) {
     *end = 0;
@@ -161,7 +171,8 @@ bool batch_cache_read(const char *path, uint64_t stamp, struct answers *answers,
     uint64_t size, checksum;
     const uint8_t *batch;
     while (cursor_u64le(&c, "size", &size, &torn) && cursor_u64le(&c, "checksum", &checksum, &torn) &&
-           cursor_take(&c, "batch", size, &batch, &torn) && hash64(batch, size, stamp) == checksum) {
+           cursor_take(&c, "batch", size, &batch, &torn) &&
+           checksum_of((struct bytes){batch, size}, stamp) == checksum) {
         if (!answers_read(answers, (struct bytes){batch, size}, strings, err))
             return false;
         *end = c.pos;
@@ -171,7 +182,7 @@ bool batch_cache_read(const char *path, uint64_t stamp, struct answers *answers,
 
 void batch_cache_append(const char *path, uint64_t stamp, uint64_t end, struct bytes batch) {
     SCOPED(fd_scoped) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    uint64_t header[] = {htole64(batch.len), htole64(hash64(batch.data, batch.len, stamp))};
+    uint64_t header[] = {htole64(batch.len), htole64(checksum_of(batch, stamp))};
     struct iovec pieces[] = {{header, sizeof header}, {(void *)batch.data, batch.len}};
     if (fd >= 0 && ftruncate(fd, (off_t)end) == 0)
         TEMP_FAILURE_RETRY(pwritev(fd, pieces, COUNT_OF(pieces), (off_t)end));

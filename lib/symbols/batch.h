@@ -2,7 +2,8 @@
  *
  *     u64 count of strings; for each: u64 GUID of it as a function's name, and the string with a NUL
  *     to the end, for each address: varints for the address, its enum frame_origin and its count of frames;
- *         for each frame, innermost first: varints for function and file (as string numbers), line, line offset, column
+ *         for each frame, innermost first: varints for function, file and the file's MD5 (as string numbers), line,
+ *         line offset and column
  */
 #pragma once
 

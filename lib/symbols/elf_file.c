@@ -203,10 +203,9 @@ bool code_map_address(const struct code_map *map, uint64_t offset, uint64_t *add
 }
 
 bool elf_file_check_binary(const struct elf_file *file, struct err *err) {
-    if (file->is_package)
-        return err_set(err, ERR_UNSUPPORTED, "a .dwp file cannot be read; keep the .dwo files and add their binary");
     if (!file->is_linked && file->is_split)
-        return err_set(err, ERR_UNSUPPORTED, "a .dwo file goes with its binary; add that, and this is sent along");
+        return err_set(err, ERR_UNSUPPORTED, "a %s file goes with its binary; add that, and this is sent along",
+                       file->is_package ? ".dwp" : ".dwo");
     if (!file->is_linked)
         return err_set(err, ERR_UNSUPPORTED, "not a linked program or library");
     if (!file->build_id.len)

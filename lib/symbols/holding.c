@@ -160,7 +160,7 @@ void holding_explain(const struct holding *holding, struct buf *out) {
     size_t missing = count_missing(holding, &first);
     buf_printf(out, "%s", holding->damage);
     if (!holding->damage[0] && missing)
-        part_explain_missing(first, missing, NULL, out);
+        part_explain_missing(first, missing, out);
 }
 
 struct job holding_job(const struct holding *holding, enum job_kind kind) {

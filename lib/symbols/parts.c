@@ -41,40 +41,65 @@ bool part_list_read(struct cursor *c, struct part_list *out, struct err *err) {
     return true;
 }
 
-enum place { PLACE_AS_NAMED, PLACE_UNDER_BINARY, PLACE_UNDER_COMPILER, PLACE_BESIDE_BINARY, PLACE_COUNT };
+enum place {
+    PLACE_PROGRAMS_PACKAGE,
+    PLACE_BINARYS_PACKAGE,
+    PLACE_PACKAGE_BY_STEM,
+    PLACE_AS_NAMED,
+    PLACE_UNDER_BINARY,
+    PLACE_UNDER_COMPILER,
+    PLACE_BESIDE_BINARY,
+    PLACE_COUNT
+};
 
-static bool place_path(const struct part *part, const char *binary_path, enum place place, char out[static PATH_MAX]) {
+/* The length of a path without the last dot in its base name and what follows that. */
+static int stem_len(const char *path) {
+    const char *dot = strrchr(path_base(path), '.');
+    return (int)(dot ? (size_t)(dot - path) : strlen(path));
+}
+
+bool package_is_named_after(const char *package_path, const char *binary_name) {
+    const char *name = path_base(package_path);
+    size_t len = (size_t)stem_len(name);
+    return strncmp(name, binary_name, len) == 0 && (!binary_name[len] || len == (size_t)stem_len(binary_name));
+}
+
+static bool place_path(const struct part *part, const char *binary_path, const char *program_path, enum place place,
+                       char out[static PATH_MAX]) {
     struct err too_long;
     int folder_len = (int)(path_base(binary_path) - binary_path);
-    bool absolute = part->name[0] == '/';
+    bool absolute = part->name[0] == '/', is_dwo = part->kind == PART_DWO;
     switch (place) {
+    case PLACE_PROGRAMS_PACKAGE:
+        return is_dwo && program_path[0] && path_format(out, &too_long, "%s.dwp", program_path);
+    case PLACE_BINARYS_PACKAGE:
+        return is_dwo && path_format(out, &too_long, "%s.dwp", binary_path);
+    case PLACE_PACKAGE_BY_STEM:
+        return is_dwo && path_format(out, &too_long, "%.*s.dwp", stem_len(binary_path), binary_path);
     case PLACE_AS_NAMED:
         return absolute && path_format(out, &too_long, "%s", part->name);
     case PLACE_UNDER_BINARY:
         return !absolute && path_format(out, &too_long, "%.*s%s", folder_len, binary_path, part->name);
     case PLACE_UNDER_COMPILER:
-        return !absolute && part->kind == PART_DWO && part->folder[0] &&
-               path_format(out, &too_long, "%s/%s", part->folder, part->name);
+        return !absolute && is_dwo && part->folder[0] && path_format(out, &too_long, "%s/%s", part->folder, part->name);
     default:
         return path_format(out, &too_long, "%.*s%s", folder_len, binary_path, path_base(part->name));
     }
 }
 
-bool part_locate(const struct part *part, const char *binary_path, unsigned *place, char out[static PATH_MAX]) {
+bool part_locate(const struct part *part, const char *binary_path, const char *program_path, unsigned *place,
+                 char out[static PATH_MAX]) {
     while (*place < PLACE_COUNT)
-        if (place_path(part, binary_path, (enum place)(*place)++, out) && access(out, R_OK) == 0)
+        if (place_path(part, binary_path, program_path, (enum place)(*place)++, out) && access(out, R_OK) == 0)
             return true;
     return false;
 }
 
-void part_explain_missing(const struct part *part, size_t missing, const char *binary_path, struct buf *out) {
+void part_explain_missing(const struct part *part, size_t missing, struct buf *out) {
     buf_printf(out, "%s %.300s is missing or of another build",
                part->kind == PART_DWO ? "the split DWARF file" : "the shared DWARF file", part->name);
     if (missing > 1)
         buf_printf(out, ", as are %zu more", missing - 1);
-    char package[PATH_MAX];
-    struct err too_long;
-    if (part->kind == PART_DWO && binary_path && path_format(package, &too_long, "%s.dwp", binary_path) &&
-        access(package, F_OK) == 0)
-        buf_printf(out, "; %s cannot be read in its place, so keep the .dwo files", path_base(package));
+    if (part->kind == PART_DWO)
+        buf_printf(out, ", and no .dwp file of this build was found");
 }

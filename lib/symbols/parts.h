@@ -9,7 +9,7 @@
 #include <limits.h>
 
 enum part_kind {
-    PART_DWO,    /* one unit of split DWARF */
+    PART_DWO,    /* one unit of split DWARF, in a .dwo file or in a .dwp file with the others */
     PART_SHARED, /* what dwz moved out of several binaries: .gnu_debugaltlink */
 };
 
@@ -33,9 +33,13 @@ void part_list_write(const struct part_list *parts, struct buf *out);
 /* The caller ends out->items even after a failure. */
 bool part_list_read(struct cursor *c, struct part_list *out, struct err *err);
 
-/* Tries each place where the part may lie, from `*place`, which starts at 0: as named, under the binary's folder, under
- * the compiler's folder, and beside the binary. False when none is left. The file may be of another build. */
-bool part_locate(const struct part *part, const char *binary_path, unsigned *place, char out[static PATH_MAX]);
-/* Appends a sentence on `missing` absent parts, of which this is one. For the user's own binary, whose path is then
- * given, it also names a .dwp file that lies beside it. */
-void part_explain_missing(const struct part *part, size_t missing, const char *binary_path, struct buf *out);
+/* Tries each place where the part may lie, from `*place`, which starts at 0: in a .dwp file that is named after the
+ * binary, as named, under the binary's folder, under the compiler's folder, and beside the binary. False when none is
+ * left. The file may be of another build. If the binary is a separate debug file, `program_path` may give its program;
+ * else it is "". */
+bool part_locate(const struct part *part, const char *binary_path, const char *program_path, unsigned *place,
+                 char out[static PATH_MAX]);
+/* Whether a .dwp file has the name that goes with a binary's: shop.dwp goes with shop and with shop.debug. */
+bool package_is_named_after(const char *package_path, const char *binary_name);
+/* Appends a sentence on `missing` absent parts, of which this is one. */
+void part_explain_missing(const struct part *part, size_t missing, struct buf *out);

@@ -14,7 +14,8 @@ enum { OPEN_FOLDERS_MAX = 8 };
 /* A file in the search path that may be some binary's part. */
 struct loose_part {
     const char *path;
-    uint64_t shared_id; /* 0 for a .dwo file */
+    uint64_t shared_id; /* 0 for a .dwo or .dwp file */
+    bool is_package;
 };
 
 struct search {
@@ -65,8 +66,8 @@ static bool consider_file(void *context, const char *path, const struct elf_file
     struct search *search = context;
     if (!file)
         return err->cause == ERR_TRUNCATED || err->cause == ERR_MALFORMED || tolerate(search, err);
-    if (!file->is_linked && !file->is_package && (file->is_split || file->build_id.len)) {
-        struct loose_part part = {path, file->is_split ? 0 : part_id_of_shared(&file->build_id)};
+    if (!file->is_linked && (file->is_split || file->build_id.len)) {
+        struct loose_part part = {path, file->is_split ? 0 : part_id_of_shared(&file->build_id), file->is_package};
         return string_set_keep(&search->paths, &part.path, err) &&
                (vec_push(&search->loose_parts, part) || err_nomem(err));
     }
@@ -127,6 +128,21 @@ static bool seek_part(struct search *search, const struct build_id *binary, cons
     return offered || part->kind != PART_SHARED || download(search, "debuginfo", part->folder, binary, err);
 }
 
+static bool seek_package(struct search *search, const struct search_wish *wish, struct err *err) {
+    SCOPED(holding_deinit) struct holding holding = {0};
+    if (!symbols_load(search->symbols, &wish->build_id, &holding, err))
+        return false;
+    for (size_t i = 0; i < search->loose_parts.len; i++) {
+        const struct loose_part *loose = &search->loose_parts.at[i];
+        if (loose->is_package && symbols_quality(search->symbols, &wish->build_id) == SYMBOLS_PARTIAL &&
+            (package_is_named_after(loose->path, holding.files[ROLE_PROGRAM].name) ||
+             package_is_named_after(loose->path, holding.files[ROLE_DEBUG].name)) &&
+            !take_file(search, loose->path, loose->path, &wish->build_id, err))
+            return false;
+    }
+    return true;
+}
+
 static bool complete(struct search *search, const struct search_wish *wish, struct err *err) {
     struct symbols *symbols = search->symbols;
     const struct build_id *id = &wish->build_id;
@@ -135,7 +151,8 @@ static bool complete(struct search *search, const struct search_wish *wish, stru
         return false;
     enum symbol_quality usable = (wish->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, id);
     SCOPED(holding_deinit) struct holding holding = {0};
-    if ((!usable && !download(search, "executable", hex.s, NULL, err)) || !symbols_load(symbols, id, &holding, err))
+    if ((!usable && !download(search, "executable", hex.s, NULL, err)) || !seek_package(search, wish, err) ||
+        !symbols_load(symbols, id, &holding, err))
         return false;
     for (size_t i = 0; i < holding.parts.items.len; i++)
         if (!holding.parts.items.at[i].content && !seek_part(search, id, &holding.parts.items.at[i], err))

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness.binaries import SHAPES, copy, functions, llvm_frames, section, shapes, split_debug
+from harness.binaries import SHAPES, copy, functions, llvm_frames, packaged, section, shapes, split_debug
 from harness.product import BUILD, LONG, run
 from harness.programs import cached
 
@@ -187,13 +187,42 @@ def test_a_missing_or_stale_dwo_file_is_named(split, tmp_path):
         assert answer["symbols"] == "partial" and "second.dwo is missing or of another build" in answer["problem"]
 
 
-def test_a_dwp_file_is_named(split, tmp_path):
-    run("llvm-dwp-22", "first.dwo", "second.dwo", "-o", "shapes.dwp", cwd=tmp_path)
-    for path in tmp_path.glob("*.dwo"):
-        path.unlink()
-    assert "shapes.dwp cannot be read" in symbolize(code(split), split)["problem"]
-    refusal = run(BUILD / "bin" / "test-symbolize", "address", tmp_path / "shapes.dwp", status=1).stderr
-    assert "shapes.dwp: a .dwp file cannot be read" in refusal
+PACKAGES = {
+    "clang 22": ("clang++-22", "", "llvm-dwp-22"),
+    "clang 22, type units": ("clang++-22", "-fdebug-types-section", "llvm-dwp-22"),
+    "clang 22, 64-bit string offsets": ("clang++-22", "", "llvm-dwp-22 --dwarf64-str-offsets-promotion=always"),
+    "clang 19, DWARF 4": ("clang++-19", "-gdwarf-4", "llvm-dwp-19"),
+    "gcc": ("g++", "", "llvm-dwp-22"),
+    "gcc, DWARF 4, GNU's dwp": ("g++", "-gdwarf-4", "dwp"),
+}
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_a_dwp_file_gives_the_frames_of_an_unsplit_build(name, tmp_path):
+    compiler, flags, tool = PACKAGES[name]
+    binary, unsplit = packaged(tmp_path, compiler, flags, tool), shapes(compiler, flags)
+    assert functions(binary) == functions(unsplit)
+    assert_same(code(binary), frames(code(binary), binary), llvm_frames(unsplit, code(binary), tmp_path))
+
+
+def test_a_compressed_dwp_file_beside_a_stripped_program(tmp_path):
+    binary = packaged(tmp_path / "build")
+    stripped, debug = split_debug(binary, tmp_path)
+    run("objcopy", "--compress-debug-sections=zstd", f"{binary}.dwp", f"{stripped}.dwp")
+    assert frames(code(binary), stripped) == frames(code(binary), debug) == frames(code(binary), binary)
+    assert symbolize([], stripped, kind="units") == symbolize([], shapes(), kind="units")
+
+
+def test_a_stale_or_damaged_dwp_file_is_passed_over(split, tmp_path):
+    expected = frames(code(split), split)
+    package = Path(shutil.copy(f"{packaged(tmp_path / 'other', 'g++')}.dwp", tmp_path))
+    assert frames(code(split), split) == expected
+    data, index = bytearray(package.read_bytes()), section(package, ".debug_cu_index")
+    data[index.start : index.stop] = b"\xee" * len(index)
+    package.write_bytes(data)
+    assert frames(code(split), split) == expected
+    (tmp_path / "first.dwo").unlink()
+    assert "no .dwp file of this build" in symbolize(code(split), split)["problem"]
 
 
 def test_dwarf_that_dwz_shared_out(tmp_path):

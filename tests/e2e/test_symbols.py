@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import raw
-from harness.binaries import build_id, copy, functions, section, shapes, split_debug
+from harness.binaries import build_id, copy, functions, packaged, section, shapes, split_debug
 from harness.product import BUILD, MEMPROFD, ctl, environment, reserved_port, run, wait_until
 from harness.programs import PROGRAMS, build
 from harness.web import LISTEN, Server
@@ -104,6 +104,24 @@ def test_dwo_files_go_along_and_may_come_late(daemon, tmp_path):
     assert add(daemon, binary.parent) == [("dwarf", 1)]
     shutil.rmtree(binary.parent)
     assert has_lines(daemon)
+
+
+def test_a_dwp_file_goes_along(daemon, tmp_path):
+    binary = packaged(tmp_path / "bin")
+    push_stack(daemon, binary, tmp_path)
+    assert "a .dwp file goes with its binary" in daemon.ctl("symbols", "add", f"{binary}.dwp", status=1).stderr
+    assert add(daemon, binary.parent) == [("dwarf", 2)]
+    assert add(daemon, binary) == [("dwarf", 0)]
+    shutil.rmtree(binary.parent)
+    assert daemon.folded() == NAMED and has_lines(daemon)
+
+
+def test_a_dwp_file_is_found_in_the_symbol_path(start_daemon, tmp_path):
+    packaged(tmp_path / "symbols" / "0.9", "g++")
+    binary = packaged(tmp_path / "symbols" / "1.0")
+    daemon = start_daemon("--symbol-path", tmp_path / "symbols")
+    push_stack(daemon, binary, tmp_path)
+    assert has_lines(daemon) and not listed(daemon, "--missing")
 
 
 @pytest.fixture

@@ -15,15 +15,16 @@ SHAPES = PROGRAMS / "shapes"
 Frame = tuple[str, str, int, int, int]  # function, file, line, line offset, column
 
 
+def build_shapes(folder: Path, compiler: str, flags: str, link: str = "") -> None:
+    common = ["-std=c++17", "-O2", "-g", "-ffunction-sections", "-fno-exceptions", *flags.split()]
+    run(compiler, *common, "-c", SHAPES / "first.cpp", SHAPES / "second.cpp", cwd=folder)
+    run(compiler, *common, "-Wl,--build-id", *link.split(), "first.o", "second.o", "-o", "shapes", cwd=folder)
+
+
 def shapes(compiler: str = "clang++-22", flags: str = "", link: str = "") -> Path:
     """The program, in a folder of its own with its objects and .dwo files. Do not change them."""
-
-    def make(folder: Path) -> None:
-        common = ["-std=c++17", "-O2", "-g", "-ffunction-sections", "-fno-exceptions", *flags.split()]
-        run(compiler, *common, "-c", SHAPES / "first.cpp", SHAPES / "second.cpp", cwd=folder)
-        run(compiler, *common, "-Wl,--build-id", *link.split(), "first.o", "second.o", "-o", "shapes", cwd=folder)
-
-    return cached("shapes", [compiler, flags, link, *sorted(SHAPES.iterdir())], make) / "shapes"
+    inputs = [compiler, flags, link, *sorted(SHAPES.iterdir())]
+    return cached("shapes", inputs, lambda folder: build_shapes(folder, compiler, flags, link)) / "shapes"
 
 
 def copy(program: Path, folder: Path, *patterns: str) -> Path:
@@ -33,6 +34,19 @@ def copy(program: Path, folder: Path, *patterns: str) -> Path:
         for path in program.parent.glob(pattern):
             shutil.copy(path, folder)
     return Path(shutil.copy(program, folder))
+
+
+def packaged(folder: Path, compiler: str = "clang++-22", flags: str = "", tool: str = "llvm-dwp-22") -> Path:
+    """A split build in the folder, with its .dwp file beside it. Its .dwo files are gone."""
+
+    def make(built: Path) -> None:
+        build_shapes(built, compiler, f"-gsplit-dwarf {flags}")
+        run(*tool.split(), "first.dwo", "second.dwo", "-o", "shapes.dwp", cwd=built)
+        for path in built.glob("*.dwo"):
+            path.unlink()
+
+    inputs = [compiler, flags, tool, *sorted(SHAPES.iterdir())]
+    return copy(cached("packaged", inputs, make) / "shapes", folder, "*.dwp")
 
 
 def split_debug(program: Path, folder: Path) -> tuple[Path, Path]:
