@@ -17,7 +17,7 @@ struct scope {
     struct source_place call;
 };
 
-struct finder {
+struct chain_finder {
     const struct addresses *addresses;
     VEC(struct scope) scopes;
     uint32_t current;   /* the innermost scope that the walk is in */
@@ -28,7 +28,7 @@ struct finder {
     struct line_table lines;
 };
 
-static void finder_deinit(struct finder *finder) {
+static void finder_deinit(struct chain_finder *finder) {
     vec_deinit(&finder->scopes);
     vec_deinit(&finder->misses);
     free(finder->innermost);
@@ -52,7 +52,7 @@ bool ranges_assign(Dwarf_Die *die, const struct addresses *addresses, uint32_t o
 }
 
 static bool enter(void *context, struct function_entry *entry, struct err *err) {
-    struct finder *finder = context;
+    struct chain_finder *finder = context;
     while (finder->misses.len && finder->misses.at[finder->misses.len - 1] >= entry->ended_from)
         finder->misses.len--;
     while (finder->current != ID_NONE && finder->scopes.at[finder->current].entry.depth >= entry->ended_from)
@@ -84,7 +84,7 @@ static Dwarf_Word number_of(Dwarf_Attribute *attribute) {
     return dwarf_formudata(attribute, &number) == 0 ? number : 0;
 }
 
-static const struct scope *describe(struct finder *finder, uint32_t id) {
+static const struct scope *describe(struct chain_finder *finder, uint32_t id) {
     struct scope *scope = &finder->scopes.at[id];
     Dwarf_Die *die = &scope->entry.die;
     Dwarf_Attribute value;
@@ -100,7 +100,7 @@ static const struct scope *describe(struct finder *finder, uint32_t id) {
     return scope;
 }
 
-static bool build_chain(struct finder *finder, size_t address, struct string_set *paths, struct frame_chain *out,
+static bool build_chain(struct chain_finder *finder, size_t address, struct string_set *paths, struct frame_chain *out,
                         struct err *err) {
     SCOPED(vec_scoped) VEC(struct frame) frames = {0};
     struct source_place place = finder->places[address];
@@ -126,7 +126,7 @@ static bool build_chain(struct finder *finder, size_t address, struct string_set
     return true;
 }
 
-static bool find_places(struct finder *finder, const struct debug_info *info, Dwarf_Die *unit, struct err *err) {
+static bool find_places(struct chain_finder *finder, const struct debug_info *info, Dwarf_Die *unit, struct err *err) {
     Dwarf_Attribute offset;
     return !dwarf_attr(unit, DW_AT_stmt_list, &offset) ||
            (line_table_init(&finder->lines, &info->line_sections, number_of(&offset), die_text(unit, DW_AT_comp_dir),
@@ -141,7 +141,7 @@ bool chains_find(struct debug_info *info, Dwarf_Die *unit, const struct addresse
         return false;
     if (!content.addr)
         return true;
-    SCOPED(finder_deinit) struct finder finder = {.addresses = addresses, .current = ID_NONE};
+    SCOPED(finder_deinit) struct chain_finder finder = {.addresses = addresses, .current = ID_NONE};
     finder.innermost = reallocarray(NULL, addresses->count, sizeof *finder.innermost);
     finder.places = calloc(addresses->count, sizeof *finder.places);
     if (!finder.innermost || !finder.places)

@@ -17,7 +17,7 @@ static bool is_the_files_fault(const struct err *err) {
     return !err_is_retryable(err->cause);
 }
 
-bool findings_tolerate(struct findings *findings, const struct err *err) {
+bool findings_tolerate(struct dwarf_findings *findings, const struct err *err) {
     if (!is_the_files_fault(err))
         return false;
     pthread_mutex_lock(&findings->lock);
@@ -27,7 +27,7 @@ bool findings_tolerate(struct findings *findings, const struct err *err) {
     return true;
 }
 
-static void note_missing(struct findings *findings, const struct part *part) {
+static void note_missing(struct dwarf_findings *findings, const struct part *part) {
     pthread_mutex_lock(&findings->lock);
     if (findings->missing++ == 0 || strcmp(part->name, findings->first_missing.name) < 0)
         findings->first_missing = *part;
@@ -148,7 +148,7 @@ bool debug_info_open_part(struct debug_info *info, const struct part *part, int 
     const struct job *job = info->job;
     uint32_t held = key_set_find(&info->held_ids, part->id);
     if (held != ID_NONE)
-        return path_format(path, err, "%s/" HELD_FILE_FORMAT, job->parts_folder, info->held_contents.at[held]) &&
+        return path_format(path, err, "%s/" STORED_FILE_FORMAT, job->parts_folder, info->held_contents.at[held]) &&
                open_if_right(info, part, path, image, err);
     for (unsigned place = 0;
          job->own_binary_path[0] && part_locate(part, job->own_binary_path, job->table_paths[0], &place, path);) {
@@ -233,7 +233,7 @@ static bool list_units(struct debug_info *info, Dwarf *dwarf, struct err *err) {
     return status > 0 || err_libdw(err, "the list of units");
 }
 
-bool debug_info_open(const struct job *job, struct findings *findings, struct debug_info *out, struct err *err) {
+bool debug_info_open(const struct job *job, struct dwarf_findings *findings, struct debug_info *out, struct err *err) {
     *out = (struct debug_info){
         .job = job, .findings = findings, .image = -1, .shared_image = -1, .packages_lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < job->parts.items.len; i++) {

@@ -11,7 +11,7 @@
 #include <pthread.h>
 
 /* What stood in the way of a whole answer. Thread: any. */
-struct findings {
+struct dwarf_findings {
     pthread_mutex_t lock;
     struct buf damage;         /* the first */
     struct part first_missing; /* the first by name */
@@ -19,11 +19,11 @@ struct findings {
 };
 
 /* Whether work can go on after this error, which is then noted as damage. */
-bool findings_tolerate(struct findings *findings, const struct err *err);
+bool findings_tolerate(struct dwarf_findings *findings, const struct err *err);
 
 struct debug_info {
     const struct job *job;
-    struct findings *findings;
+    struct dwarf_findings *findings;
     struct key_set held_ids; /* numbered like held_contents */
     VEC(uint64_t) held_contents;
     int image, shared_image;
@@ -40,7 +40,7 @@ struct debug_info {
 };
 
 /* *out starts zeroed. If the unit list is damaged, it has the units before the damage. */
-bool debug_info_open(const struct job *job, struct findings *findings, struct debug_info *out, struct err *err);
+bool debug_info_open(const struct job *job, struct dwarf_findings *findings, struct debug_info *out, struct err *err);
 /* A unit's entry in the binary, which has its ranges and lines. */
 bool debug_info_unit(struct debug_info *info, size_t worker, size_t unit, Dwarf_Die *out, struct err *err);
 /* Whether the unit is only a skeleton. Then *out is the part that it needs. */

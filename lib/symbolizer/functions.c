@@ -10,7 +10,7 @@
 enum { ABBREVIATION_MAX = 1 << 20 };
 
 /* Bytes to step over and then, unless the form is 0, a value that tells its own size. */
-struct step {
+struct function_step {
     uint32_t bytes, form;
 };
 
@@ -26,7 +26,7 @@ struct walk {
     struct cursor entries;
     struct form_sizes sizes;
     VEC(struct shape) shapes; /* by abbreviation code */
-    VEC(struct step) steps;
+    VEC(struct function_step) steps;
 };
 
 static void walk_deinit(struct walk *walk) {
@@ -64,11 +64,11 @@ static bool learn_shape(struct walk *walk, Dwarf_Die *example, struct shape *out
     };
     shape.is_code = shape.inlined || (tag == DW_TAG_subprogram &&
                                       (dwarf_hasattr(example, DW_AT_low_pc) || dwarf_hasattr(example, DW_AT_ranges)));
-    struct step step = {0};
+    struct function_step step = {0};
     unsigned form;
     for (size_t i = 0; dwarf_getabbrevattr_data(shape.abbreviation, i, NULL, &form, NULL, NULL) == 0; i++) {
         int size = form_size(form, &walk->sizes);
-        if (size == FORM_VARIABLE && !vec_push(&walk->steps, (struct step){step.bytes, form}))
+        if (size == FORM_VARIABLE && !vec_push(&walk->steps, (struct function_step){step.bytes, form}))
             return err_nomem(err);
         step.bytes = size == FORM_VARIABLE ? 0 : step.bytes + (uint32_t)size;
     }
@@ -102,7 +102,7 @@ static inline bool skip_value(struct walk *walk, uint32_t form, struct err *err)
 
 static bool skip_attributes(struct walk *walk, const struct shape *shape, struct err *err) {
     const uint8_t *skipped;
-    for (const struct step *step = &walk->steps.at[shape->first_step];; step++) {
+    for (const struct function_step *step = &walk->steps.at[shape->first_step];; step++) {
         if (!cursor_take(&walk->entries, "an entry", step->bytes, &skipped, err))
             return false;
         if (!step->form)

@@ -3,6 +3,6 @@
 
 #include "lib/symbolizer/debug_info.h"
 
-typedef bool job_fn(const struct job *job, struct findings *findings, struct buf *body, struct err *err);
+typedef bool job_fn(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err);
 
 job_fn run_inspect, run_identify, run_resolve, run_units;

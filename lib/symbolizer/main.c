@@ -27,7 +27,7 @@ static bool limit_memory(uint64_t bytes, struct err *err) {
     return lower_limit(RLIMIT_DATA, bytes, err) && lower_limit(RLIMIT_CORE, 0, err);
 }
 
-static void write_verdict(const struct job *job, const struct findings *findings, struct buf *out) {
+static void write_verdict(const struct job *job, const struct dwarf_findings *findings, struct buf *out) {
     if (findings->damage.len) {
         buf_varint(out, VERDICT_DAMAGED);
         buf_append(out, findings->damage.data, findings->damage.len);
@@ -48,7 +48,7 @@ static bool run(struct err *err) {
         return false;
     if (job.kind >= COUNT_OF(runners))
         return err_set(err, ERR_USAGE, "the symbolizer knows no such job");
-    struct findings findings = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct dwarf_findings findings = {.lock = PTHREAD_MUTEX_INITIALIZER};
     struct buf verdict = {0}, body = {0};
     if (!runners[job.kind](&job, &findings, &body, err))
         return false;

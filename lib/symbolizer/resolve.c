@@ -5,7 +5,7 @@
 #include "lib/symbols/batch.h"
 
 /* The addresses that lie in one unit. */
-struct share {
+struct address_batch {
     size_t unit;
     VEC(uint64_t) addresses;
     VEC(size_t) indexes; /* of each among the job's */
@@ -15,7 +15,7 @@ struct lookup {
     struct debug_info info;
     struct addresses addresses;
     struct frame_chain *chains; /* by address */
-    VEC(struct share) shares;
+    VEC(struct address_batch) shares;
     struct string_set paths[WORKERS_MAX];
 };
 
@@ -35,13 +35,13 @@ static bool share_out(struct lookup *lookup, struct err *err) {
                   ranges_assign(&unit, addresses, (uint32_t)lookup->shares.len, false, owners, &assigned, err);
         if (!ok && !findings_tolerate(lookup->info.findings, err))
             return false;
-        if (assigned && !vec_push(&lookup->shares, (struct share){.unit = i}))
+        if (assigned && !vec_push(&lookup->shares, (struct address_batch){.unit = i}))
             return err_nomem(err);
     }
     for (size_t i = 0; i < addresses->count; i++) {
         if (owners[i] == ID_NONE)
             continue;
-        struct share *share = &lookup->shares.at[owners[i]];
+        struct address_batch *share = &lookup->shares.at[owners[i]];
         if (!vec_push(&share->addresses, addresses->at[i]) || !vec_push(&share->indexes, i))
             return err_nomem(err);
     }
@@ -50,7 +50,7 @@ static bool share_out(struct lookup *lookup, struct err *err) {
 
 static bool resolve_share(void *context, size_t worker, size_t task, struct err *err) {
     struct lookup *lookup = context;
-    const struct share *share = &lookup->shares.at[task];
+    const struct address_batch *share = &lookup->shares.at[task];
     struct addresses addresses = {share->addresses.at, share->addresses.len, lookup->addresses.lowest_code};
     SCOPED(free_scoped) struct frame_chain *chains = calloc(addresses.count, sizeof *chains);
     Dwarf_Die unit;
@@ -64,7 +64,7 @@ static bool resolve_share(void *context, size_t worker, size_t task, struct err 
     return true;
 }
 
-static bool read_dwarf(struct lookup *lookup, const struct job *job, struct findings *findings, struct err *err) {
+static bool read_dwarf(struct lookup *lookup, const struct job *job, struct dwarf_findings *findings, struct err *err) {
     if (!debug_info_open(job, findings, &lookup->info, err))
         return false;
     lookup->addresses.lowest_code = lookup->info.lowest_code;
@@ -79,7 +79,7 @@ static bool add_symbol(struct batch_writer *writer, uint64_t address, const char
     return (unversioned || err_nomem(err)) && batch_add(writer, address, (struct frame_chain){&frame, 1}, err);
 }
 
-bool run_resolve(const struct job *job, struct findings *findings, struct buf *body, struct err *err) {
+bool run_resolve(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err) {
     size_t count = job->address_count;
     struct lookup lookup = {.addresses = {job->addresses, count, 1},
                             .chains = calloc(count + 1, sizeof *lookup.chains)};

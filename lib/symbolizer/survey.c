@@ -25,7 +25,7 @@ static bool add_needed_part(struct debug_info *info, Dwarf_Die *unit, struct par
     return vec_push(&parts->items, part) || err_nomem(err);
 }
 
-bool run_inspect(const struct job *job, struct findings *findings, struct buf *body, struct err *err) {
+bool run_inspect(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err) {
     struct debug_info info;
     struct part_list parts = {0};
     uint64_t units_with_code = 0;
@@ -48,7 +48,7 @@ bool run_inspect(const struct job *job, struct findings *findings, struct buf *b
     return true;
 }
 
-bool run_identify(const struct job *job, struct findings *findings, struct buf *body, struct err *err) {
+bool run_identify(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err) {
     struct key_set ids = {0};
     struct part_list parts = {0};
     if (!split_file_ids(job->dwarf_path, job->memory_bytes, &ids, err) && !findings_tolerate(findings, err))
@@ -126,7 +126,7 @@ static bool list_unit(void *context, size_t worker, size_t task, struct err *err
            findings_tolerate(listing->info.findings, err);
 }
 
-bool run_units(const struct job *job, struct findings *findings, struct buf *body, struct err *err) {
+bool run_units(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err) {
     struct unit_listing listing;
     if (!debug_info_open(job, findings, &listing.info, err))
         return false;

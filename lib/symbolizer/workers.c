@@ -7,7 +7,7 @@
 /* Stacks count against the memory limit, and nothing here recurses. */
 enum { STACK_BYTES = 1 << 20 };
 
-struct pool {
+struct thread_pool {
     task_fn *run;
     void *context;
     size_t count;
@@ -17,7 +17,7 @@ struct pool {
 };
 
 static void *work(void *argument) {
-    struct pool *pool = argument;
+    struct thread_pool *pool = argument;
     size_t worker = atomic_fetch_add(&pool->next_worker, 1);
     struct err err;
     for (size_t task; !atomic_load(&pool->failed) && (task = atomic_fetch_add(&pool->next_task, 1)) < pool->count;)
@@ -27,7 +27,7 @@ static void *work(void *argument) {
 }
 
 bool workers_run(size_t count, task_fn *run, void *context, struct err *err) {
-    struct pool pool = {.run = run, .context = context, .count = count, .err = err};
+    struct thread_pool pool = {.run = run, .context = context, .count = count, .err = err};
     cpu_set_t allowed;
     size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : WORKERS_MAX;
     pthread_attr_t attributes;

@@ -56,7 +56,7 @@ bool answers_want(struct answers *answers, uint64_t address, uint32_t *id, struc
     if (!key_set_add(&answers->addresses, address, id, err))
         return false;
     if (*id == answers->items.len)
-        answers->items.at[answers->items.len++] = (struct answer){0};
+        answers->items.at[answers->items.len++] = (struct batch_answer){0};
     return true;
 }
 
@@ -140,7 +140,7 @@ static bool read_chain(struct batch_reader *reader, struct answers *answers, str
             return err_nomem(err);
     }
     if (wanted)
-        answers->items.at[id] = (struct answer){.known = true, .first = first, .count = (uint32_t)count};
+        answers->items.at[id] = (struct batch_answer){.known = true, .first = first, .count = (uint32_t)count};
     return true;
 }
 

@@ -21,7 +21,7 @@ bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain
 bool batch_write(const struct batch_writer *writer, struct buf *out, struct err *err);
 void batch_writer_deinit(struct batch_writer *writer);
 
-struct answer {
+struct batch_answer {
     bool known;
     uint32_t first, count; /* in answers.frames */
 };
@@ -29,7 +29,7 @@ struct answer {
 /* The addresses that are wanted, and what is known of them so far. A zeroed one is empty and ready. */
 struct answers {
     struct key_set addresses;
-    VEC(struct answer) items; /* by address id */
+    VEC(struct batch_answer) items; /* by address id */
     VEC(struct frame) frames;
 };
 

@@ -27,7 +27,7 @@ bool elf_file_check_binary(const struct elf_file *file, struct err *err);
 /* Reads the file and checks it so. */
 bool elf_file_read_binary(const char *path, struct elf_file *out, struct err *err);
 
-/* Whether the file would add to what a daemon holds for its build id. A partial holding has the DWARF already, and
+/* Whether the file would add to what a daemon holds for its build id. A partial one has the DWARF already, and
  * lacks only parts. `has_program` is false for a separate debug file alone. */
 static inline bool elf_file_is_wanted(const struct elf_file *file, enum symbol_quality held, bool has_program) {
     return (file->quality > held && held != SYMBOLS_PARTIAL) || (file->has_code && !has_program);

@@ -20,7 +20,7 @@ static void measure_folder(const char *path, struct symbols_row *row) {
             !S_ISREG(status.st_mode))
             continue;
         row->disk_bytes += (uint64_t)status.st_size;
-        if (strcmp(entry->d_name, HOLDING_INDEX) == 0)
+        if (strcmp(entry->d_name, STORED_BUILD_INDEX) == 0)
             row->changed_ms = time_of_timespec(status.st_mtim);
     }
     closedir(folder);
@@ -28,23 +28,23 @@ static void measure_folder(const char *path, struct symbols_row *row) {
 
 bool symbols_find(struct symbols *symbols, const struct build_id *build_id, symbols_row_fn *visit, void *context,
                   struct err *err) {
-    SCOPED(holding_deinit) struct holding holding = {0};
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
     SCOPED(buf_deinit) struct buf problem = {0};
-    if (!symbols_load(symbols, build_id, &holding, err))
+    if (!symbols_load(symbols, build_id, &build, err))
         return false;
-    if (!holding_quality(&holding))
+    if (!stored_build_quality(&build))
         return true;
-    holding_explain(&holding, &problem);
+    stored_build_explain(&build, &problem);
     struct symbols_row row = {
         .build_id = *build_id,
-        .name = holding_name(&holding),
-        .quality = holding_quality(&holding),
+        .name = stored_build_name(&build),
+        .quality = stored_build_quality(&build),
         .problem = (const char *)problem.data,
-        .has_program = holding.files[ROLE_PROGRAM].quality != SYMBOLS_NONE,
+        .has_program = build.files[ROLE_PROGRAM].quality != SYMBOLS_NONE,
         .changed_ms = time_now_ms(), /* if it cannot be told, nothing is to expire because of it */
-        .parts = &holding.parts,
+        .parts = &build.parts,
     };
-    measure_folder(holding.folder, &row);
+    measure_folder(build.folder, &row);
     return buf_ok(&problem, err) && visit(context, &row, err);
 }
 
@@ -59,20 +59,21 @@ bool symbols_list(struct symbols *symbols, symbols_row_fn *visit, void *context,
     return true;
 }
 
-static bool visit_files(const struct holding *holding, symbols_file_fn *visit, void *context, struct err *err) {
+static bool visit_files(const struct stored_build *build, symbols_file_fn *visit, void *context, struct err *err) {
     for (size_t role = 0; role < ROLE_COUNT; role++) {
-        const struct held_file *file = &holding->files[role];
+        const struct stored_file *file = &build->files[role];
         if (file->quality && !visit(context, &(struct symbols_file){file->path, file->name, false}, err))
             return false;
     }
     SCOPED(key_set_deinit) struct key_set visited = {0}; /* one file can hold several units */
-    for (size_t i = 0; i < holding->parts.items.len; i++) {
-        const struct part *part = &holding->parts.items.at[i];
+    for (size_t i = 0; i < build->parts.items.len; i++) {
+        const struct part *part = &build->parts.items.at[i];
         char path[PATH_MAX];
         uint32_t id;
         if (!part->content || key_set_find(&visited, part->content) != ID_NONE)
             continue;
-        if (!key_set_add(&visited, part->content, &id, err) || !holding_file_path(holding, part->content, path, err) ||
+        if (!key_set_add(&visited, part->content, &id, err) ||
+            !stored_build_file_path(build, part->content, path, err) ||
             !visit(context, &(struct symbols_file){path, path_base(part->name), true}, err))
             return false;
     }
@@ -81,10 +82,10 @@ static bool visit_files(const struct holding *holding, symbols_file_fn *visit, v
 
 bool symbols_list_files(struct symbols *symbols, const struct build_id *build_id, symbols_file_fn *visit, void *context,
                         struct err *err) {
-    SCOPED(claim_end) struct claim claim = {0};
-    SCOPED(holding_deinit) struct holding holding = {0};
-    return claim_begin(symbols, build_id, NULL, &claim, err) && symbols_load(symbols, build_id, &holding, err) &&
-           visit_files(&holding, visit, context, err);
+    SCOPED(build_lock_release) struct build_lock lock = {0};
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
+    return build_lock_acquire(symbols, build_id, NULL, &lock, err) && symbols_load(symbols, build_id, &build, err) &&
+           visit_files(&build, visit, context, err);
 }
 
 /* A copy rather than a link, so that the backup does not share a damaged block with the original. */
@@ -95,22 +96,22 @@ static bool copy_file(void *context, const struct symbols_file *file, struct err
     uint64_t content;
     return path_format(path, err, "%s/%s", (const char *)context, path_base(file->path)) &&
            elf_file_open(file->path, &fd, err) && file_draft_init(&copy, path, err) &&
-           held_file_hash(fd, copy.stream, &content, err) && file_draft_commit(&copy, err);
+           stored_file_hash(fd, copy.stream, &content, err) && file_draft_commit(&copy, err);
 }
 
 static bool back_up(struct symbols *symbols, const struct build_id *build_id, const char *dir, struct err *err) {
-    SCOPED(claim_end) struct claim claim = {0};
-    SCOPED(holding_deinit) struct holding holding = {0};
+    SCOPED(build_lock_release) struct build_lock lock = {0};
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
     char folder[PATH_MAX];
-    if (!claim_begin(symbols, build_id, NULL, &claim, err) || !symbols_load(symbols, build_id, &holding, err))
+    if (!build_lock_acquire(symbols, build_id, NULL, &lock, err) || !symbols_load(symbols, build_id, &build, err))
         return false;
-    if (!holding_quality(&holding))
+    if (!stored_build_quality(&build))
         return true;
     if (!path_format(folder, err, "%s/%s", dir, text_of_build_id(build_id).s) ||
-        !file_make_folders(folder, 0777, err) || !visit_files(&holding, copy_file, folder, err))
+        !file_make_folders(folder, 0777, err) || !visit_files(&build, copy_file, folder, err))
         return false;
-    memcpy(holding.folder, folder, sizeof folder);
-    return holding_save(&holding, err);
+    memcpy(build.folder, folder, sizeof folder);
+    return stored_build_save(&build, err);
 }
 
 bool symbols_backup(struct symbols *symbols, const char *dir, struct err *err) {
@@ -139,7 +140,7 @@ static bool report_problem(const struct verification *verification, const struct
 static bool check_file(const struct symbols_file *file, struct err *err) {
     SCOPED(fd_scoped) int fd = -1;
     uint64_t content;
-    if (!elf_file_open(file->path, &fd, err) || !held_file_hash(fd, NULL, &content, err))
+    if (!elf_file_open(file->path, &fd, err) || !stored_file_hash(fd, NULL, &content, err))
         return err_prefix(err, "the symbols of %s", file->name);
     return content == strtoull(path_base(file->path), NULL, 16) ||
            err_set(err, ERR_DAMAGED, "the symbols of %s: %s does not match its checksum", file->name, file->path);
@@ -157,11 +158,11 @@ bool symbols_verify(struct symbols *symbols, const atomic_bool *cancelled, symbo
     if (!symbols_list_folders(symbols, &ids, &count, err))
         return false;
     for (size_t i = 0; i < count; i++) {
-        SCOPED(claim_end) struct claim claim = {0};
-        SCOPED(holding_deinit) struct holding holding = {0};
-        bool sound = claim_begin(symbols, &ids[i], cancelled, &claim, err) &&
-                     holding_load(symbols->dir, &ids[i], &holding, err) &&
-                     visit_files(&holding, verify_file, &verification, err);
+        SCOPED(build_lock_release) struct build_lock lock = {0};
+        SCOPED(stored_build_deinit) struct stored_build build = {0};
+        bool sound = build_lock_acquire(symbols, &ids[i], cancelled, &lock, err) &&
+                     stored_build_load(symbols->dir, &ids[i], &build, err) &&
+                     visit_files(&build, verify_file, &verification, err);
         if (!sound && !report_problem(&verification, err))
             return false;
     }

@@ -37,7 +37,7 @@ static inline int compare_addresses(const void *a, const void *b) {
 }
 
 /* The names of held files: the hash of their content. */
-#define HELD_FILE_FORMAT "%016" PRIx64 ".elf"
+#define STORED_FILE_FORMAT "%016" PRIx64 ".elf"
 
 enum verdict { VERDICT_FINE, VERDICT_PARTS_MISSING, VERDICT_DAMAGED };
 

@@ -26,7 +26,7 @@ struct turn {
     const struct resolution *resolution;
     const struct build_id *build_id;
     struct module_work *work;
-    struct holding holding;
+    struct stored_build build;
     enum symbol_quality quality;
     struct buf problem;
 };
@@ -41,7 +41,7 @@ static void resolution_deinit(struct resolution *resolution) {
 }
 
 static void turn_deinit(struct turn *turn) {
-    holding_deinit(&turn->holding);
+    stored_build_deinit(&turn->build);
     buf_deinit(&turn->problem);
 }
 
@@ -56,7 +56,7 @@ static void note_problem(struct turn *turn, enum symbol_quality at_most, const c
 static bool want_addresses(struct turn *turn, struct err *err) {
     const struct resolution *resolution = turn->resolution;
     SCOPED(vec_scoped) struct code_map map = {0};
-    const char *program = turn->holding.files[ROLE_PROGRAM].path;
+    const char *program = turn->build.files[ROLE_PROGRAM].path;
     if (turn->work->has_offsets && !program[0]) {
         note_problem(turn, SYMBOLS_NONE, "a separate debug file cannot place file offsets; add the program itself too");
     } else if (turn->work->has_offsets && !code_map_read(program, &map, err)) {
@@ -77,22 +77,22 @@ static bool want_addresses(struct turn *turn, struct err *err) {
 
 /* Lowers the file's quality on disk, so that senders are asked for it again and a sound copy replaces it. */
 static void record_damage(struct turn *turn, const char *problem) {
-    struct holding *holding = &turn->holding;
+    struct stored_build *build = &turn->build;
     note_problem(turn, SYMBOLS_DYNAMIC, problem);
-    if (!holding->folder[0] || holding->damage[0])
+    if (!build->folder[0] || build->damage[0])
         return;
-    holding->files[holding_best(holding)].quality = SYMBOLS_DYNAMIC;
-    holding->damage = problem;
+    build->files[stored_build_best(build)].quality = SYMBOLS_DYNAMIC;
+    build->damage = problem;
     struct err found_again_next_time;
-    holding_save(holding, &found_again_next_time);
-    holding->damage = "";
+    stored_build_save(build, &found_again_next_time);
+    build->damage = "";
 }
 
 /* Reads the DWARF, unless that has lately crashed or passed a limit. *done tells whether there is a reply. */
 static bool try_dwarf(struct turn *turn, const struct job *job, struct job_reply *reply, bool *done, struct err *err) {
     struct symbols *symbols = turn->resolution->symbols;
     char problem[PROBLEM_MAX_BYTES];
-    if (!setback_stands(symbols, turn->build_id, SETBACK_DWARF, problem)) {
+    if (!backoff_is_active(symbols, turn->build_id, BACKOFF_DWARF, problem)) {
         int64_t start_ms = time_monotonic_ms();
         if ((*done = job_run(job, turn->resolution->cancelled, reply, err)))
             return true;
@@ -103,7 +103,7 @@ static bool try_dwarf(struct turn *turn, const struct job *job, struct job_reply
         if (crashed)
             record_damage(turn, problem);
         job_reply_deinit(reply);
-        if (!setback_note(symbols, turn->build_id, SETBACK_DWARF, time_monotonic_ms() - start_ms, problem, err))
+        if (!backoff_start(symbols, turn->build_id, BACKOFF_DWARF, time_monotonic_ms() - start_ms, problem, err))
             return false;
     }
     note_problem(turn, SYMBOLS_TABLE, problem);
@@ -129,13 +129,13 @@ static bool ask_symbolizer(struct turn *turn, struct job job, struct job_reply *
 }
 
 static bool find_frames(struct turn *turn, struct err *err) {
-    const struct holding *holding = &turn->holding;
+    const struct stored_build *build = &turn->build;
     struct answers *answers = &turn->work->answers;
     struct string_set *strings = &turn->resolution->out->strings;
     char cache[PATH_MAX] = "";
     uint64_t cache_end = 0;
-    if (holding->folder[0] && (!path_format(cache, err, "%s/" HOLDING_CACHE, holding->folder) ||
-                               !batch_cache_read(cache, holding->stamp, answers, strings, &cache_end, err)))
+    if (build->folder[0] && (!path_format(cache, err, "%s/" STORED_BUILD_CACHE, build->folder) ||
+                             !batch_cache_read(cache, build->stamp, answers, strings, &cache_end, err)))
         return false;
 
     SCOPED(vec_scoped) VEC(uint64_t) unknown = {0};
@@ -145,7 +145,7 @@ static bool find_frames(struct turn *turn, struct err *err) {
     if (!unknown.len)
         return true;
     qsort(unknown.at, unknown.len, sizeof *unknown.at, compare_addresses);
-    struct job job = holding_job(holding, JOB_RESOLVE);
+    struct job job = stored_build_job(build, JOB_RESOLVE);
     job.addresses = unknown.at;
     job.address_count = unknown.len;
 
@@ -159,22 +159,22 @@ static bool find_frames(struct turn *turn, struct err *err) {
     if (!answers_read(answers, batch, strings, err))
         return false;
     /* Damage that was found just now is not yet in the stamp, which a sound copy of the file would have again. */
-    if (cache[0] && lasting && (reply.verdict != VERDICT_DAMAGED || holding->damage[0]))
-        batch_cache_append(cache, holding->stamp, cache_end, batch);
+    if (cache[0] && lasting && (reply.verdict != VERDICT_DAMAGED || build->damage[0]))
+        batch_cache_append(cache, build->stamp, cache_end, batch);
     return true;
 }
 
 static bool describe_module(struct turn *turn, const struct module *module, struct err *err) {
     struct frames *out = turn->resolution->out;
     char search_problem[PROBLEM_MAX_BYTES];
-    if (setback_stands(turn->resolution->symbols, turn->build_id, SETBACK_SEARCH, search_problem))
+    if (backoff_is_active(turn->resolution->symbols, turn->build_id, BACKOFF_SEARCH, search_problem))
         note_problem(turn, turn->quality, search_problem);
     if (!buf_ok(&turn->problem, err))
         return false;
     struct build_id_text hex = text_of_build_id(&module->build_id);
     struct module_symbols described = {path_base(module->path), turn->quality, (const char *)turn->problem.data};
-    if (!described.name[0] && holding_name(&turn->holding))
-        described.name = holding_name(&turn->holding);
+    if (!described.name[0] && stored_build_name(&turn->build))
+        described.name = stored_build_name(&turn->build);
     if (!described.name[0])
         described.name = module->build_id.len ? hex.s : "[unknown]";
     return string_set_keep(&out->strings, &described.name, err) &&
@@ -184,15 +184,15 @@ static bool describe_module(struct turn *turn, const struct module *module, stru
 
 static bool resolve_module(const struct resolution *resolution, size_t id, struct err *err) {
     const struct module *module = &resolution->table->modules.at[id];
-    SCOPED(claim_end) struct claim claim = {0};
+    SCOPED(build_lock_release) struct build_lock lock = {0};
     SCOPED(turn_deinit) struct turn turn = {.resolution = resolution, .build_id = &module->build_id};
     turn.work = &resolution->modules[id];
     bool has_work = module->build_id.len && turn.work->locations.len;
-    if ((has_work && !claim_begin(resolution->symbols, turn.build_id, resolution->cancelled, &claim, err)) ||
-        !symbols_load(resolution->symbols, turn.build_id, &turn.holding, err))
+    if ((has_work && !build_lock_acquire(resolution->symbols, turn.build_id, resolution->cancelled, &lock, err)) ||
+        !symbols_load(resolution->symbols, turn.build_id, &turn.build, err))
         return false;
-    turn.quality = holding_quality(&turn.holding);
-    holding_explain(&turn.holding, &turn.problem);
+    turn.quality = stored_build_quality(&turn.build);
+    stored_build_explain(&turn.build, &turn.problem);
     if (has_work && turn.quality && (!want_addresses(&turn, err) || !find_frames(&turn, err)))
         return false;
     return describe_module(&turn, module, err);
@@ -218,13 +218,13 @@ static bool sort_locations(struct resolution *resolution, struct err *err) {
 }
 
 static bool search(const struct resolution *resolution, struct err *err) {
-    SCOPED(vec_scoped) VEC(struct search_wish) wishes = {0};
+    SCOPED(vec_scoped) VEC(struct search_target) targets = {0};
     for (size_t id = 0; id < resolution->table->modules.len; id++) {
-        struct search_wish wish = {resolution->table->modules.at[id].build_id, resolution->modules[id].has_offsets};
-        if (wish.build_id.len && resolution->modules[id].locations.len && !vec_push(&wishes, wish))
+        struct search_target target = {resolution->table->modules.at[id].build_id, resolution->modules[id].has_offsets};
+        if (target.build_id.len && resolution->modules[id].locations.len && !vec_push(&targets, target))
             return err_nomem(err);
     }
-    return symbols_search(resolution->symbols, wishes.at, wishes.len, resolution->cancelled, err);
+    return symbols_search(resolution->symbols, targets.at, targets.len, resolution->cancelled, err);
 }
 
 /* The one frame of a location that came with names, or that nothing is known of. */
@@ -259,7 +259,7 @@ static bool add_chain(const struct resolution *resolution, uint32_t id, struct e
     if (resolution->address_ids[id] == ID_NONE)
         return add_plain_frame(location, out, err);
     const struct answers *answers = &resolution->modules[location->module].answers;
-    struct answer answer = answers->items.at[resolution->address_ids[id]];
+    struct batch_answer answer = answers->items.at[resolution->address_ids[id]];
     if (!answer.count)
         return add_plain_frame(location, out, err);
     if (!vec_reserve(&out->items, answer.count))

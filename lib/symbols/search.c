@@ -21,8 +21,8 @@ struct loose_part {
 struct search {
     struct symbols *symbols;
     const atomic_bool *cancelled;
-    struct settings settings;
-    VEC(struct search_wish) wishes;
+    struct symbols_settings settings;
+    VEC(struct search_target) targets;
     VEC(struct loose_part) loose_parts;
     struct string_set paths;
     bool servers_failed;
@@ -30,8 +30,8 @@ struct search {
 };
 
 static void search_deinit(struct search *search) {
-    settings_deinit(&search->settings);
-    vec_deinit(&search->wishes);
+    symbols_settings_deinit(&search->settings);
+    vec_deinit(&search->targets);
     vec_deinit(&search->loose_parts);
     string_set_deinit(&search->paths);
 }
@@ -45,8 +45,8 @@ static bool tolerate(struct search *search, const struct err *err) {
     return true;
 }
 
-static bool is_met(struct symbols *symbols, const struct search_wish *wish) {
-    return (wish->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, &wish->build_id) ==
+static bool is_met(struct symbols *symbols, const struct search_target *target) {
+    return (target->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, &target->build_id) ==
            SYMBOLS_DWARF;
 }
 
@@ -71,8 +71,8 @@ static bool consider_file(void *context, const char *path, const struct elf_file
         return string_set_keep(&search->paths, &part.path, err) &&
                (vec_push(&search->loose_parts, part) || err_nomem(err));
     }
-    for (size_t i = 0; i < search->wishes.len; i++)
-        if (build_id_compare(&search->wishes.at[i].build_id, &file->build_id) == 0)
+    for (size_t i = 0; i < search->targets.len; i++)
+        if (build_id_compare(&search->targets.at[i].build_id, &file->build_id) == 0)
             return take_file(search, path, path, NULL, err);
     return true;
 }
@@ -128,43 +128,43 @@ static bool seek_part(struct search *search, const struct build_id *binary, cons
     return offered || part->kind != PART_SHARED || download(search, "debuginfo", part->folder, binary, err);
 }
 
-static bool seek_package(struct search *search, const struct search_wish *wish, struct err *err) {
-    SCOPED(holding_deinit) struct holding holding = {0};
-    if (!symbols_load(search->symbols, &wish->build_id, &holding, err))
+static bool seek_package(struct search *search, const struct search_target *target, struct err *err) {
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
+    if (!symbols_load(search->symbols, &target->build_id, &build, err))
         return false;
     for (size_t i = 0; i < search->loose_parts.len; i++) {
         const struct loose_part *loose = &search->loose_parts.at[i];
-        if (loose->is_package && symbols_quality(search->symbols, &wish->build_id) == SYMBOLS_PARTIAL &&
-            (package_is_named_after(loose->path, holding.files[ROLE_PROGRAM].name) ||
-             package_is_named_after(loose->path, holding.files[ROLE_DEBUG].name)) &&
-            !take_file(search, loose->path, loose->path, &wish->build_id, err))
+        if (loose->is_package && symbols_quality(search->symbols, &target->build_id) == SYMBOLS_PARTIAL &&
+            (package_is_named_after(loose->path, build.files[ROLE_PROGRAM].name) ||
+             package_is_named_after(loose->path, build.files[ROLE_DEBUG].name)) &&
+            !take_file(search, loose->path, loose->path, &target->build_id, err))
             return false;
     }
     return true;
 }
 
-static bool complete(struct search *search, const struct search_wish *wish, struct err *err) {
+static bool complete(struct search *search, const struct search_target *target, struct err *err) {
     struct symbols *symbols = search->symbols;
-    const struct build_id *id = &wish->build_id;
+    const struct build_id *id = &target->build_id;
     struct build_id_text hex = text_of_build_id(id);
     if (symbols_quality(symbols, id) < SYMBOLS_PARTIAL && !download(search, "debuginfo", hex.s, NULL, err))
         return false;
-    enum symbol_quality usable = (wish->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, id);
-    SCOPED(holding_deinit) struct holding holding = {0};
-    if ((!usable && !download(search, "executable", hex.s, NULL, err)) || !seek_package(search, wish, err) ||
-        !symbols_load(symbols, id, &holding, err))
+    enum symbol_quality usable = (target->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, id);
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
+    if ((!usable && !download(search, "executable", hex.s, NULL, err)) || !seek_package(search, target, err) ||
+        !symbols_load(symbols, id, &build, err))
         return false;
-    for (size_t i = 0; i < holding.parts.items.len; i++)
-        if (!holding.parts.items.at[i].content && !seek_part(search, id, &holding.parts.items.at[i], err))
+    for (size_t i = 0; i < build.parts.items.len; i++)
+        if (!build.parts.items.at[i].content && !seek_part(search, id, &build.parts.items.at[i], err))
             return false;
     return true;
 }
 
-static bool list_due_wishes(struct search *search, const struct search_wish *wishes, size_t count, struct err *err) {
-    search->wishes.len = 0;
+static bool list_due_wishes(struct search *search, const struct search_target *targets, size_t count, struct err *err) {
+    search->targets.len = 0;
     for (size_t i = 0; i < count; i++)
-        if (!setback_stands(search->symbols, &wishes[i].build_id, SETBACK_SEARCH, NULL) &&
-            !is_met(search->symbols, &wishes[i]) && !vec_push(&search->wishes, wishes[i]))
+        if (!backoff_is_active(search->symbols, &targets[i].build_id, BACKOFF_SEARCH, NULL) &&
+            !is_met(search->symbols, &targets[i]) && !vec_push(&search->targets, targets[i]))
             return err_nomem(err);
     return true;
 }
@@ -175,32 +175,32 @@ static bool run_search(struct search *search, struct err *err) {
         if (!elf_walk(search->settings.search_paths.at[i], search->cancelled, consider_file, search, err) &&
             !tolerate(search, err))
             return false;
-    for (size_t i = 0; i < search->wishes.len; i++)
-        if (!complete(search, &search->wishes.at[i], err))
+    for (size_t i = 0; i < search->targets.len; i++)
+        if (!complete(search, &search->targets.at[i], err))
             return false;
     int64_t took_ms = time_monotonic_ms() - start_ms;
-    for (size_t i = 0; i < search->wishes.len; i++) {
-        const struct search_wish *wish = &search->wishes.at[i];
-        if (!is_met(search->symbols, wish) &&
-            !setback_note(search->symbols, &wish->build_id, SETBACK_SEARCH, took_ms, search->problem, err))
+    for (size_t i = 0; i < search->targets.len; i++) {
+        const struct search_target *target = &search->targets.at[i];
+        if (!is_met(search->symbols, target) &&
+            !backoff_start(search->symbols, &target->build_id, BACKOFF_SEARCH, took_ms, search->problem, err))
             return false;
     }
     return true;
 }
 
-bool symbols_search(struct symbols *symbols, const struct search_wish *wishes, size_t count,
+bool symbols_search(struct symbols *symbols, const struct search_target *targets, size_t count,
                     const atomic_bool *cancelled, struct err *err) {
     SCOPED(search_deinit) struct search search = {.symbols = symbols, .cancelled = cancelled};
     if (!symbols_copy_settings(symbols, &search.settings, err))
         return false;
     if (!symbols->dir || (!search.settings.search_paths.len && !search.settings.debuginfod_urls[0]))
         return true;
-    if (!list_due_wishes(&search, wishes, count, err))
+    if (!list_due_wishes(&search, targets, count, err))
         return false;
-    if (!search.wishes.len)
+    if (!search.targets.len)
         return true;
     /* The search that this one waits for may find the same files. */
-    SCOPED(claim_end) struct claim claim = {0};
-    return claim_begin(symbols, &(struct build_id){0}, cancelled, &claim, err) &&
-           list_due_wishes(&search, wishes, count, err) && (!search.wishes.len || run_search(&search, err));
+    SCOPED(build_lock_release) struct build_lock lock = {0};
+    return build_lock_acquire(symbols, &(struct build_id){0}, cancelled, &lock, err) &&
+           list_due_wishes(&search, targets, count, err) && (!search.targets.len || run_search(&search, err));
 }

@@ -2,12 +2,12 @@
  * memory does not grow with the number of builds. Thread: any. */
 #pragma once
 
-#include "lib/symbols/holding.h"
+#include "lib/symbols/stored_build.h"
 
 #include <pthread.h>
 
 /* Replaceable settings. A zeroed one is empty. */
-struct settings {
+struct symbols_settings {
     VEC(const char *) search_paths;
     const char *debuginfod_urls; /* "" for none */
     int64_t timeout_ms;
@@ -15,22 +15,22 @@ struct settings {
     struct string_set strings;
 };
 
-enum setback_kind { SETBACK_SEARCH, SETBACK_DWARF };
+enum backoff_kind { BACKOFF_SEARCH, BACKOFF_DWARF };
 enum { PROBLEM_MAX_BYTES = 256 };
 
 /* Something slow that failed, and is not tried again for a while. */
-struct setback {
+struct backoff {
     struct build_id build_id;
-    enum setback_kind kind;
+    enum backoff_kind kind;
     int64_t pause_ms, retry_at_ms;
     char problem[PROBLEM_MAX_BYTES];
 };
 
 /* The right to change, or to read the files of, one build id. The empty id stands for searching. */
-struct claim {
+struct build_lock {
     struct symbols *symbols; /* NULL while it is not held */
     struct build_id build_id;
-    struct claim *next;
+    struct build_lock *next;
 };
 
 /* One of the user's own files. */
@@ -45,44 +45,44 @@ struct symbols {
     char *dir;
     atomic_uint_least64_t generation;
     pthread_mutex_t lock; /* for all that follows; never held for long */
-    pthread_cond_t claim_ended;
-    struct claim *claims;
-    struct settings settings;
-    VEC(struct setback) setbacks;
+    pthread_cond_t build_unlocked;
+    struct build_lock *build_locks;
+    struct symbols_settings settings;
+    VEC(struct backoff) backoffs;
     VEC(struct own_file) own_files;
     struct string_set own_strings;
 };
 
-/* Waits for its turn. *claim starts zeroed, and stays in place until claim_end(), which also serves SCOPED. */
-bool claim_begin(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
-                 struct claim *claim, struct err *err);
-void claim_end(struct claim *claim);
+/* Waits for its turn. *lock starts zeroed, and stays in place until build_lock_release(), which also serves SCOPED. */
+bool build_lock_acquire(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
+                        struct build_lock *lock, struct err *err);
+void build_lock_release(struct build_lock *lock);
 
-/* The user's own files for the id, else those on disk; behind a damaged index, nothing. Without a claim the files that
+/* The user's own files for the id, else those on disk; behind a damaged index, nothing. Without the lock the files that
  * it names may be gone at any time. The caller ends *out even after a failure. */
-bool symbols_load(struct symbols *symbols, const struct build_id *build_id, struct holding *out, struct err *err);
+bool symbols_load(struct symbols *symbols, const struct build_id *build_id, struct stored_build *out, struct err *err);
 /* The build ids that have a folder, in order. The caller frees *out. */
 bool symbols_list_folders(struct symbols *symbols, struct build_id **out, size_t *count, struct err *err);
 /* Gives the job the configured limits. */
 void symbols_limit(struct symbols *symbols, struct job *job);
 /* The caller ends *out even after a failure. */
-bool symbols_copy_settings(struct symbols *symbols, struct settings *out, struct err *err);
-void settings_deinit(struct settings *settings);
+bool symbols_copy_settings(struct symbols *symbols, struct symbols_settings *out, struct err *err);
+void symbols_settings_deinit(struct symbols_settings *settings);
 
 /* Whether it is too early to try again. Then it also gives the problem, unless `problem` is NULL. */
-bool setback_stands(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind,
-                    char problem[PROBLEM_MAX_BYTES]);
+bool backoff_is_active(struct symbols *symbols, const struct build_id *build_id, enum backoff_kind kind,
+                       char problem[PROBLEM_MAX_BYTES]);
 /* The pause doubles each time, and is long compared with the time that the attempt took. */
-bool setback_note(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind, int64_t took_ms,
-                  const char *problem, struct err *err);
+bool backoff_start(struct symbols *symbols, const struct build_id *build_id, enum backoff_kind kind, int64_t took_ms,
+                   const char *problem, struct err *err);
 /* For a build id whose files have changed: raises the generation and lets its DWARF be tried again. */
 void symbols_changed(struct symbols *symbols, const struct build_id *build_id);
 
-struct search_wish {
+struct search_target {
     struct build_id build_id;
     bool needs_offsets;
 };
 
 /* Looks in the configured places for what these build ids lack. Finding nothing is no failure. */
-bool symbols_search(struct symbols *symbols, const struct search_wish *wishes, size_t count,
+bool symbols_search(struct symbols *symbols, const struct search_target *targets, size_t count,
                     const atomic_bool *cancelled, struct err *err);

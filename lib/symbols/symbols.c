@@ -12,18 +12,18 @@ enum { PAUSE_PER_ATTEMPT = 20 };
 #define SHORTEST_PAUSE_MS (2 * SECOND_MS)
 #define LONGEST_PAUSE_MS (10 * MINUTE_MS)
 
-void settings_deinit(struct settings *settings) {
+void symbols_settings_deinit(struct symbols_settings *settings) {
     vec_deinit(&settings->search_paths);
     string_set_deinit(&settings->strings);
 }
 
-static bool settings_add_path(struct settings *settings, const char *path, struct err *err) {
+static bool settings_add_path(struct symbols_settings *settings, const char *path, struct err *err) {
     return string_set_keep(&settings->strings, &path, err) &&
            (vec_push(&settings->search_paths, path) || err_nomem(err));
 }
 
 bool symbols_configure(struct symbols *symbols, const struct symbols_options *options, struct err *err) {
-    SCOPED(settings_deinit) struct settings settings = {
+    SCOPED(symbols_settings_deinit) struct symbols_settings settings = {
         .debuginfod_urls = options->debuginfod_urls ? options->debuginfod_urls : "",
         .timeout_ms = options->timeout_ms ? options->timeout_ms : SYMBOLS_DEFAULT_TIMEOUT_MS,
         .memory_bytes = options->memory_bytes ? options->memory_bytes : SYMBOLS_DEFAULT_MEMORY_BYTES,
@@ -34,20 +34,20 @@ bool symbols_configure(struct symbols *symbols, const struct symbols_options *op
         if (!settings_add_path(&settings, *path, err))
             return false;
     pthread_mutex_lock(&symbols->lock);
-    struct settings old = symbols->settings;
+    struct symbols_settings old = symbols->settings;
     symbols->settings = settings;
-    if (symbols->setbacks.len || (old.debuginfod_urls && (settings.search_paths.len || settings.debuginfod_urls[0])))
+    if (symbols->backoffs.len || (old.debuginfod_urls && (settings.search_paths.len || settings.debuginfod_urls[0])))
         atomic_fetch_add(&symbols->generation, 1);
-    symbols->setbacks.len = 0;
+    symbols->backoffs.len = 0;
     pthread_mutex_unlock(&symbols->lock);
     settings = old;
     return true;
 }
 
-bool symbols_copy_settings(struct symbols *symbols, struct settings *out, struct err *err) {
+bool symbols_copy_settings(struct symbols *symbols, struct symbols_settings *out, struct err *err) {
     pthread_mutex_lock(&symbols->lock);
-    const struct settings *now = &symbols->settings;
-    *out = (struct settings){
+    const struct symbols_settings *now = &symbols->settings;
+    *out = (struct symbols_settings){
         .debuginfod_urls = now->debuginfod_urls, .timeout_ms = now->timeout_ms, .memory_bytes = now->memory_bytes};
     bool ok = string_set_keep(&out->strings, &out->debuginfod_urls, err);
     for (size_t i = 0; ok && i < now->search_paths.len; i++)
@@ -97,10 +97,10 @@ static bool tidy_up(struct symbols *symbols, struct err *err) {
     if (!symbols_list_folders(symbols, &ids, &count, err))
         return false;
     for (size_t i = 0; i < count; i++) {
-        SCOPED(holding_deinit) struct holding holding = {0};
+        SCOPED(stored_build_deinit) struct stored_build build = {0};
         struct err left_for_later;
-        if (holding_load(symbols->dir, &ids[i], &holding, &left_for_later))
-            holding_sweep(&holding, &left_for_later);
+        if (stored_build_load(symbols->dir, &ids[i], &build, &left_for_later))
+            stored_build_sweep(&build, &left_for_later);
     }
     return true;
 }
@@ -114,7 +114,7 @@ bool symbols_open(const struct symbols_options *options, struct symbols **out, s
     struct symbols *symbols = malloc(sizeof *symbols);
     if (!symbols)
         return err_nomem(err);
-    *symbols = (struct symbols){.lock = PTHREAD_MUTEX_INITIALIZER, .claim_ended = PTHREAD_COND_INITIALIZER};
+    *symbols = (struct symbols){.lock = PTHREAD_MUTEX_INITIALIZER, .build_unlocked = PTHREAD_COND_INITIALIZER};
     if (!symbols_configure(symbols, options, err) || (options->dir && !open_folder(symbols, options->dir, err))) {
         symbols_close(symbols);
         return false;
@@ -126,8 +126,8 @@ bool symbols_open(const struct symbols_options *options, struct symbols **out, s
 void symbols_close(struct symbols *symbols) {
     if (!symbols)
         return;
-    settings_deinit(&symbols->settings);
-    vec_deinit(&symbols->setbacks);
+    symbols_settings_deinit(&symbols->settings);
+    vec_deinit(&symbols->backoffs);
     vec_deinit(&symbols->own_files);
     string_set_deinit(&symbols->own_strings);
     free(symbols->dir);
@@ -135,89 +135,89 @@ void symbols_close(struct symbols *symbols) {
 }
 
 static bool is_claimed(const struct symbols *symbols, const struct build_id *build_id) {
-    const struct claim *claim = symbols->claims;
-    while (claim && build_id_compare(&claim->build_id, build_id) != 0)
-        claim = claim->next;
-    return claim;
+    const struct build_lock *lock = symbols->build_locks;
+    while (lock && build_id_compare(&lock->build_id, build_id) != 0)
+        lock = lock->next;
+    return lock;
 }
 
-bool claim_begin(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
-                 struct claim *claim, struct err *err) {
+bool build_lock_acquire(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
+                        struct build_lock *lock, struct err *err) {
     pthread_mutex_lock(&symbols->lock);
     bool given_up;
     while (!(given_up = cancelled && atomic_load(cancelled)) && is_claimed(symbols, build_id))
-        time_wait(&symbols->claim_ended, &symbols->lock, time_monotonic_ms() + CANCEL_CHECK_MS);
+        time_wait(&symbols->build_unlocked, &symbols->lock, time_monotonic_ms() + CANCEL_CHECK_MS);
     if (!given_up) {
-        *claim = (struct claim){symbols, *build_id, symbols->claims};
-        symbols->claims = claim;
+        *lock = (struct build_lock){symbols, *build_id, symbols->build_locks};
+        symbols->build_locks = lock;
     }
     pthread_mutex_unlock(&symbols->lock);
     return !given_up || err_set(err, ERR_CANCELLED, "symbolizing was cancelled");
 }
 
-void claim_end(struct claim *claim) {
-    struct symbols *symbols = claim->symbols;
+void build_lock_release(struct build_lock *lock) {
+    struct symbols *symbols = lock->symbols;
     if (!symbols)
         return;
     pthread_mutex_lock(&symbols->lock);
-    struct claim **link = &symbols->claims;
-    while (*link != claim)
+    struct build_lock **link = &symbols->build_locks;
+    while (*link != lock)
         link = &(*link)->next;
-    *link = claim->next;
-    pthread_cond_broadcast(&symbols->claim_ended);
+    *link = lock->next;
+    pthread_cond_broadcast(&symbols->build_unlocked);
     pthread_mutex_unlock(&symbols->lock);
-    claim->symbols = NULL;
+    lock->symbols = NULL;
 }
 
-static struct setback *find_setback(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind) {
-    for (size_t i = 0; i < symbols->setbacks.len; i++) {
-        struct setback *setback = &symbols->setbacks.at[i];
-        if (setback->kind == kind && build_id_compare(&setback->build_id, build_id) == 0)
-            return setback;
+static struct backoff *find_backoff(struct symbols *symbols, const struct build_id *build_id, enum backoff_kind kind) {
+    for (size_t i = 0; i < symbols->backoffs.len; i++) {
+        struct backoff *backoff = &symbols->backoffs.at[i];
+        if (backoff->kind == kind && build_id_compare(&backoff->build_id, build_id) == 0)
+            return backoff;
     }
     return NULL;
 }
 
-static void drop_setback(struct symbols *symbols, struct setback *setback) {
-    *setback = symbols->setbacks.at[--symbols->setbacks.len];
+static void drop_backoff(struct symbols *symbols, struct backoff *backoff) {
+    *backoff = symbols->backoffs.at[--symbols->backoffs.len];
 }
 
-bool setback_stands(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind,
-                    char problem[PROBLEM_MAX_BYTES]) {
+bool backoff_is_active(struct symbols *symbols, const struct build_id *build_id, enum backoff_kind kind,
+                       char problem[PROBLEM_MAX_BYTES]) {
     pthread_mutex_lock(&symbols->lock);
-    const struct setback *setback = find_setback(symbols, build_id, kind);
-    bool stands = setback && time_monotonic_ms() < setback->retry_at_ms;
+    const struct backoff *backoff = find_backoff(symbols, build_id, kind);
+    bool stands = backoff && time_monotonic_ms() < backoff->retry_at_ms;
     if (stands && problem)
-        memcpy(problem, setback->problem, PROBLEM_MAX_BYTES);
+        memcpy(problem, backoff->problem, PROBLEM_MAX_BYTES);
     pthread_mutex_unlock(&symbols->lock);
     return stands;
 }
 
-bool setback_note(struct symbols *symbols, const struct build_id *build_id, enum setback_kind kind, int64_t took_ms,
-                  const char *problem, struct err *err) {
+bool backoff_start(struct symbols *symbols, const struct build_id *build_id, enum backoff_kind kind, int64_t took_ms,
+                   const char *problem, struct err *err) {
     int64_t now_ms = time_monotonic_ms(), pause_ms = SHORTEST_PAUSE_MS + (took_ms * PAUSE_PER_ATTEMPT);
     pthread_mutex_lock(&symbols->lock);
-    for (size_t i = symbols->setbacks.len; i-- > 0;)
-        if (symbols->setbacks.at[i].retry_at_ms + LONGEST_PAUSE_MS < now_ms)
-            drop_setback(symbols, &symbols->setbacks.at[i]);
-    struct setback *earlier = find_setback(symbols, build_id, kind);
+    for (size_t i = symbols->backoffs.len; i-- > 0;)
+        if (symbols->backoffs.at[i].retry_at_ms + LONGEST_PAUSE_MS < now_ms)
+            drop_backoff(symbols, &symbols->backoffs.at[i]);
+    struct backoff *earlier = find_backoff(symbols, build_id, kind);
     if (earlier) {
         pause_ms = pause_ms > 2 * earlier->pause_ms ? pause_ms : 2 * earlier->pause_ms;
-        drop_setback(symbols, earlier);
+        drop_backoff(symbols, earlier);
     }
     pause_ms = pause_ms < LONGEST_PAUSE_MS ? pause_ms : LONGEST_PAUSE_MS;
-    struct setback setback = {*build_id, kind, pause_ms, now_ms + pause_ms, ""};
-    snprintf(setback.problem, sizeof setback.problem, "%s", problem);
-    bool ok = vec_push(&symbols->setbacks, setback);
+    struct backoff backoff = {*build_id, kind, pause_ms, now_ms + pause_ms, ""};
+    snprintf(backoff.problem, sizeof backoff.problem, "%s", problem);
+    bool ok = vec_push(&symbols->backoffs, backoff);
     pthread_mutex_unlock(&symbols->lock);
     return ok || err_nomem(err);
 }
 
 void symbols_changed(struct symbols *symbols, const struct build_id *build_id) {
     pthread_mutex_lock(&symbols->lock);
-    struct setback *setback = find_setback(symbols, build_id, SETBACK_DWARF);
-    if (setback)
-        drop_setback(symbols, setback);
+    struct backoff *backoff = find_backoff(symbols, build_id, BACKOFF_DWARF);
+    if (backoff)
+        drop_backoff(symbols, backoff);
     pthread_mutex_unlock(&symbols->lock);
     atomic_fetch_add(&symbols->generation, 1);
 }
@@ -226,27 +226,28 @@ uint64_t symbols_generation(struct symbols *symbols) {
     return atomic_load(&symbols->generation);
 }
 
-static void load_own_files(struct symbols *symbols, const struct build_id *build_id, struct holding *out) {
+static void load_own_files(struct symbols *symbols, const struct build_id *build_id, struct stored_build *out) {
     pthread_mutex_lock(&symbols->lock);
     for (size_t i = 0; i < symbols->own_files.len; i++) {
         const struct own_file *own = &symbols->own_files.at[i];
-        struct held_file *file = &out->files[own->role];
+        struct stored_file *file = &out->files[own->role];
         if (build_id_compare(&own->build_id, build_id) == 0 && own->quality > file->quality) {
-            *file = (struct held_file){.quality = own->quality, .name = own->name};
+            *file = (struct stored_file){.quality = own->quality, .name = own->name};
             snprintf(file->path, sizeof file->path, "%s", own->path);
         }
     }
     pthread_mutex_unlock(&symbols->lock);
     if (out->files[ROLE_DEBUG].quality <= out->files[ROLE_PROGRAM].quality)
-        out->files[ROLE_DEBUG] = (struct held_file){.name = ""};
-    out->has_dwarf = holding_quality(out) == SYMBOLS_DWARF;
+        out->files[ROLE_DEBUG] = (struct stored_file){.name = ""};
+    out->has_dwarf = stored_build_quality(out) == SYMBOLS_DWARF;
 }
 
-bool symbols_load(struct symbols *symbols, const struct build_id *build_id, struct holding *out, struct err *err) {
-    if (!holding_load(NULL, build_id, out, err))
+bool symbols_load(struct symbols *symbols, const struct build_id *build_id, struct stored_build *out, struct err *err) {
+    if (!stored_build_load(NULL, build_id, out, err))
         return false;
     load_own_files(symbols, build_id, out);
-    return holding_quality(out) || holding_load(symbols->dir, build_id, out, err) || err->cause == ERR_DAMAGED;
+    return stored_build_quality(out) || stored_build_load(symbols->dir, build_id, out, err) ||
+           err->cause == ERR_DAMAGED;
 }
 
 static bool add_own_file(struct symbols *symbols, const char *path, const struct elf_file *file, struct err *err) {
@@ -280,12 +281,11 @@ bool symbols_use_file(struct symbols *symbols, const char *path, struct symbols_
 }
 
 static enum symbol_quality quality_of(struct symbols *symbols, const struct build_id *build_id, bool needs_program) {
-    SCOPED(holding_deinit) struct holding holding = {0};
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
     struct err unreadable; /* the sender is then asked for the file again, which is the remedy */
-    if (!symbols_load(symbols, build_id, &holding, &unreadable) ||
-        (needs_program && !holding.files[ROLE_PROGRAM].quality))
+    if (!symbols_load(symbols, build_id, &build, &unreadable) || (needs_program && !build.files[ROLE_PROGRAM].quality))
         return SYMBOLS_NONE;
-    return holding_quality(&holding);
+    return stored_build_quality(&build);
 }
 
 enum symbol_quality symbols_quality(struct symbols *symbols, const struct build_id *build_id) {
@@ -298,14 +298,14 @@ enum symbol_quality symbols_quality_for_offsets(struct symbols *symbols, const s
 
 bool symbols_remove(struct symbols *symbols, const struct build_id *build_ids, size_t count, struct err *err) {
     for (size_t i = 0; symbols->dir && i < count; i++) {
-        SCOPED(claim_end) struct claim claim = {0};
-        SCOPED(holding_deinit) struct holding nothing = {0};
+        SCOPED(build_lock_release) struct build_lock lock = {0};
+        SCOPED(stored_build_deinit) struct stored_build nothing = {0};
         if (!build_ids[i].len)
             continue;
-        if (!claim_begin(symbols, &build_ids[i], NULL, &claim, err) ||
+        if (!build_lock_acquire(symbols, &build_ids[i], NULL, &lock, err) ||
             !path_format(nothing.folder, err, "%s/%s", symbols->dir, text_of_build_id(&build_ids[i]).s))
             return false;
-        bool removed = holding_sweep(&nothing, err);
+        bool removed = stored_build_sweep(&nothing, err);
         symbols_changed(symbols, &build_ids[i]);
         if (!removed)
             return false;

@@ -5,16 +5,16 @@
 
 static bool ask(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
                 struct job_reply *reply, struct err *err) {
-    SCOPED(claim_end) struct claim claim = {0};
-    SCOPED(holding_deinit) struct holding holding = {0};
-    if (!claim_begin(symbols, build_id, cancelled, &claim, err) || !symbols_load(symbols, build_id, &holding, err))
+    SCOPED(build_lock_release) struct build_lock lock = {0};
+    SCOPED(stored_build_deinit) struct stored_build build = {0};
+    if (!build_lock_acquire(symbols, build_id, cancelled, &lock, err) || !symbols_load(symbols, build_id, &build, err))
         return false;
-    if (!holding.has_dwarf)
+    if (!build.has_dwarf)
         return true;
-    struct job job = holding_job(&holding, JOB_UNITS);
+    struct job job = stored_build_job(&build, JOB_UNITS);
     symbols_limit(symbols, &job);
     return job_run(&job, cancelled, reply, err) ||
-           err_prefix(err, "cannot list the compile units of %s", holding_name(&holding));
+           err_prefix(err, "cannot list the compile units of %s", stored_build_name(&build));
 }
 
 bool symbols_list_units(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
