@@ -21,7 +21,8 @@ END
 build_packages=(
     gcc g++ libc6-dev make cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libuv1-dev libsqlite3-dev
     libxxhash-dev libdw-dev libelf-dev libdebuginfod-dev libmd-dev libiberty-dev libzstd-dev zlib1g-dev libjansson-dev
-    libyaml-dev libinih-dev libmicrohttpd-dev libgnutls28-dev libcurl4-gnutls-dev libnats-dev libsystemd-dev libcmocka-dev
+    libyaml-dev libpcre2-dev libinih-dev libmicrohttpd-dev libgnutls28-dev libcurl4-gnutls-dev libnats-dev libsystemd-dev
+    libcmocka-dev
 )
 package_packages=(dpkg-dev file)
 demo_packages=(clang-22 libclang-rt-22-dev)
@@ -29,14 +30,14 @@ test_packages=(
     "${demo_packages[@]}" llvm-22 lld-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
     nlohmann-json3-dev libjemalloc-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
     debuginfod dwz strace chromium systemd socat curl openssl zstd git time protobuf-compiler
-    zsh bash-completion man-db "${package_packages[@]}"
+    libpq5 libxslt1.1 zsh bash-completion man-db "${package_packages[@]}"
     python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf python3-seccomp
 )
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck black flake8 mypy git)
 
 python=/usr/bin/python3 # Debian's, which sees the packages above
 tools=$PWD/build/tools
-PATH=$PATH:/usr/sbin:$tools/usr/bin:$tools/usr/sbin
+PATH=$PATH:/usr/sbin:$tools/usr/bin:$tools/usr/sbin:/usr/lib/postgresql/15/bin:$tools/usr/lib/postgresql/15/bin
 
 lists_updated=false
 apt_as_root() {
@@ -76,6 +77,9 @@ set_up_tests() {
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     unpack_program promtool prometheus
     unpack_program nats-server nats-server
+    unpack_program nginx nginx
+    unpack_program postgres postgresql-15
+    unpack_program psql postgresql-client-15
     install_node_modules
 }
 

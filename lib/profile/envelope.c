@@ -24,25 +24,6 @@ bool envelope_copy(struct envelope *out, const struct envelope *from, struct err
     return ok;
 }
 
-static bool check_text(const char *what, const char *text, size_t max_bytes, struct err *err) {
-    if (strlen(text) > max_bytes)
-        return err_set(err, ERR_LIMIT, "the %s \"%.40s...\" is longer than the limit of %zu bytes", what, text,
-                       max_bytes);
-    if (!text_is_plain(text))
-        return err_set(err, ERR_USAGE, "the %s \"%s\" holds a control character or is not UTF-8", what, text);
-    return true;
-}
-
-bool service_check(const char *service, struct err *err) {
-    if (!check_text("service name", service, SERVICE_MAX_BYTES, err))
-        return false;
-    if (!service[0])
-        return err_set(err, ERR_USAGE, "the service name is empty");
-    if (service[0] == '.' || strchr(service, '/'))
-        return err_set(err, ERR_USAGE, "the service name \"%s\" cannot hold a slash or start with a dot", service);
-    return true;
-}
-
 static bool set_text(struct envelope *envelope, const char **member, const char *text, struct err *err) {
     if (!string_set_keep(&envelope->strings, &text, err))
         return false;
@@ -55,7 +36,7 @@ bool envelope_set_service(struct envelope *envelope, const char *service, struct
 }
 
 bool envelope_set_process(struct envelope *envelope, const char *process, struct err *err) {
-    return check_text("process", process, PROCESS_MAX_BYTES, err) &&
+    return name_check("process", process, PROCESS_MAX_BYTES, err) &&
            set_text(envelope, &envelope->process, process, err);
 }
 
@@ -64,7 +45,7 @@ bool envelope_set_file_name(struct envelope *envelope, const char *file_name, st
 }
 
 bool envelope_set_host(struct envelope *envelope, const char *host, struct err *err) {
-    return check_text("host", host, HOST_MAX_BYTES, err) && set_text(envelope, &envelope->facts.host, host, err);
+    return name_check("host", host, HOST_MAX_BYTES, err) && set_text(envelope, &envelope->facts.host, host, err);
 }
 
 bool envelope_set_command(struct envelope *envelope, const char *command, struct err *err) {
@@ -74,12 +55,8 @@ bool envelope_set_command(struct envelope *envelope, const char *command, struct
 }
 
 bool envelope_add_label(struct envelope *envelope, const char *key, const char *value, struct err *err) {
-    if (!check_text("label key", key, LABEL_KEY_MAX_BYTES, err) ||
-        !check_text("label value", value, LABEL_VALUE_MAX_BYTES, err))
+    if (!label_check((struct label){key, value}, err))
         return false;
-    /* These characters end the key in a --where. */
-    if (!key[0] || strpbrk(key, "=!~"))
-        return err_set(err, ERR_USAGE, "the label key \"%s\" is empty or holds one of = ! ~", key);
     if (!value[0])
         return true;
     size_t at = 0;

@@ -2,22 +2,12 @@
 #pragma once
 
 #include "lib/base/intern.h"
+#include "lib/base/names.h"
+#include "lib/base/process.h"
 #include "lib/base/times.h"
 #include "lib/profile/build_id.h"
-#include "lib/profile/process.h"
 
-enum {
-    SERVICE_MAX_BYTES = 128,
-    PROCESS_MAX_BYTES = 512,
-    LABELS_MAX = 64,
-    LABEL_KEY_MAX_BYTES = 128,
-    LABEL_VALUE_MAX_BYTES = 512,
-    VIA_MAX = 16,
-};
-
-struct label {
-    const char *key, *value;
-};
+enum { VIA_MAX = 16 };
 
 /* The build id of a file that a dump names by path alone. */
 struct mapped_file {
@@ -62,9 +52,6 @@ struct envelope {
 void envelope_deinit(struct envelope *envelope);
 /* Overwrites *out, which the caller ends even after a failure. */
 bool envelope_copy(struct envelope *out, const struct envelope *from, struct err *err);
-
-/* A service's name is also a file name: UTF-8 without control characters or slashes, not starting with a dot. */
-bool service_check(const char *service, struct err *err);
 
 /* Each checks its text and keeps a copy. */
 bool envelope_set_service(struct envelope *envelope, const char *service, struct err *err);

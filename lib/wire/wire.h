@@ -2,11 +2,9 @@
 #pragma once
 
 #include "lib/base/buf.h"
-#include "lib/base/file.h"
+#include "lib/base/wire_socket.h"
 #include "lib/profile/envelope.h"
 #include "proto/memprofd.pb-c.h"
-
-enum { WIRE_VERSION = 1, WIRE_LENGTH_BYTES = 4, WIRE_MAX_MESSAGE_BYTES = 1 << 20 };
 
 /* Appends the length and the message. */
 void wire_append(struct buf *out, const ProtobufCMessage *message);
@@ -35,11 +33,3 @@ static inline ProtobufCBinaryData wire_build_id(const struct build_id *id) {
 Memprofd__Error wire_error(const struct err *err);
 /* Fills *err from the message and returns false. */
 bool wire_read_error(const Memprofd__Error *message, struct err *err);
-
-/* Where the system's daemon listens. */
-#define WIRE_SYSTEM_SOCKET "/run/memprofd/memprofd.sock"
-/* Where this user's daemon listens by default: memprofd/memprofd.sock under XDG_RUNTIME_DIR, else under
- * XDG_STATE_HOME or ~/.local/state. Clients try it first, and the system's if it does not exist. */
-bool wire_user_socket(char out[static PATH_MAX], struct err *err);
-/* memprofd's folder under the XDG variable `variable`, else under `fallback` in the home folder. */
-bool wire_user_folder(const char *variable, const char *fallback, char out[static PATH_MAX], struct err *err);

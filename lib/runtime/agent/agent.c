@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+const char runtime_name[] = "memprofd-agent";
+
 bool agent_wait(struct agent *agent, int64_t deadline_ms) {
     return time_wait(&agent->changed, &agent->lock, deadline_ms);
 }

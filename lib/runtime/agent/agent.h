@@ -5,7 +5,8 @@
 
 #include "lib/runtime/agent/allocator.h"
 #include "lib/runtime/agent/backlog.h"
-#include "lib/runtime/agent/settings.h"
+#include "lib/runtime/common/identity.h"
+#include "lib/runtime/common/settings.h"
 
 #include <pthread.h>
 #include <sys/types.h>
@@ -20,10 +21,10 @@ enum agent_phase {
 
 /* The agent in one life of one process. A forked child makes a new one in the same place. */
 struct agent {
-    const struct agent_settings *settings;
+    const struct runtime_settings *settings;
     const struct allocator *allocator;
     pid_t pid, parent; /* parent is 0 unless this one was forked */
-    char process[PROCESS_MAX_BYTES + 1];
+    struct identity identity;
     struct region inherited; /* a dump from the moment of the fork; constant from the first report on */
     pthread_mutex_t dumping; /* held while the allocator's locks are */
 

@@ -2,7 +2,7 @@
  * absent; dlsym() would allocate a message for every miss. */
 #pragma once
 
-#include "lib/runtime/agent/region.h"
+#include "lib/runtime/common/region.h"
 
 struct allocator {
     const char *name;

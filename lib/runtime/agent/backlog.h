@@ -2,7 +2,7 @@
  * time, since each dump counts from the start of the process. A zeroed one is empty and ready. It has no lock. */
 #pragma once
 
-#include "lib/runtime/agent/region.h"
+#include "lib/runtime/common/region.h"
 
 enum { BACKLOG_MAX_REPORTS = 16, BACKLOG_MAX_BYTES = 64 << 20 };
 

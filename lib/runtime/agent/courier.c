@@ -1,6 +1,7 @@
+#include "lib/base/vec.h"
 #include "lib/runtime/agent/agent.h"
-#include "lib/runtime/agent/modules.h"
 #include "lib/runtime/agent/symbol_sender.h"
+#include "lib/runtime/common/modules.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -34,7 +35,7 @@ static void write_mapped_files(struct message *message, const struct report *rep
 
 static void write_upload(struct message *message, const struct agent *agent, const struct report *report,
                          uint64_t dropped, struct bytes map) {
-    const struct agent_settings *settings = agent->settings;
+    const struct runtime_settings *settings = agent->settings;
     message_begin(message, CLIENT_UPLOAD);
     message_number(message, UPLOAD_SIZE, report->dump.len + agent->inherited.len);
     size_t envelope = message_open(message, UPLOAD_ENVELOPE);
@@ -45,7 +46,7 @@ static void write_upload(struct message *message, const struct agent *agent, con
         message_text(message, LABEL_VALUE, settings->labels[i].value);
         message_close(message, label);
     }
-    message_text(message, ENVELOPE_PROCESS, agent->process);
+    message_text(message, ENVELOPE_PROCESS, agent->identity.process);
     message_text(message, ENVELOPE_FILE_NAME, "the agent's dump");
     message_number(message, ENVELOPE_SEQUENCE, report->sequence);
     message_number(message, ENVELOPE_TIME, (uint64_t)report->time_ms);
@@ -68,20 +69,20 @@ static enum outcome deliver(struct agent *agent, struct symbol_sender *sender, c
     bool verbose = agent->settings->verbose;
     struct err err;
     if (!modules_read_map(&map, &err) && verbose)
-        agent_say("%s", err.msg);
+        runtime_say("%s", err.msg);
     write_upload(&link.request, agent, report, dropped, region_bytes(&map));
     if (!link_send_bytes(&link, payload, COUNT_OF(payload), &err)) {
         if (verbose)
-            agent_say("dump %" PRIu64 " is %s: %s", report->sequence, link.refused ? "dropped" : "kept", err.msg);
+            runtime_say("dump %" PRIu64 " is %s: %s", report->sequence, link.refused ? "dropped" : "kept", err.msg);
         return link.refused ? REFUSED : POSTPONED;
     }
     pthread_mutex_lock(&agent->lock);
     agent->delivered = true;
     pthread_mutex_unlock(&agent->lock);
     if (!symbol_sender_run(sender, &link, region_bytes(&map), &err) && verbose)
-        agent_say("symbols are not sent: %s", err.msg);
+        runtime_say("symbols are not sent: %s", err.msg);
     if (verbose)
-        agent_say("dump %" PRIu64 " is stored", report->sequence);
+        runtime_say("dump %" PRIu64 " is stored", report->sequence);
     return DELIVERED;
 }
 

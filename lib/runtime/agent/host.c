@@ -1,12 +1,12 @@
 /* Where the host's threads enter the agent: at the start of main(), around a fork, and at the exit. */
+#include "lib/base/vec.h"
 #include "lib/runtime/agent/agent.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 /* How long the host can be kept waiting, apart from the exit timeout. */
@@ -26,7 +26,7 @@ static struct {
     typeof(pthread_create) *create_thread;
     pthread_key_t main_thread;
     bool started;
-    struct agent_settings settings;
+    struct runtime_settings settings;
     struct agent agent;
 } host;
 
@@ -50,17 +50,6 @@ static bool is_running(void) {
     return host.agent.pid == getpid();
 }
 
-/* The time tells two lives of a pid apart, also across an exec. */
-static void name_process(struct agent *agent) {
-    char name[HOST_NAME_MAX + 1] = "";
-    struct timeval now;
-    gettimeofday(&now, NULL);
-    if (gethostname(name, sizeof name - 1) != 0 || !text_is_plain(name))
-        name[0] = '\0';
-    snprintf(agent->process, sizeof agent->process, "%s/%d/%" PRId64 ".%06d", name, getpid(), (int64_t)now.tv_sec,
-             (int)now.tv_usec);
-}
-
 static bool begin_life(const struct allocator *allocator, pid_t parent) {
     struct agent *agent = &host.agent;
     *agent = (struct agent){.settings = &host.settings,
@@ -70,7 +59,7 @@ static bool begin_life(const struct allocator *allocator, pid_t parent) {
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .changed = PTHREAD_COND_INITIALIZER,
                             .phase = parent ? AGENT_FORKED : AGENT_RUNNING};
-    name_process(agent);
+    identity_init(&agent->identity);
     if (start_thread(courier_run) && start_thread(sampler_run)) {
         agent->pid = getpid();
         pthread_setspecific(host.main_thread, agent);
@@ -179,12 +168,12 @@ static void start(void) {
     struct err err;
     const char *advice = NULL;
     const struct allocator *allocator = find_allocator(&advice);
-    bool valid = agent_settings_read(&host.settings, &err);
+    bool valid = runtime_settings_read(&host.settings, &err);
     host.started = true;
     if (allocator && !(valid && start_reporting(allocator, &err)))
-        agent_say("off: %s", err.msg);
+        runtime_say("off: %s", err.msg);
     else if (!allocator && (advice || host.settings.verbose))
-        agent_say("off: %s", advice ? advice : "the program has neither MemProf, jemalloc nor gperftools");
+        runtime_say("off: %s", advice ? advice : "the program has neither MemProf, jemalloc nor gperftools");
     errno = saved_errno;
 }
 

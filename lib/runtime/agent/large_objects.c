@@ -1,7 +1,7 @@
 #include "lib/runtime/agent/large_objects.h"
 
 #include "lib/runtime/agent/allocator.h"
-#include "lib/runtime/agent/modules.h"
+#include "lib/runtime/common/modules.h"
 
 #include <sys/mman.h>
 #include <sys/param.h>

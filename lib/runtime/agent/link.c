@@ -1,7 +1,7 @@
 #include "lib/runtime/agent/link.h"
 
+#include "lib/base/wire_socket.h"
 #include "lib/decode/protobuf.h"
-#include "lib/wire/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -90,14 +90,11 @@ static bool connect_to(struct link *link, const char *path, struct err *err) {
 }
 
 static bool start_request(struct link *link, struct err *err) {
-    const struct agent_settings *settings = link->settings;
+    const struct runtime_settings *settings = link->settings;
     link->refused = false;
     link->receipt.len = link->answer.len = 0;
-    if (link->fd < 0) {
-        bool own = settings->socket_is_stated || access(settings->socket, F_OK) == 0;
-        if (!connect_to(link, own ? settings->socket : WIRE_SYSTEM_SOCKET, err))
-            return false;
-    }
+    if (link->fd < 0 && !connect_to(link, runtime_socket(settings), err))
+        return false;
     return send_message(link, &link->request, err);
 }
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "lib/runtime/agent/message.h"
-#include "lib/runtime/agent/settings.h"
+#include "lib/runtime/common/settings.h"
 
 /* Start from LINK_INIT. It connects when it is used, also again after a failure. */
 struct link {
-    const struct agent_settings *settings;
+    const struct runtime_settings *settings;
     int fd;
     struct message request; /* the Upload or SymbolFile, which the caller writes */
     struct message framing;
@@ -17,7 +17,7 @@ struct link {
     bool refused;          /* the daemon will never take it */
 };
 
-#define LINK_INIT(agent_settings) {.settings = (agent_settings), .fd = -1}
+#define LINK_INIT(runtime_settings) {.settings = (runtime_settings), .fd = -1}
 
 void link_deinit(struct link *link);
 /* Each sends link->request and its payload, and waits for the answer. */

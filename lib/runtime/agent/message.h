@@ -2,7 +2,7 @@
  * is short it ignores all writes and `failed` says so. */
 #pragma once
 
-#include "lib/runtime/agent/region.h"
+#include "lib/runtime/common/region.h"
 
 enum client_kind { CLIENT_HELLO = 1, CLIENT_UPLOAD, CLIENT_SYMBOL_FILE, CLIENT_CHUNK, CLIENT_END };
 

@@ -15,7 +15,7 @@ static bool take_dump(struct agent *agent, struct region *out) {
     if (!ok)
         region_deinit(out);
     if (!ok && agent->settings->verbose)
-        agent_say("no dump: %s", err.msg);
+        runtime_say("no dump: %s", err.msg);
     return ok;
 }
 
@@ -49,7 +49,7 @@ void *sampler_run(void *argument) {
     if (agent->parent)
         take_dump(agent, &agent->inherited);
     if (agent->settings->verbose)
-        agent_say("reporting %s profiles as %s", agent->allocator->name, agent->process);
+        runtime_say("reporting %s profiles as %s", agent->allocator->name, agent->identity.process);
 
     pthread_mutex_lock(&agent->lock);
     agent_set_phase(agent, MAX(agent->phase, AGENT_RUNNING));

@@ -4,7 +4,7 @@
 #include "lib/decode/memory_map.h"
 #include "lib/decode/protobuf.h"
 #include "lib/decode/scan.h"
-#include "lib/runtime/agent/binary.h"
+#include "lib/runtime/common/binary.h"
 
 #include <sys/param.h>
 
@@ -82,7 +82,7 @@ static bool send_file(struct errand *errand, const struct binary *file, const ch
     if (link_send_file(link, file->fd, file->size, err))
         return true;
     if (link->refused && link->settings->verbose)
-        agent_say("%s: %s", name, err->msg);
+        runtime_say("%s: %s", name, err->msg);
     return link->refused;
 }
 

@@ -1,4 +1,4 @@
-/* Bytes in pages of their own. The agent never calls malloc, because the host's heap is what it measures. A forked
+/* Bytes in pages of their own. Our code never calls malloc, because the host's heap is what it measures. A forked
  * child does not inherit the pages. A zeroed region is empty and ready. */
 #pragma once
 

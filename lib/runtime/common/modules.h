@@ -4,7 +4,7 @@
 
 #include "lib/decode/memory_map.h"
 #include "lib/profile/build_id.h"
-#include "lib/runtime/agent/region.h"
+#include "lib/runtime/common/region.h"
 
 /* Appends the host's memory map as it is now. */
 bool modules_read_map(struct region *out, struct err *err);

@@ -1,8 +1,8 @@
-#include "lib/runtime/agent/modules.h"
+#include "lib/runtime/common/modules.h"
 
 #include "lib/base/file.h"
 #include "lib/base/times.h"
-#include "lib/runtime/agent/binary.h"
+#include "lib/runtime/common/binary.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "lib/runtime/agent/region.h"
+#include "lib/runtime/common/region.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "lib/runtime/agent/binary.h"
+#include "lib/runtime/common/binary.h"
 
 #include "lib/base/file.h"
 
