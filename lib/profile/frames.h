@@ -1,6 +1,7 @@
 /* The symbolized form of a stack table: for each location, its chain of frames. */
 #pragma once
 
+#include "lib/base/symbol_quality.h"
 #include "lib/profile/stack_table.h"
 
 enum frame_origin {
@@ -21,15 +22,6 @@ struct frame {
     uint32_t column;
     bool inlined; /* into the frame that follows */
     enum frame_origin origin;
-};
-
-/* How much a file tells. The numbers are those of the socket protocol, and a greater one is better. */
-enum symbol_quality {
-    SYMBOLS_NONE,
-    SYMBOLS_DYNAMIC, /* a stripped file: exported names only */
-    SYMBOLS_TABLE,   /* a full symbol table */
-    SYMBOLS_PARTIAL, /* DWARF whose split parts are not all there */
-    SYMBOLS_DWARF,
 };
 
 struct module_symbols {

@@ -19,7 +19,8 @@ static bool read_header(int fd, uint64_t base, ElfW(Ehdr) * header) {
            header->e_ehsize == sizeof *header;
 }
 
-static struct build_id find_in_notes(struct cursor notes) {
+struct build_id binary_find_build_id(struct bytes segment) {
+    struct cursor notes = cursor_over(segment);
     const uint8_t *head, *name, *value;
     struct err end;
     while (cursor_take(&notes, "a note", sizeof(ElfW(Nhdr)), &head, &end)) {
@@ -48,7 +49,7 @@ struct build_id binary_build_id(int fd, uint64_t base) {
             break;
         size_t len = MIN(segment.p_filesz, sizeof notes);
         if (segment.p_type == PT_NOTE && read_at(fd, base + segment.p_offset, notes, len))
-            id = find_in_notes((struct cursor){.base = notes, .len = len});
+            id = binary_find_build_id((struct bytes){notes, len});
     }
     return id;
 }

@@ -1,7 +1,9 @@
-/* The little that the agent reads of ELF files, without libelf. Only the host's own word size is understood. */
+/* The little that is read of ELF files inside a program, without libelf. Only the host's own word size is understood.
+ */
 #pragma once
 
-#include "lib/profile/frames.h"
+#include "lib/base/symbol_quality.h"
+#include "lib/profile/build_id.h"
 
 #include <limits.h>
 
@@ -22,3 +24,5 @@ bool binary_open(struct binary *binary, const char *path);
 void binary_deinit(struct binary *binary);
 /* Of the file that starts at `base` in fd, which may be the process's memory. None if it cannot be read. */
 struct build_id binary_build_id(int fd, uint64_t base);
+/* In the content of a PT_NOTE segment. */
+struct build_id binary_find_build_id(struct bytes notes);
