@@ -44,9 +44,3 @@ bool connection_open(const struct params *options, struct connection **out, stru
         return open_servers(server, options, out, err);
     return socket ? socket_connection_create(socket, out, err) : open_default_socket(out, err);
 }
-
-void connection_close(struct connection **connection) {
-    if (*connection)
-        (*connection)->destroy(*connection);
-    *connection = NULL;
-}

@@ -1,7 +1,7 @@
 /* The way to a daemon's --listen address. */
 #pragma once
 
-#include "client/connection.h"
+#include "client/transport.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "client/connection.h"
+#include "client/transport.h"
 #include "lib/cluster/shard.h"
 
 struct server {

@@ -1,6 +1,6 @@
 /* A connection through the daemon's Unix socket. */
 #pragma once
 
-#include "client/connection.h"
+#include "client/transport.h"
 
 bool socket_connection_create(const char *path, struct connection **out, struct err *err);

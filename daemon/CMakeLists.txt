@@ -7,7 +7,7 @@ list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 add_library(memprofd_daemon STATIC)
 target_link_libraries(memprofd_daemon PUBLIC memprofd_core PkgConfig::DAEMON)
 
-set(daemon_parts snapshots upkeep idle)
+set(daemon_parts ingest snapshots upkeep idle)
 file(GLOB additions CONFIGURE_DEPENDS */*.cmake)
 foreach(addition IN LISTS additions)
   include(${addition})

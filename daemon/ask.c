@@ -169,3 +169,7 @@ void ask_cancel(struct ask *ask) {
     if (ask)
         ask->cancelled = true;
 }
+
+bool ask_may_use_reserve(const char *command, unsigned rights) {
+    return (rights & RIGHT_ADMIN) || strcmp(command, "status") == 0;
+}

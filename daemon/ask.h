@@ -26,3 +26,5 @@ bool ask_start(struct daemon *daemon, const char *command, struct params *params
                void *context, struct ask **out, struct err *err);
 /* For an asker that has gone before its reply: the query stops soon, and no reply follows. Accepts NULL. */
 void ask_cancel(struct ask *ask);
+/* Whether this is an operator's question, which is answered even when max-connections are busy. */
+bool ask_may_use_reserve(const char *command, unsigned rights);

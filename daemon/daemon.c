@@ -1,9 +1,10 @@
 #include "daemon/daemon.h"
 
-#include "daemon/ingest/pipeline.h"
+#include "daemon/ingest/budget.h"
 #include "daemon/log.h"
 #include "daemon/state_folder.h"
 #include "lib/base/state_layout.h"
+#include "lib/store/store.h"
 #include "lib/symbols/symbols.h"
 
 #include <errno.h>
@@ -31,6 +32,11 @@ static struct store_limits store_limits_of(const struct settings *settings) {
                                  .max_bytes = settings->max_store_bytes,
                                  .max_series = settings->max_series,
                                  .cache_bytes = settings_cache_bytes(settings)};
+}
+
+static void limit_connections(struct daemon *daemon) {
+    daemon->connections.max_connections = daemon->settings->max_connections;
+    daemon->connections.spare_stalled = daemon->settings->idle_timeout_ms == 0;
 }
 
 static bool open_or_configure_symbols(struct daemon *daemon, struct err *err) {
@@ -74,7 +80,7 @@ static bool start(struct daemon *daemon, struct err *err) {
     return state_folder_lock(settings->state_dir, &daemon->lock_fd, err) && store_open(&store, &daemon->store, err) &&
            open_or_configure_symbols(daemon, err) && workers_create(&daemon->loop, cores, &daemon->workers, err) &&
            budget_create(&daemon->loop, settings_in_flight_bytes(settings), &daemon->budget, err) &&
-           pipeline_create(daemon, &daemon->pipeline, err) && start_parts(daemon, err);
+           start_parts(daemon, err);
 }
 
 bool daemon_create(struct settings *settings, struct daemon **out, struct err *err) {
@@ -93,6 +99,8 @@ bool daemon_create(struct settings *settings, struct daemon **out, struct err *e
     daemon->settings = settings_retain(settings);
     daemon->query_memory = (struct memory_pool)MEMORY_POOL_INIT;
     memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(settings));
+    connection_table_init(&daemon->connections);
+    limit_connections(daemon);
     daemon->lock_fd = -1;
     daemon->started_ms = time_now_ms();
     if (!start(daemon, err)) {
@@ -120,7 +128,6 @@ void daemon_destroy(struct daemon *daemon) {
     FOR_EACH_PART (daemon, running, destroy)
         running->part->destroy(running->self);
     vec_deinit(&daemon->parts);
-    pipeline_destroy(daemon->pipeline);
     budget_destroy(daemon->budget);
     workers_destroy(daemon->workers);
     symbols_close(daemon->symbols);
@@ -139,6 +146,7 @@ void daemon_reload(struct daemon *daemon, struct settings *settings) {
     daemon->settings = settings_retain(settings);
     store_set_limits(daemon->store, &limits);
     memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(settings));
+    limit_connections(daemon);
     budget_set_limit(daemon->budget, settings_in_flight_bytes(settings));
     if (!open_or_configure_symbols(daemon, &err))
         log_event(LEVEL_ERROR, "symbol settings not reloaded", "error", err.msg);
@@ -153,8 +161,7 @@ static void on_stop_deadline(uv_timer_t *timer) {
 
 void daemon_stop(struct daemon *daemon, bool now) {
     if (daemon->stopping)
-        log_event(LEVEL_WARNING, "dropping what is in flight", "connections",
-                  log_number(daemon->counters.connections).s);
+        log_event(LEVEL_WARNING, "dropping what is in flight", "connections", log_number(daemon->connections.open).s);
     if (now)
         uv_timer_stop(&daemon->stop_deadline);
     else

@@ -2,6 +2,7 @@
  * which are for workers because their calls block. */
 #pragma once
 
+#include "daemon/connections.h"
 #include "daemon/settings.h"
 #include "daemon/workers.h"
 #include "lib/base/buf.h"
@@ -15,7 +16,6 @@
 struct counters {
     uint64_t dumps_stored, dumps_repeated, dumps_refused, dump_bytes, commits;
     uint64_t symbol_files, queries, queries_failed;
-    uint64_t connections, connections_refused; /* `connections` are those open now, over all transports */
 };
 
 struct daemon {
@@ -28,6 +28,7 @@ struct daemon {
     struct workers *workers;
     struct budget *budget;
     struct pipeline *pipeline;
+    struct connection_table connections;
     struct counters counters;
     int lock_fd;
     int64_t started_ms;

@@ -10,7 +10,7 @@ struct figure {
 };
 
 struct figures {
-    struct figure at[14];
+    struct figure at[15];
 };
 
 static struct figures figures_of(const struct daemon *daemon) {
@@ -26,8 +26,9 @@ static struct figures figures_of(const struct daemon *daemon) {
         {"symbol_files", "Symbol files that were kept.", counters->symbol_files, true},
         {"queries", "Queries and exports that ended.", counters->queries, true},
         {"queries_failed", "Queries and exports that failed or were cancelled.", counters->queries_failed, true},
-        {"connections_refused", "Clients turned away at max-connections.", counters->connections_refused, true},
-        {"connections", "Open connections.", counters->connections, false},
+        {"connections_refused", "Clients turned away at max-connections.", daemon->connections.refused, true},
+        {"connections_evicted", "Idle connections that were closed to make room.", daemon->connections.evicted, true},
+        {"connections", "Open connections.", daemon->connections.open, false},
         {"in_flight_bytes", "Memory claimed by dumps on their way in.", budget_used_bytes(daemon->budget), false},
         {"senders_waiting", "Senders that wait for their share of memory-budget.", budget_waiting(daemon->budget),
          false},

@@ -1,7 +1,7 @@
 /* One client's connection: where its current request stands, and the deadline for its next step. Thread: the loop's. */
 #pragma once
 
-#include "daemon/http/request.h"
+#include "daemon/http/server.h"
 
 enum peer_phase {
     PEER_IDLE,    /* before a request */
@@ -12,16 +12,17 @@ enum peer_phase {
     PEER_LEAVING,   /* refused or cut off: what still comes is thrown away */
 };
 
-struct peer {
-    LIST_ENTRY(peer) link;
+struct http_peer {
+    LIST_ENTRY(http_peer) link;
     struct http_server *server;
     struct MHD_Connection *connection;
     int fd;
     struct identity *identity;
-    bool surplus; /* past max-connections, and only here to be told so */
+    struct connection_slot slot;
+    void (*on_slow_body)(struct http_peer *peer); /* must answer the request */
+    bool ends_with_client;                        /* as the route of its request says */
     bool suspended;
     enum peer_phase phase;
-    struct request request;
     size_t stride_bytes;           /* of the body, since the deadline was last moved */
     struct MHD_Response *response; /* made, and not yet queued */
     unsigned status;
@@ -31,24 +32,22 @@ struct peer {
     unsigned open_handles;
 };
 
-/* Drops the connection and its request. The peer lasts until libmicrohttpd has run. */
-void peer_cut(struct peer *peer);
-/* Stops and restarts the reading of a body. */
-void peer_suspend(struct peer *peer);
-void peer_resume(struct peer *peer);
-/* Takes over the response, whose body has that size. NULL, for want of memory, drops the connection. */
-void peer_respond(struct peer *peer, unsigned status, struct MHD_Response *response, uint64_t bytes);
-/* Whether a body is on its way, which libmicrohttpd cannot interrupt with a response. */
-bool peer_is_sending(const struct peer *peer);
-/* For such a peer: writes a whole response straight to its connection, and closes that a little later. */
-void peer_interrupt(struct peer *peer, struct bytes response);
+/* *peer is zeroed and from malloc(). After a success, peer_close() frees it, and it may have been cut already. */
+bool peer_open(struct http_peer *peer, struct http_server *server, struct MHD_Connection *connection);
+void peer_close(struct http_peer *peer);
 
-/* libmicrohttpd's callbacks. `context` is the server. */
-enum MHD_Result peer_on_accept(void *context, const struct sockaddr *address, socklen_t len);
-void peer_on_connection(void *context, struct MHD_Connection *connection, void **socket_context,
-                        enum MHD_ConnectionNotificationCode code);
-void *peer_on_target(void *context, const char *target, struct MHD_Connection *connection);
-enum MHD_Result peer_on_request(void *context, struct MHD_Connection *connection, const char *path, const char *method,
-                                const char *version, const char *data, size_t *len, void **request_context);
-void peer_on_completed(void *context, struct MHD_Connection *connection, void **request_context,
-                       enum MHD_RequestTerminationCode code);
+void peer_enter(struct http_peer *peer, enum peer_phase phase);
+/* 0 is no deadline. */
+void peer_set_deadline(struct http_peer *peer, int64_t after_ms);
+void peer_watch_for_hangup(struct http_peer *peer);
+
+/* Drops the connection and its request. The peer lasts until libmicrohttpd has run. */
+void peer_cut(struct http_peer *peer);
+/* Stops and restarts the reading of a body. */
+void peer_suspend(struct http_peer *peer);
+void peer_resume(struct http_peer *peer);
+/* Takes over the response, whose body has that size. NULL, for want of memory, drops the connection. */
+void peer_respond(struct http_peer *peer, unsigned status, struct MHD_Response *response, uint64_t bytes);
+/* For a body that is on its way, which libmicrohttpd cannot interrupt: writes a whole response straight to the
+ * connection, and closes that a little later. */
+void peer_interrupt(struct http_peer *peer, struct bytes response);

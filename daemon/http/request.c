@@ -1,4 +1,4 @@
-#include "daemon/http/peer.h"
+#include "daemon/http/request.h"
 
 #include "lib/base/text.h"
 

@@ -1,7 +1,7 @@
 /* One HTTP request, as a route sees it. Thread: the loop's. */
 #pragma once
 
-#include "daemon/http/server.h"
+#include "daemon/http/peer.h"
 
 struct request;
 
@@ -12,6 +12,8 @@ struct route {
     bool is_public;        /* it holds no data: it needs no token, and other sites may link to it */
     unsigned right;        /* the enum right that it needs, or 0 if it looks at request->rights itself */
     bool ends_with_client; /* waiting for its response is pointless once the client has hung up */
+    /* Whether the request is served even when max-connections are busy. NULL for never. */
+    bool (*may_use_reserve)(const struct request *request);
     /* The headers have come. Failing refuses the request. May be NULL. */
     bool (*begin)(struct request *request, struct err *err);
     /* Returns how much of the piece it took; less than all only after request_pause(). NULL if it takes no body. */
@@ -23,7 +25,7 @@ struct route {
 };
 
 struct request {
-    struct peer *peer;
+    struct http_peer *peer;
     struct daemon *daemon;
     const char *method, *path;
     char *query;          /* "" or "?" and what follows, still escaped */

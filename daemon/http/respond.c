@@ -1,6 +1,5 @@
 #include "daemon/http/respond.h"
 
-#include "daemon/http/peer.h"
 #include "daemon/log.h"
 #include "lib/wire/http.h"
 
@@ -64,10 +63,16 @@ static void interrupt(struct request *request, unsigned status, const char *type
         peer_interrupt(request->peer, buf_bytes(&text));
 }
 
+static bool is_body_on_its_way(const struct request *request) {
+    if (request->peer->phase != PEER_HEADERS)
+        return request->peer->phase == PEER_BODY;
+    return request_has_body(request) && !request_header(request, MHD_HTTP_HEADER_EXPECT);
+}
+
 static void respond_as(struct request *request, unsigned status, const char *type, struct bytes body) {
     if (request->peer->phase == PEER_LEAVING || request->peer->response)
         return;
-    if (peer_is_sending(request->peer))
+    if (is_body_on_its_way(request))
         interrupt(request, status, type, body);
     else
         respond(request, status, MHD_create_response_from_buffer(body.len, (void *)body.data, MHD_RESPMEM_MUST_COPY),

@@ -23,5 +23,12 @@ static void answer_health(struct request *request) {
         respond_error_as(request, MHD_HTTP_SERVICE_UNAVAILABLE, &err, NULL);
 }
 
-const struct route route_metrics = {.path = "/metrics", .takes_get = true, .right = RIGHT_READ, .end = answer_metrics};
-const struct route route_health = {.path = "/healthz", .takes_get = true, .is_public = true, .end = answer_health};
+static bool always(const struct request *request) {
+    (void)request;
+    return true;
+}
+
+const struct route route_metrics = {
+    .path = "/metrics", .takes_get = true, .right = RIGHT_READ, .may_use_reserve = always, .end = answer_metrics};
+const struct route route_health = {
+    .path = "/healthz", .takes_get = true, .is_public = true, .may_use_reserve = always, .end = answer_health};

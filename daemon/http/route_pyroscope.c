@@ -1,6 +1,5 @@
 /* Pyroscope's POST /ingest, whose profile is the body or the part "profile" of a form. */
 #include "daemon/http/intake.h"
-#include "daemon/http/peer.h"
 #include "daemon/http/pyroscope.h"
 #include "daemon/http/routes.h"
 

@@ -19,6 +19,10 @@ static const char *command_of(const struct request *request) {
     return request->path + strlen(HTTP_API_PREFIX);
 }
 
+static bool may_use_reserve(const struct request *request) {
+    return ask_may_use_reserve(command_of(request), request->rights);
+}
+
 static bool check_form_size(uint64_t size, struct err *err) {
     return size <= WIRE_MAX_MESSAGE_BYTES ||
            err_set(err, ERR_LIMIT, "the parameters are longer than %s", text_of_bytes(WIRE_MAX_MESSAGE_BYTES).s);
@@ -116,6 +120,7 @@ const struct route route_query = {
     .takes_get = true,
     .takes_post = true,
     .ends_with_client = true,
+    .may_use_reserve = may_use_reserve,
     .begin = begin,
     .body = take_form,
     .end = end,

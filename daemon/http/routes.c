@@ -1,6 +1,5 @@
 #include "daemon/http/routes.h"
 
-#include "daemon/http/peer.h"
 #include "daemon/http/respond.h"
 #include "lib/query/query.h"
 #include "lib/wire/http.h"
@@ -77,6 +76,12 @@ static bool check_method(const struct request *request, struct err *err) {
                    request->method);
 }
 
+static bool check_place(struct request *request, struct err *err) {
+    const struct route *route = request->route;
+    return (route->may_use_reserve && route->may_use_reserve(request)) ||
+           connection_slot_require_regular(&request->peer->slot, err);
+}
+
 static bool begin(struct request *request, struct err *err) {
     const char *query = request->query + (*request->query == '?');
     if (request_has_body(request) && !request->route->body)
@@ -94,6 +99,6 @@ void routes_dispatch(struct request *request) {
         respond_error_as(request, MHD_HTTP_UNAUTHORIZED, &err, NULL);
     else if (!check_method(request, &err))
         respond_error_as(request, MHD_HTTP_METHOD_NOT_ALLOWED, &err, NULL);
-    else if (!check_right(request, &err) || !begin(request, &err))
+    else if (!check_right(request, &err) || !check_place(request, &err) || !begin(request, &err))
         respond_error(request, &err);
 }

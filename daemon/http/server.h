@@ -1,4 +1,4 @@
-/* The HTTP listener: libmicrohttpd, driven by the daemon's loop. Thread: the loop's. */
+/* The HTTP server: libmicrohttpd, driven by the daemon's loop. Thread: the loop's. */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -16,7 +16,7 @@ struct http_server {
     struct tokens tokens;      /* none: anyone on this machine may do anything */
     struct identity *identity; /* NULL without TLS */
     struct MHD_Daemon *mhd;    /* NULL before the start and after the stop */
-    LIST_HEAD(, peer) peers;
+    LIST_HEAD(, http_peer) peers;
     bool stopping;
     uv_poll_t events;
     uv_timer_t timeout;
@@ -25,5 +25,10 @@ struct http_server {
 
 extern const struct daemon_part part_http;
 
+/* Lets the loop drive server->mhd from now on. On failure that is stopped. */
+bool http_server_join_loop(struct http_server *server, struct err *err);
+/* Has libmicrohttpd do what it can now. A server that is stopping is finished once it has no peers. */
+void http_server_run(struct http_server *server);
+void http_server_finish(struct http_server *server);
 /* Has libmicrohttpd run on the loop's next turn, as it must after a connection is resumed. */
 void http_server_wake(struct http_server *server);

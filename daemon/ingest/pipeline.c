@@ -201,7 +201,7 @@ void dump_destroy(struct dump *dump) {
     free(dump);
 }
 
-bool pipeline_create(struct daemon *daemon, struct pipeline **out, struct err *err) {
+static bool pipeline_start(struct daemon *daemon, void **self, struct err *err) {
     struct pipeline *pipeline = calloc(1, sizeof *pipeline);
     if (!pipeline)
         return err_nomem(err);
@@ -210,10 +210,8 @@ bool pipeline_create(struct daemon *daemon, struct pipeline **out, struct err *e
     STAILQ_INIT(&pipeline->to_commit);
     pipeline->start = (struct work_item){.done = start_batch, .context = pipeline};
     pipeline->commit = (struct work_item){.run = commit_batch, .done = batch_committed, .context = pipeline};
-    *out = pipeline;
+    *self = daemon->pipeline = pipeline;
     return true;
 }
 
-void pipeline_destroy(struct pipeline *pipeline) {
-    free(pipeline);
-}
+const struct daemon_part part_ingest = {.start = pipeline_start, .destroy = free};

@@ -31,9 +31,6 @@ struct dump {
     VEC(Memprofd__WantedSymbols *) wanted_pointers;
 };
 
-bool pipeline_create(struct daemon *daemon, struct pipeline **out, struct err *err);
-void pipeline_destroy(struct pipeline *pipeline);
-
 /* From DUMP_ARRIVING to DUMP_PREPARED or DUMP_REFUSED. */
 void dump_prepare(struct dump *dump);
 /* From DUMP_PREPARED to DUMP_STORED or DUMP_REFUSED. Dumps are committed in the order of these calls. */

@@ -3,9 +3,9 @@
 
 #include "daemon/log.h"
 #include "daemon/socket/session.h"
+#include "lib/query/query.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -18,7 +18,7 @@ struct socket_link {
     int socket, watched;
     uv_poll_t poll;
     uv_timer_t idle;
-    bool overdue; /* dormant for longer than idle-timeout */
+    struct connection_slot slot;
     struct peer peer;
     struct session *session;
 };
@@ -36,7 +36,7 @@ static void close_timer(uv_handle_t *handle) {
 
 static void close_link(struct socket_link *link) {
     TAILQ_REMOVE(&link->links->open, link, in_links);
-    link->links->daemon->counters.connections--;
+    connection_slot_remove(&link->slot);
     session_destroy(link->session);
     uv_timer_stop(&link->idle);
     uv_close((uv_handle_t *)&link->poll, close_timer);
@@ -87,8 +87,7 @@ static void refuse_and_close(struct socket_link *link, const struct err *err) {
 
 static void on_idle(uv_timer_t *timer) {
     struct socket_link *link = timer->data;
-    link->overdue = session_is_dormant(link->session);
-    if (link->overdue)
+    if (session_is_dormant(link->session))
         return;
     struct err err;
     err_fill(&err, ERR_UNAVAILABLE, ERR_NO_OFFSET, "the connection was idle for longer than idle-timeout (%s)",
@@ -124,7 +123,7 @@ static void watch(struct socket_link *link, bool progressed) {
     link->watched = events;
 
     int64_t timeout_ms = link->links->daemon->settings->idle_timeout_ms;
-    link->overdue &= !progressed;
+    connection_slot_note(&link->slot, session_state(link->session), progressed);
     if (need == NEED_UPLOAD || need == NEED_ANSWER || timeout_ms == 0)
         uv_timer_stop(&link->idle);
     else if (progressed || !uv_is_active((uv_handle_t *)&link->idle))
@@ -154,19 +153,15 @@ static void identify_if_bare(struct socket_link *link) {
         peer_identify(&link->peer);
 }
 
-static bool find_place(struct links *links, struct err *err) {
-    uint64_t limit = links->daemon->settings->max_connections;
-    if (links->daemon->counters.connections <= limit)
-        return true;
-    struct socket_link *link;
-    TAILQ_FOREACH (link, &links->open, in_links) {
-        if (link->overdue) {
-            close_link(link);
-            return true;
-        }
-    }
-    links->daemon->counters.connections_refused++;
-    return err_set(err, ERR_UNAVAILABLE, "the daemon has reached max-connections (%" PRIu64 ")", limit);
+static void evict(void *context) {
+    close_link(context);
+}
+
+static bool find_place(struct socket_link *link, struct err *err) {
+    bool is_admin = access_rights(&link->links->access, &link->peer) & RIGHT_ADMIN;
+    link->slot = (struct connection_slot){.socket = link->socket, .evict = evict, .context = link};
+    return connection_slot_add(&link->links->daemon->connections, &link->slot,
+                               is_admin ? TIER_LOCAL_ADMIN : TIER_RESERVE, err);
 }
 
 void links_add(struct links *links, int socket) {
@@ -182,14 +177,13 @@ void links_add(struct links *links, int socket) {
     link->links = links;
     link->socket = socket;
     TAILQ_INSERT_TAIL(&links->open, link, in_links);
-    links->daemon->counters.connections++;
 
     struct err err;
-    struct session_options options = {links->daemon, &link->peer, &links->access, serve, link};
+    struct session_options options = {links->daemon, &link->peer, &links->access, serve, link, &link->slot};
     if (!session_create(&options, &link->session, &err)) {
         log_event(LEVEL_ERROR, "client dropped", "error", err.msg);
         close_link(link);
-    } else if (!peer_init(&link->peer, socket, &err) || !find_place(links, &err)) {
+    } else if (!peer_init(&link->peer, socket, &err) || !find_place(link, &err)) {
         refuse_and_close(link, &err);
     } else {
         identify_if_bare(link);
@@ -199,8 +193,14 @@ void links_add(struct links *links, int socket) {
 
 void links_stop(struct links *links, bool now) {
     links->stopping = true;
-    for (struct socket_link *link = TAILQ_FIRST(&links->open), *next; link; link = next) {
-        next = TAILQ_NEXT(link, in_links);
+    /* Serving one may evict the next. So the first is taken each time, and moved to the end. */
+    size_t left = 0;
+    struct socket_link *link;
+    TAILQ_FOREACH (link, &links->open, in_links)
+        left++;
+    while (left-- > 0 && (link = TAILQ_FIRST(&links->open))) {
+        TAILQ_REMOVE(&links->open, link, in_links);
+        TAILQ_INSERT_TAIL(&links->open, link, in_links);
         if (now)
             close_link(link);
         else

@@ -14,7 +14,7 @@ struct links {
     TAILQ_HEAD(, socket_link) open;
 };
 
-/* Takes over the socket. Past max-connections the client is told so and dropped. */
+/* Takes over the socket. If there is no place for it, the client is told so and dropped. */
 void links_add(struct links *links, int socket);
 /* Closes each connection once what it has under way is done, or at once. */
 void links_stop(struct links *links, bool now);

@@ -99,9 +99,14 @@ static unsigned rights_of(const struct session *session) {
     return access_rights(session->options.access, session->options.peer);
 }
 
+static bool check_place(const struct session *session, struct err *err) {
+    return !session->options.slot || connection_slot_require_regular(session->options.slot, err);
+}
+
 static bool check_may_send(const struct session *session, struct err *err) {
-    return (rights_of(session) & RIGHT_SEND) ||
-           err_set(err, ERR_DENIED, "user %u may not send to this daemon (allow-send)", session->options.peer->uid);
+    if (!(rights_of(session) & RIGHT_SEND))
+        return err_set(err, ERR_DENIED, "user %u may not send to this daemon (allow-send)", session->options.peer->uid);
+    return check_place(session, err);
 }
 
 static bool start_bare(struct session *session, struct err *err) {
@@ -137,6 +142,8 @@ static bool start_symbols(struct session *session, const Memprofd__SymbolFile *r
 
 static bool start_query(struct session *session, const Memprofd__Query *request, struct err *err) {
     SCOPED(params_deinit) struct params params = {0};
+    if (!ask_may_use_reserve(request->command, rights_of(session)) && !check_place(session, err))
+        return false;
     for (size_t i = 0; i < request->n_parameters; i++)
         if (!params_add(&params, request->parameters[i]->name, request->parameters[i]->value, err))
             return false;
@@ -321,4 +328,13 @@ bool session_is_at_rest(const struct session *session) {
 
 bool session_is_dormant(const struct session *session) {
     return !session->greeted && session_is_at_rest(session);
+}
+
+enum connection_state session_state(const struct session *session) {
+    enum session_need need = session_need(session);
+    if (need == NEED_UPLOAD || need == NEED_ANSWER)
+        return CONNECTION_BUSY;
+    if (need == NEED_INPUT && session_is_dormant(session))
+        return CONNECTION_SILENT;
+    return need == NEED_INPUT && !session->upload ? CONNECTION_IDLE : CONNECTION_AWAITED;
 }

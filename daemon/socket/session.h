@@ -24,6 +24,7 @@ struct session_options {
     /* There is output, or the need has changed. It comes from the loop, and may destroy the session. */
     void (*wake)(void *context);
     void *context;
+    struct connection_slot *slot; /* NULL if it does not count against max-connections */
 };
 
 struct session;
@@ -46,5 +47,6 @@ bool session_is_at_rest(const struct session *session);
 /* Whether this may be a program that holds its connection open for a later bare dump: it has sent nothing, or whole
  * bare dumps. */
 bool session_is_dormant(const struct session *session);
+enum connection_state session_state(const struct session *session);
 /* Tells the client why, and ends the session. */
 void session_refuse(struct session *session, const struct err *err);

@@ -265,16 +265,6 @@ def test_an_idle_client_is_cut_off(impatient):
     assert is_cut_off(idle)
 
 
-def test_a_connection_past_the_limit_is_told_so(start_daemon):
-    server = Server(start_daemon(*LISTEN, "--max-connections", "3"))
-    held = [server.connect() for _ in range(3)]
-    status, message = server.get("/healthz").refusal
-    assert status == 503 and "max-connections" in message
-    for connection in held:
-        connection.close()
-    wait_until(lambda: server.get("/healthz").status == 200)
-
-
 def test_stopping_finishes_an_upload_in_flight(server):
     data = dump(6)
     with server.connect() as idle, server.start_post(

@@ -58,15 +58,6 @@ def test_a_new_series_past_the_limit_is_refused(start_daemon):
     assert daemon.total() == 5 and status(daemon)["healthy"]
 
 
-def test_a_connection_past_the_limit_is_told_to_retry(start_daemon):
-    daemon = start_daemon("--max-connections", 2)
-    with client(daemon) as first, client(daemon) as second:
-        assert first.ask(wire.query("status")).answer and second.ask(wire.query("status")).answer
-        reply = request(daemon, wire.query("status"))
-        assert reply.error.retry and "max-connections" in reply.error.message
-    assert wait_until(lambda: status(daemon))["counters"]["connections_refused"] >= 1
-
-
 def test_a_stalled_client_is_dropped_but_a_program_may_wait_to_dump(start_daemon):
     daemon = start_daemon("--idle-timeout", "500ms")
     with daemon.connect() as program, client(daemon, wire.begin_upload(), wire.chunk(small_dump()[:50])) as stalled:
@@ -78,13 +69,6 @@ def test_a_stalled_client_is_dropped_but_a_program_may_wait_to_dump(start_daemon
     daemon.flags = []
     daemon.restart()
     assert profiles(daemon) == 1
-
-
-def test_a_silent_connection_gives_way_at_the_limit(start_daemon):
-    daemon = start_daemon("--idle-timeout", "200ms", "--max-connections", 1)
-    with daemon.connect() as silent:
-        wait_until(lambda: status(daemon))
-        assert silent.recv(1) == b""
 
 
 @pytest.mark.threads

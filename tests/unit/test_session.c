@@ -74,7 +74,7 @@ static void answers(void **state) {
     struct err err;
     assert_true(vec_push(&peer.groups, row->group));
     assert_ok(access_init(&access, daemon->settings, &err));
-    assert_ok(session_create(&(struct session_options){daemon, &peer, &access, wake, NULL}, &session, &err));
+    assert_ok(session_create(&(struct session_options){daemon, &peer, &access, wake, NULL, NULL}, &session, &err));
     drive(daemon, session, row, &output);
     session_destroy(session);
     daemon_destroy(daemon);

@@ -71,7 +71,7 @@ void rig_talk(struct rig *rig, struct bytes input) {
     struct session *session;
     struct err err;
     rig->output.len = 0;
-    if (!session_create(&(struct session_options){rig->daemon, &peer, &access, wake, NULL}, &session, &err))
+    if (!session_create(&(struct session_options){rig->daemon, &peer, &access, wake, NULL, NULL}, &session, &err))
         return;
     drive(rig, session, input);
     session_destroy(session);
