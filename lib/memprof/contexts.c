@@ -4,6 +4,9 @@
 #include "lib/base/radix_sort.h"
 #include "lib/memprof/from_profile.h"
 
+#include <sys/param.h>
+
+enum { LOW_PERCENTILE = 10, HIGH_PERCENTILE = 90 };
 enum { LINE_OFFSET_MASK = 0xffff, KEY_BITS_PER_LOCATION = 2, PREFETCH_AHEAD = 8 };
 
 /* Any large odd number. */
@@ -75,6 +78,8 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
                                from->function, err);
     if (from->kind == LOCATION_MARK)
         return !*from->function || memprof_add_name(finder->memprof, from->address, from->function, err);
+    if (from->kind == LOCATION_NAMED)
+        return true;
     struct frame_chain chain = frames_at(frames, id);
     if (chain.frames[0].origin != FRAME_DWARF || is_in_runtime(&chain.frames[0]))
         return true;
@@ -238,6 +243,67 @@ static bool sum_parts(struct contexts *contexts, const struct profile *profile, 
     return true;
 }
 
+/* A part's total of a field, and what weighs it. */
+struct part_mean {
+    uint64_t total, objects, bytes;
+};
+
+static int compare_means(const void *a, const void *b) {
+    const struct part_mean *left = a, *right = b;
+    __uint128_t of_left = (__uint128_t)left->total * right->objects;
+    __uint128_t of_right = (__uint128_t)right->total * left->objects;
+    return (of_left > of_right) - (of_left < of_right);
+}
+
+/* The total that `objects` would have at the mean which that share of the sorted parts' bytes does not exceed. */
+static __uint128_t total_at_percentile(const struct part_mean *parts, size_t count, unsigned percent, uint64_t objects,
+                                       bool rounds_up) {
+    __uint128_t all_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        all_bytes += parts[i].bytes;
+    for (__uint128_t bytes = parts->bytes; bytes * 100 < all_bytes * percent; bytes += parts->bytes)
+        parts++;
+    return (((__uint128_t)parts->total * objects) + (rounds_up ? parts->objects - 1 : 0)) / parts->objects;
+}
+
+static void hold_mean(struct contexts *contexts, const struct profile *profile, enum field field,
+                      const struct keyed *ids, size_t count, struct part_mean *parts) {
+    for (size_t i = 0; i < count; i++)
+        parts[i] = (struct part_mean){profile->columns[field][ids[i].value],
+                                      profile->columns[FIELD_ALLOC_OBJECTS][ids[i].value],
+                                      profile->columns[FIELD_ALLOC_BYTES][ids[i].value]};
+    qsort(parts, count, sizeof *parts, compare_means);
+    uint64_t *total = &contexts->sums[field][ids->key], objects = contexts->sums[FIELD_ALLOC_OBJECTS][ids->key];
+    __uint128_t least = total_at_percentile(parts, count, LOW_PERCENTILE, objects, true);
+    __uint128_t most = total_at_percentile(parts, count, HIGH_PERCENTILE, objects, false);
+    *total = (uint64_t)MIN(*total < least ? least : MIN(*total, most), UINT64_MAX);
+}
+
+/* clang goes by means over objects, in which many small hot objects would outweigh a few large cold ones. */
+static bool weigh_by_bytes(struct contexts *contexts, const struct profile *profile, struct err *err) {
+    if ((profile->fields & FIELDS_CLANG) != FIELDS_CLANG)
+        return true;
+    SCOPED(vec_scoped) VEC(struct keyed) shared = {0};
+    SCOPED(vec_scoped) VEC(struct part_mean) parts = {0};
+    for (uint32_t id = 0; id < profile->rows; id++) {
+        uint32_t context = contexts->parts[id].context;
+        uint64_t objects = profile->columns[FIELD_ALLOC_OBJECTS][id];
+        if (context != ID_NONE && objects && objects < contexts->sums[FIELD_ALLOC_OBJECTS][context] &&
+            profile->columns[FIELD_ALLOC_BYTES][id] && !vec_push(&shared, (struct keyed){context, id}))
+            return err_nomem(err);
+    }
+    if (shared.len && !radix_sort(shared.at, shared.len, err))
+        return false;
+    for (size_t first = 0, count; first < shared.len; first += count) {
+        count = keyed_run(shared.at + first, shared.len - first);
+        if (!vec_reserve(&parts, count))
+            return err_nomem(err);
+        hold_mean(contexts, profile, FIELD_LIFETIME_MS, shared.at + first, count, parts.at);
+        hold_mean(contexts, profile, FIELD_LIFETIME_DENSITY, shared.at + first, count, parts.at);
+    }
+    return true;
+}
+
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err) {
     SCOPED(finder_deinit) struct finder finder = {
@@ -250,7 +316,7 @@ bool contexts_find(const struct profile *profile, const struct frames *frames, s
         if (!add_location(&finder, frames, id, err))
             return false;
     return order_stacks(&finder, err) && add_stacks(&finder, err) && join_contexts(&finder, err) &&
-           sum_parts(out, profile, err);
+           sum_parts(out, profile, err) && weigh_by_bytes(out, profile, err);
 }
 
 bool memprof_classify_stacks(const struct profile *profile, const struct frames *frames,

@@ -6,7 +6,7 @@
 
 enum {
     FIRST_CONTAINER = 8, /* the first with a MemProf section */
-    LAST_CONTAINER = 13,
+    LAST_CONTAINER = 14,
     TABLES_VERSION = 2, /* keeps frames and stacks in hash tables, not arrays */
     FUNCTION_TABLE_OFFSET_AT = 32,
     /* Stacks may end anywhere in a shared run, so a small array could spell a huge tree. No writer does that. */

@@ -125,3 +125,33 @@ def test_counters_in_the_same_file_are_said_to_be_dropped(daemon, tmp_path):
     assert content(daemon.export()) == content(by_llvm(real.dump, binary=real.program))
     run("llvm-profdata-19", "merge", *sources, "-o", both)
     assert "MemProf version 0" in ctl("merge", both, "-o", "-", status=1).stderr
+
+
+def test_the_container_of_llvm_23_is_read(tmp_path):
+    """It differs from 13 only in the records of counters."""
+    path = indexed_file(tmp_path / "in", record("f", site(7, "f", "main")))
+    before = merged(path)
+    path.write_bytes(path.read_bytes()[:8] + bytes([14]) + path.read_bytes()[9:])
+    assert merged(path) == before
+
+
+COLD_TABLE = (8, 800_000, 8_000_000, 0)  # count, bytes, lifetime, lifetime access density
+
+
+@pytest.mark.parametrize(
+    "parts, lifetime, density",
+    [
+        ([COLD_TABLE, (100, 800, 0, 5_000_000)], 108_000_000, 0),
+        ([(8, 800_000, 0, 8000), (1000, 800, 10**9, 0)], 0, 1_008_000),
+        ([COLD_TABLE, (100, 200_000, 0, 5_000_000)], 8_000_000, 5_000_000),
+    ],
+    ids=["a hot sliver", "a cold sliver", "a fifth of the bytes"],
+)
+def test_bytes_decide_the_means_of_a_context(parts, lifetime, density, tmp_path):
+    numbers = "AllocCount: {}, TotalSize: {}, TotalLifetime: {}, TotalLifetimeAccessDensity: {}"
+    sites = [
+        f"{{ Callstack: {frames(leaf, 'main')}, MemInfoBlock: {{ {numbers.format(*part)} }} }}"
+        for leaf, part in zip(("f", "f+"), parts)
+    ]
+    (sums,) = content(merged(indexed_file(tmp_path / "in", record("f", *sites)))).sums.values()
+    assert sums == (parts[0][0] + parts[1][0], parts[0][1] + parts[1][1], lifetime, density)
