@@ -6,7 +6,7 @@
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/decode/decode.h"
-#include "lib/local/dump_name.h"
+#include "lib/local/file_origin.h"
 #include "lib/local/mapped_files.h"
 
 #include <pthread.h>
@@ -46,7 +46,7 @@ static bool find_series(struct string_set *all, const char *path, uint32_t *seri
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     SCOPED(buf_deinit) struct buf key = {0};
     *series = ID_NONE;
-    if (!dump_name_read(path, (struct bytes){0}, &envelope, err))
+    if (!file_origin_read(path, (struct bytes){0}, &envelope, err))
         return false;
     *sequence = envelope.sequence;
     buf_printf(&key, "%.*s%s", (int)(path_base(path) - path), path, envelope.process);
@@ -127,7 +127,7 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
         return true;
     }
     return (envelope_set_file_name(&envelope, file->path, err) &&
-            dump_name_read(file->path, content.bytes, &envelope, err) &&
+            file_origin_read(file->path, content.bytes, &envelope, err) &&
             mapped_files_read(worker->reading->mapped_files, content.bytes, dated ? envelope.file_time_ms : TIME_NONE,
                               &envelope, err) &&
             local_each_dump(content.bytes, &envelope, worker->reading->options->max_dump_bytes, read_dump, worker,

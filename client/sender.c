@@ -3,7 +3,7 @@
 #include "client/command.h"
 #include "client/symbol_upload.h"
 #include "lib/decode/raw_memprof.h"
-#include "lib/local/dump_name.h"
+#include "lib/local/file_origin.h"
 #include "lib/symbols/elf_file.h"
 
 #include <elf.h>
@@ -138,7 +138,7 @@ bool sender_send(struct sender *sender, struct connection *connection, const str
                  void (*on_receipt)(void *context, json_t *receipt), void *context, struct err *err) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     if (!envelope_copy(&envelope, &sender->envelope, err) || !envelope_set_file_name(&envelope, file->path, err) ||
-        (!file->is_pipe && !dump_name_read(file->path, file->content, &envelope, err)) ||
+        !file_origin_read(file->is_pipe ? NULL : file->path, file->content, &envelope, err) ||
         !mapped_files_read(sender->mapped_files, file->content, file->written_ms, &envelope, err))
         return false;
     envelope.position = file->from;

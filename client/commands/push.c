@@ -4,7 +4,6 @@
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/decode/decode.h"
-#include "lib/local/dump_name.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -183,32 +182,6 @@ static bool show_push(const struct invocation *invocation, const json_t *answer,
     return true;
 }
 
-/* Runs with one prefix, or containers with one pid, would pass for one process, whose dumps are differenced. */
-static bool warn_of_namesakes(const struct file_list *list, struct err *err) {
-    SCOPED(string_set_deinit) struct string_set seen = {0};
-    for (size_t i = 0; i < list->files.len; i++) {
-        SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
-        SCOPED(buf_deinit) struct buf key = {0};
-        const char *path = list->files.at[i].path;
-        size_t known = seen.items.len;
-        uint32_t id;
-        if (!dump_name_read(path, (struct bytes){0}, &envelope, err))
-            return false;
-        if (!envelope.has_sequence)
-            continue;
-        buf_printf(&key, "%s %" PRIu64, envelope.process, envelope.sequence);
-        if (!buf_ok(&key, err) || !string_set_add(&seen, key.data, key.len, &id, err))
-            return false;
-        if (id < known) {
-            command_say("%s and another file are both dump %" PRIu64 " of %s, so they do not add up; if they come from "
-                        "different processes, push each one's files with a --process of its own",
-                        path, envelope.sequence, envelope.process);
-            break;
-        }
-    }
-    return true;
-}
-
 static bool run_push(const struct command *command, const struct invocation *invocation, struct err *err) {
     SCOPED(push_deinit) struct push push = {.invocation = invocation};
     SCOPED(connection_close) struct connection *connection = NULL;
@@ -216,8 +189,6 @@ static bool run_push(const struct command *command, const struct invocation *inv
     if (!sender_init(&push.sender, &invocation->options, err) || !list_files(&push, err) ||
         !connection_open(&invocation->options, &connection, err) ||
         !sender_send_binaries(&push.sender, connection, err))
-        return false;
-    if (!params_get(&invocation->options, "process") && !warn_of_namesakes(&push.list, err))
         return false;
     send_all(&push, connection);
     if (!make_answer(&push, &answer, err) || !command_print(command, invocation, answer, err))

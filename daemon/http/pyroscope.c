@@ -53,7 +53,9 @@ static bool set_process(struct envelope *envelope, const char *client, const cha
         process.len = 0;
         buf_printf(&process, "%s/%016" PRIx64 "%016" PRIx64, client, hash.high, hash.low);
     }
-    return buf_ok(&process, err) && envelope_set_process(envelope, (const char *)process.data, err);
+    envelope->inferred = !session;
+    return buf_ok(&process, err) && envelope_set_sender(envelope, client, err) &&
+           envelope_set_process(envelope, (const char *)process.data, err);
 }
 
 /* "app{key=value,...}", which this cuts up. */

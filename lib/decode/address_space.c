@@ -21,7 +21,7 @@ struct map_reader {
     struct variable variables[MAP_MAX_VARIABLES];
     size_t variable_count;
     uint64_t end;
-    bool lists_data, lists_stack, has_program;
+    bool lists_data, has_program;
 };
 
 void address_space_deinit(struct address_space *space) {
@@ -69,7 +69,10 @@ static bool is_library(const char *path) {
 static bool add_line(struct map_reader *reader, const struct map_line *line, struct err *err) {
     reader->end = line->end > reader->end ? line->end : reader->end;
     reader->lists_data |= !line->executable;
-    reader->lists_stack |= bytes_are(line->path, "[stack]");
+    if (bytes_are(line->path, "[stack]"))
+        reader->space->stack_end = line->end;
+    if (bytes_are(line->path, "[vdso]"))
+        reader->space->vdso = line->start;
     if (!line->executable || !line->path.len)
         return true;
 
@@ -78,6 +81,7 @@ static bool add_line(struct map_reader *reader, const struct map_line *line, str
     struct code_range range = {.start = line->start,
                                .end = line->end,
                                .offset = line->offset,
+                               .kind = line->by_address ? LOCATION_ADDRESS : LOCATION_OFFSET,
                                .path = path,
                                .build_id = stated_build_id(reader->envelope, line->written),
                                .module = ID_NONE};
@@ -105,14 +109,17 @@ bool address_space_read_map(struct address_space *space, const struct decode_inp
     for (struct lines lines = lines_over(map); lines_next(&lines, &text);) {
         struct map_line line;
         last_parsed = map_line_parse(text, &line);
-        if (!last_parsed)
+        if (!last_parsed) {
             define_variable(&reader, text);
-        else if (!add_line(&reader, &line, err))
+            continue;
+        }
+        map_line_restore(&lines, &line);
+        if (!add_line(&reader, &line, err))
             return false;
     }
 
     /* There is no end marker, but the kernel's map goes by address and so lists the main stack after all code. */
-    bool lacks_end = reader.lists_data && !reader.lists_stack;
+    bool lacks_end = reader.lists_data && !space->stack_end;
     if (!reader.end || (!bytes_end_with(map, "\n") && (lacks_end || !last_parsed)))
         return err_at(err, ERR_TRUNCATED, input->bytes.len, CUT_OFF "it ends inside its memory map");
     space->cut_from = lacks_end ? reader.end : 0;
@@ -135,7 +142,7 @@ static bool add_location(struct address_space *space, struct stack_table *table,
             !stack_table_add_module(table, &range->build_id, range->path, &range->module, err))
             return false;
         location = (struct location){
-            .kind = LOCATION_OFFSET, .module = range->module, .address = call - range->start + range->offset};
+            .kind = range->kind, .module = range->module, .address = call - range->start + range->offset};
     } else if (space->cut_from && call >= space->cut_from) {
         return err_set(err, ERR_TRUNCATED, CUT_OFF "its memory map stops short of the address 0x%" PRIx64, call + 1);
     }

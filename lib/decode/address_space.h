@@ -5,6 +5,7 @@
 
 struct code_range {
     uint64_t start, end, offset;
+    enum location_kind kind; /* of its locations, which says what `offset` is */
     const char *path;
     struct build_id build_id;
     uint32_t module; /* ID_NONE until a stack uses it */
@@ -15,7 +16,8 @@ struct address_space {
     VEC(struct code_range) ranges; /* sorted by start */
     struct string_set paths;
     struct build_id program;
-    uint64_t cut_from; /* if the map lacks its end, the address at which it stops; else 0 */
+    uint64_t vdso, stack_end; /* 0 if the map lacks it */
+    uint64_t cut_from;        /* if the map lacks its end, the address at which it stops; else 0 */
     struct key_set addresses;
     VEC(uint32_t) locations; /* by id in `addresses` */
 };

@@ -1,6 +1,8 @@
 #include "lib/decode/decode.h"
 
+#include "lib/decode/decompress.h"
 #include "lib/decode/inherited.h"
+#include "lib/decode/pprof_file.h"
 #include "lib/decode/raw_memprof.h"
 
 #define ROW(name) extern const struct decoder decoder_##name;
@@ -25,6 +27,9 @@ bool decode_measure(struct bytes head, bool follows, uint64_t max_bytes, uint64_
     struct cursor input = cursor_over(head);
     struct raw_head raw;
     if (!follows && !raw_may_start(head)) {
+        static const uint8_t zeros[DECODE_HEAD_BYTES];
+        if (head.len >= sizeof zeros && memcmp(head.data, zeros, sizeof zeros) == 0)
+            return err_at(err, ERR_UNSUPPORTED, 0, "not a heap profile in a known format: it starts with zeros");
         *dump_bytes = DECODE_TO_THE_END;
         return true;
     }
@@ -41,7 +46,11 @@ static bool refuse_unknown(struct bytes bytes, struct err *err) {
         size_t at;
     } others[] = {
         {"\177ELF", "this is a program, not a profile; give it with --binary or `symbols add`", 0},
-        {"\x28\xb5\x2f\xfd", "this is a zstd file; decompress it first", 0},
+        {"\x1f\x8b", "this file was compressed twice", 0},
+        {"\x28\xb5\x2f\xfd", "this file was compressed twice", 0},
+        {"\xfd\x37zXZ", "this is an xz file; only gzip and zstd are read", 0},
+        {"BZh", "this is a bzip2 file; only gzip and zstd are read", 0},
+        {"--- symbol", "no heap dump follows these names; `jeprof --raw` writes one only when it is given a URL", 0},
         {"ustar", "this is a tar file; unpack it first", 257},
         {"Recorded MIBs", "this is MemProf's report for people; run again without print_text in MEMPROF_OPTIONS", 0},
         {"\xff\xfe", "this is UTF-16 text; save it as UTF-8", 0},
@@ -68,20 +77,84 @@ bool decode_too_large(uint64_t offset, uint64_t max_bytes, struct err *err) {
                   text_of_bytes((double)max_bytes).s);
 }
 
-bool decode(const struct decode_input *input, struct decoded *out, struct err *err) {
+static const struct decoder *find_decoder(struct bytes bytes) {
+    for (size_t i = 0; i < COUNT_OF(decoders); i++)
+        if (decoders[i]->recognizes(bytes))
+            return decoders[i];
+    return NULL;
+}
+
+static bool decode_plain(const struct decode_input *input, struct decoded *out, struct err *err) {
     out->time_ms = TIME_NONE;
     if (input->bytes.len == 0)
         return err_at(err, ERR_TRUNCATED, 0, "the file is empty");
-    if (input->envelope && input->envelope->inherited_bytes)
-        return inherited_decode(input, out, err);
     if (raw_may_start(input->bytes))
         return decoder_memprof_raw.decode(input, out, err);
     if (input->envelope && input->envelope->paired)
         return err_at(err, ERR_MALFORMED, 0, "only raw MemProf dumps can be sent as a pair");
     if (input->bytes.len > input->max_bytes)
         return decode_too_large(0, input->max_bytes, err);
-    for (size_t i = 0; i < COUNT_OF(decoders); i++)
-        if (decoders[i]->recognizes(input->bytes))
-            return decoders[i]->decode(input, out, err);
-    return refuse_unknown(input->bytes, err);
+    const struct decoder *decoder = find_decoder(input->bytes);
+    return decoder ? decoder->decode(input, out, err) : refuse_unknown(input->bytes, err);
+}
+
+/* Decompresses all of a known format, and of anything else only enough to refuse it. */
+static bool decompress_known(struct bytes packed, uint64_t max_bytes, struct buf *out, struct err *err) {
+    if (max_bytes > DECODE_FORMAT_BYTES) {
+        if (decompress(packed, DECODE_FORMAT_BYTES, out, err))
+            return true;
+        if (err->cause != ERR_LIMIT)
+            return false;
+        if (!find_decoder(buf_bytes(out)))
+            return true;
+        out->len = 0;
+    }
+    return decompress(packed, max_bytes, out, err);
+}
+
+bool decode_unpack(struct bytes file, uint64_t max_bytes, struct buf *out) {
+    enum { FIELDS_BYTES = 256 };
+    struct err ignored;
+    if (!decompress_recognizes(file))
+        return false;
+    (void)decompress(file, FIELDS_BYTES, out, &ignored);
+    bool is_pprof = pprof_file_recognizes(buf_bytes(out));
+    out->len = 0;
+    return !is_pprof && decompress_known(file, max_bytes, out, &ignored) && find_decoder(buf_bytes(out));
+}
+
+static bool decode_own(const struct decode_input *input, struct decoded *out, struct err *err) {
+    SCOPED(buf_deinit) struct buf plain = {0};
+    if (!decompress_recognizes(input->bytes))
+        return decode_plain(input, out, err);
+    if (!decompress_known(input->bytes, input->max_bytes, &plain, err))
+        return false;
+    if (decode_plain(&(struct decode_input){buf_bytes(&plain), input->envelope, input->max_bytes}, out, err))
+        return true;
+    if (err->offset == ERR_NO_OFFSET)
+        return false;
+    err_spell_offset(err);
+    return err_prefix(err, "once decompressed");
+}
+
+static bool decode_forked(const struct decode_input *input, struct decoded *out, struct err *err) {
+    uint64_t inherited_bytes = input->envelope->inherited_bytes;
+    if (inherited_bytes >= input->bytes.len)
+        return err_at(err, ERR_TRUNCATED, input->bytes.len, "the upload is no longer than its inherited dump");
+    size_t split = input->bytes.len - inherited_bytes;
+    struct decode_input own = {{input->bytes.data, split}, input->envelope, input->max_bytes};
+    struct decode_input at_fork = {{input->bytes.data + split, inherited_bytes}, input->envelope, input->max_bytes};
+    SCOPED(decoded_deinit) struct decoded inherited = {0};
+    if (!decode_own(&own, out, err))
+        return false;
+    if (!decode_own(&at_fork, &inherited, err)) {
+        err->offset += err->offset == ERR_NO_OFFSET ? 0 : split;
+        return err_prefix(err, "in the inherited dump");
+    }
+    return inherited_subtract(&out->profile, &inherited.profile, err);
+}
+
+bool decode(const struct decode_input *input, struct decoded *out, struct err *err) {
+    return input->envelope && input->envelope->inherited_bytes ? decode_forked(input, out, err)
+                                                               : decode_own(input, out, err);
 }

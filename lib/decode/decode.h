@@ -1,7 +1,7 @@
 /* Turns a dump of any supported format into a profile. The format is found from the content. Thread: any. */
 #pragma once
 
-#include "lib/base/cursor.h"
+#include "lib/base/buf.h"
 #include "lib/profile/envelope.h"
 #include "lib/profile/profile.h"
 
@@ -20,12 +20,23 @@ struct decoded {
     bool cumulative;       /* the summed fields, in-use apart, count from the start of the process */
     int64_t time_ms;       /* or TIME_NONE */
     struct build_id build; /* of the main program, if known */
-    const char *dropped;   /* a constant sentence on what the input holds and the profile does not, or NULL */
+    uint64_t layout;       /* see layout.h; 0 if the dump shows none */
+    bool cut;              /* its profiler left stacks out, whose sum is the row `remainder` */
+    uint32_t remainder;
+    bool peak;           /* it says itself that it is the heap at its highest */
+    const char *dropped; /* a constant sentence on what the profile lacks, for whoever sent it, or NULL */
 };
 
 void decoded_deinit(struct decoded *decoded);
 /* *out starts zeroed, and the caller ends it even after a failure. An error's offset counts from input->bytes. */
 bool decode(const struct decode_input *input, struct decoded *out, struct err *err);
+
+/* So much of a file's start tells its format. */
+enum { DECODE_FORMAT_BYTES = 1 << 16 };
+/* decode() reads gzip and zstd itself. Whoever has a file decompresses it first with this, into the empty *out, so as
+ * to see its mapped files and its several dumps, and so that it is a repeat of its plain form. False for a file that is
+ * to be used as it is: one that is plain, is a pprof profile, or that decode() will refuse with the cause. */
+bool decode_unpack(struct bytes file, uint64_t max_bytes, struct buf *out);
 
 /* Fails with the ERR_LIMIT of a dump that is larger than `max_bytes`. */
 bool decode_too_large(uint64_t offset, uint64_t max_bytes, struct err *err);

@@ -1,11 +1,13 @@
 #include "lib/decode/heap_text.h"
 
+#include "lib/decode/layout.h"
 #include "lib/decode/memory_map.h"
 
 #include <math.h>
 
 void heap_text_deinit(struct heap_text *text) {
     address_space_deinit(&text->space);
+    jeprof_names_deinit(&text->names);
 }
 
 bool heap_text_next_line(struct lines *lines, struct cursor *line) {
@@ -26,12 +28,20 @@ bool heap_text_check_line_ends(struct bytes bytes, struct err *err) {
     return err_prefix(err, "line %zu", lines.number);
 }
 
-static bool scan_pair(struct cursor *line, struct heap_pair *out) {
-    return scan_decimal(line, &out->objects) && scan_text(line, ":") && scan_decimal(line, &out->bytes);
+/* gperftools counts objects in 32 bits with a sign. An allocated count that is negative has wrapped; a live one comes
+ * of unmapping in pieces what was mapped whole. */
+static bool scan_pair(struct cursor *line, bool is_counter, struct heap_pair *out) {
+    bool negative = scan_text(line, "-");
+    if (!scan_decimal(line, &out->objects) || !scan_text(line, ":") || !scan_decimal(line, &out->bytes))
+        return false;
+    if (negative)
+        out->objects = is_counter ? (uint32_t)-out->objects : 0;
+    return true;
 }
 
 bool heap_text_scan_counts(struct cursor *line, struct heap_counts *out) {
-    return scan_pair(line, &out->inuse) && scan_text(line, "[") && scan_pair(line, &out->alloc) && scan_text(line, "]");
+    return scan_pair(line, false, &out->inuse) && scan_text(line, "[") && scan_pair(line, true, &out->alloc) &&
+           scan_text(line, "]");
 }
 
 bool heap_text_scan_title(struct cursor *line, struct heap_counts *totals) {
@@ -49,10 +59,32 @@ bool heap_text_check_single(const struct heap_text *text, struct cursor line, st
 }
 
 bool heap_text_push(struct heap_text *text, uint32_t location, struct err *err) {
-    if (text->depth == STACK_MAX_DEPTH)
-        return err_at(err, ERR_LIMIT, text->lines.start, "line %zu: the stack is deeper than the limit of %d frames",
-                      text->lines.number, STACK_MAX_DEPTH);
-    text->stack[text->depth++] = location;
+    return stack_table_push(&text->out->profile.stacks, text->stack, &text->depth, location, err);
+}
+
+bool heap_text_open(struct heap_text *text, const struct decode_input *input, struct err *err) {
+    struct bytes records;
+    if (!heap_text_check_line_ends(input->bytes, err) || !address_space_read_map(&text->space, input, &records, err))
+        return false;
+    text->lines = jeprof_names_skip(records);
+    return jeprof_names_read(&text->names, records, err);
+}
+
+/* The module stays, as it tells the allocator's frames where their names do not. */
+static bool push_named(struct heap_text *text, struct bytes chain, uint32_t place, struct err *err) {
+    struct stack_table *table = &text->out->profile.stacks;
+    struct location location = {.kind = LOCATION_NAMED, .module = table->locations.at[place].module};
+    while (chain.len) {
+        struct bytes name = jeprof_names_pop(&chain);
+        SCOPED(free_scoped) char *function = strndup((const char *)name.data, name.len);
+        uint32_t id;
+        if (!function)
+            return err_nomem(err);
+        location.function = function;
+        location.inlined = chain.len > 0;
+        if (!stack_table_add_location(table, &location, &id, err) || !heap_text_push(text, id, err))
+            return false;
+    }
     return true;
 }
 
@@ -86,10 +118,12 @@ bool heap_text_read_stack(struct heap_text *text, struct cursor *line, struct er
             return true;
         if (!scan_hex(line, &address))
             return heap_text_expected(text, "addresses in hex", err);
-        if (!address_space_locate(&text->space, &text->out->profile.stacks, address, &location, err) ||
-            !heap_text_push(text, location, err))
+        if (!address_space_locate(&text->space, &text->out->profile.stacks, address, &location, err))
             return false;
-        if (cursor_left(&before) >= SEEN_TEXT_BYTES && line->pos - before.pos < SEEN_TEXT_BYTES) {
+        struct bytes chain = text->names.chains.len ? jeprof_names_find(&text->names, address) : (struct bytes){0};
+        if (!(chain.len ? push_named(text, chain, location, err) : heap_text_push(text, location, err)))
+            return false;
+        if (!chain.len && cursor_left(&before) >= SEEN_TEXT_BYTES && line->pos - before.pos < SEEN_TEXT_BYTES) {
             struct seen_text *seen = seen_slot(text, before.base + before.pos);
             *seen = (struct seen_text){.location = location, .len = (uint32_t)(line->pos - before.pos)};
             memcpy(seen->text, before.base + before.pos, SEEN_TEXT_BYTES);
@@ -142,6 +176,7 @@ bool heap_text_add(struct heap_text *text, const struct heap_counts *counts, str
 bool heap_text_finish(struct heap_text *text, const struct decode_input *input, enum source source, struct err *err) {
     text->out->source = source;
     text->out->build = text->space.program;
+    text->out->layout = layout_of(text->space.vdso, text->space.stack_end);
     text->out->cumulative = (text->fields & FIELDS_ALLOC) && !(input->envelope && input->envelope->differenced);
     return profile_extend(&text->out->profile, text->fields, err);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/decode/address_space.h"
+#include "lib/decode/jeprof_names.h"
 #include "lib/decode/scan.h"
 
 struct heap_pair {
@@ -38,6 +39,7 @@ struct heap_text {
 
     struct lines lines;
     struct address_space space;
+    struct jeprof_names names;
     uint32_t stack[STACK_MAX_DEPTH]; /* of the record being read */
     size_t depth;
     struct seen_text seen[1 << SEEN_TEXT_BITS];
@@ -46,6 +48,8 @@ struct heap_text {
 void heap_text_deinit(struct heap_text *text);
 /* Refuses a file whose lines end in carriage returns alone, which would read as one line. */
 bool heap_text_check_line_ends(struct bytes bytes, struct err *err);
+/* For a dump that ends in a memory map: reads that and any names, and leaves `lines` before the title. */
+bool heap_text_open(struct heap_text *text, const struct decode_input *input, struct err *err);
 /* The next line that is not blank; false at the end. */
 bool heap_text_next_line(struct lines *lines, struct cursor *line);
 bool heap_text_scan_counts(struct cursor *line, struct heap_counts *out);

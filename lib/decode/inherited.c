@@ -16,12 +16,12 @@ static void subtract_row(struct profile *profile, size_t row, uint64_t objects, 
     FOR_EACH_FIELD (field, profile->fields & FIELDS_MEMPROF & ~FIELDS_ALLOC) {
         if (!own)
             columns[field][row] = field_identity(field);
-        else if (field < FIELD_MIN_ACCESSES)
+        else if (FIELD_BIT(field) & FIELDS_SUMMED)
             columns[field][row] = (uint64_t)((__uint128_t)columns[field][row] * own / all);
     }
 }
 
-static bool subtract(struct profile *profile, const struct profile *inherited, struct err *err) {
+bool inherited_subtract(struct profile *profile, const struct profile *inherited, struct err *err) {
     if (!(profile->fields & inherited->fields & FIELDS_ALLOC))
         return true;
     SCOPED(free_scoped) uint32_t *rows = calloc(inherited->rows + 1, sizeof *rows);
@@ -33,23 +33,4 @@ static bool subtract(struct profile *profile, const struct profile *inherited, s
         subtract_row(profile, rows[i], inherited->columns[FIELD_ALLOC_OBJECTS][i],
                      inherited->columns[FIELD_ALLOC_BYTES][i]);
     return true;
-}
-
-bool inherited_decode(const struct decode_input *input, struct decoded *out, struct err *err) {
-    struct envelope plain = *input->envelope; /* borrowed, so never ended */
-    if (plain.inherited_bytes >= input->bytes.len)
-        return err_at(err, ERR_TRUNCATED, input->bytes.len, "the upload is no longer than its inherited dump");
-    size_t split = input->bytes.len - plain.inherited_bytes;
-    struct decode_input own = {{input->bytes.data, split}, &plain, input->max_bytes};
-    struct decode_input at_fork = {{input->bytes.data + split, plain.inherited_bytes}, &plain, input->max_bytes};
-    plain.inherited_bytes = 0;
-
-    SCOPED(decoded_deinit) struct decoded inherited = {0};
-    if (!decode(&own, out, err))
-        return false;
-    if (!decode(&at_fork, &inherited, err)) {
-        err->offset += err->offset == ERR_NO_OFFSET ? 0 : split;
-        return err_prefix(err, "in the inherited dump");
-    }
-    return subtract(&out->profile, &inherited.profile, err);
 }

@@ -2,7 +2,7 @@
  * from the moment of the fork, so that an allocation counts only in the process that made it. */
 #pragma once
 
-#include "lib/decode/decode.h"
+#include "lib/profile/profile.h"
 
-/* decode() for an input whose envelope has inherited_bytes. */
-bool inherited_decode(const struct decode_input *input, struct decoded *out, struct err *err);
+/* Takes what `inherited` had allocated out of the profile. In-use values stay. */
+bool inherited_subtract(struct profile *profile, const struct profile *inherited, struct err *err);

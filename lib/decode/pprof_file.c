@@ -1,9 +1,12 @@
 #include "lib/decode/pprof_file.h"
 
+#include "lib/decode/scan.h"
+
 #include <inttypes.h>
 
 enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION, PROFILE_STRING };
-enum { PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE, PROFILE_COMMENT = 13, PROFILE_FIELDS = 16 };
+enum { PROFILE_DROP_FRAMES = 7, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE };
+enum { PROFILE_COMMENT = 13, PROFILE_DEFAULT_TYPE, PROFILE_FIELDS = 16 };
 enum { ID = 1 };
 enum { MAPPING_START = 2, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_PATH, MAPPING_BUILD_ID, MAPPING_FIELDS };
 enum { LOCATION_MAPPING = 2, LOCATION_PC, LOCATION_LINE, LOCATION_FIELDS };
@@ -94,6 +97,12 @@ static bool add_field(struct pprof_file *file, const struct protobuf_field *fiel
         return table_add(&file->functions, field->body, err);
     case PROFILE_STRING:
         return vec_push(&file->strings, protobuf_bytes(field)) || err_nomem(err);
+    case PROFILE_DROP_FRAMES:
+        file->drop_frames = field->value;
+        return true;
+    case PROFILE_DEFAULT_TYPE:
+        file->default_type = field->value;
+        return true;
     case PROFILE_TIME:
         file->time_ns = field->value;
         return true;
@@ -113,6 +122,13 @@ bool pprof_file_string(const struct pprof_file *file, uint64_t index, size_t off
                       index, file->strings.len);
     *out = file->strings.at[index];
     return true;
+}
+
+bool pprof_file_has_string(const struct pprof_file *file, const char *text) {
+    for (size_t i = 0; i < file->strings.len; i++)
+        if (bytes_are(file->strings.at[i], text))
+            return true;
+    return false;
 }
 
 static bool read_mapping(const struct pprof_file *file, size_t index, struct mapping *out, struct err *err) {
@@ -148,9 +164,12 @@ bool pprof_file_init(struct pprof_file *file, struct bytes bytes, struct err *er
             return false;
     }
     /* Unused mappings too, since their paths are often the file's last bytes. */
-    for (size_t i = 0; i < file->mappings.messages.len; i++)
+    for (size_t i = 0; i < file->mappings.messages.len; i++) {
         if (!read_mapping(file, i, &mapping, err))
             return false;
+        if (!file->vdso && (bytes_are(mapping.path, "[vdso]") || bytes_are(mapping.path, "linux-vdso.so.1")))
+            file->vdso = mapping.start;
+    }
     file->chains = calloc(file->locations.messages.len + 1, sizeof *file->chains);
     file->modules = calloc(file->mappings.messages.len + 1, sizeof *file->modules);
     return (file->chains && file->modules) || err_nomem(err);
@@ -193,8 +212,9 @@ static bool read_place(struct pprof_file *file, struct cursor message, struct st
         file->modules[index] = out->module + 1;
     }
     out->module = file->modules[index] - 1;
-    /* A mapping without bounds holds addresses as the file itself has them. */
-    if (out->address >= mapping.start && out->address < mapping.limit) {
+    /* A mapping without bounds, or jemalloc_pprof's over all of memory, holds addresses as the file itself has them. */
+    bool is_unbounded = mapping.start == 0 && mapping.limit == UINT64_MAX;
+    if (!is_unbounded && out->address >= mapping.start && out->address < mapping.limit) {
         out->kind = LOCATION_OFFSET;
         out->address = out->address - mapping.start + mapping.offset;
     }
@@ -225,7 +245,7 @@ static bool push_line(struct pprof_file *file, struct cursor message, bool inlin
         !pprof_file_string(file, function[FUNCTION_FILE], message.pos, &source, err))
         return false;
     /* A mangled name keeps the overloads apart, and is shown like one from DWARF. */
-    bool mangled = system_name.len > 2 && memcmp(system_name.data, "_Z", 2) == 0;
+    bool mangled = system_name.len > 2 && system_name.data[0] == '_' && strchr("ZR", system_name.data[1]);
     SCOPED(free_scoped) char *name_text = copy_text(mangled || !name.len ? system_name : name);
     SCOPED(free_scoped) char *source_text = copy_text(source);
     if (!name_text || !source_text)
@@ -300,9 +320,8 @@ bool pprof_file_read_stack(struct pprof_file *file, struct cursor ids, struct st
             (!file->chains[index].count && !make_chain(file, index, table, err)))
             return false;
         struct pprof_chain chain = file->chains[index];
-        if (chain.count > STACK_MAX_DEPTH - *depth)
-            return err_at(err, ERR_LIMIT, offset, "a stack is deeper than the limit of %d frames", STACK_MAX_DEPTH);
-        for (uint32_t i = 0; i < chain.count; i++)
-            stack[(*depth)++] = file->location_ids.at[chain.start + i];
+        for (uint32_t i = 0; i < chain.count && i <= STACK_MAX_DEPTH; i++)
+            if (!stack_table_push(table, stack, depth, file->location_ids.at[chain.start + i], err))
+                return false;
     }
 }

@@ -23,6 +23,8 @@ struct pprof_file {
     struct pprof_table mappings, locations, functions;
     VEC(struct bytes) strings;
     uint64_t time_ns, duration_ns;
+    uint64_t drop_frames, default_type; /* strings */
+    uint64_t vdso;                      /* its address, or 0 */
 
     struct pprof_chain *chains; /* by location */
     uint32_t *modules;          /* by mapping: the module's id plus one, or 0 until it is used */
@@ -38,6 +40,7 @@ void pprof_file_deinit(struct pprof_file *file);
 /* `offset` is that of the message that refers to it, for the error. */
 bool pprof_file_string(const struct pprof_file *file, uint64_t index, size_t offset, struct bytes *out,
                        struct err *err);
+bool pprof_file_has_string(const struct pprof_file *file, const char *text);
 /* Of the main program; none if the profile does not tell. */
 bool pprof_file_build_id(const struct pprof_file *file, struct build_id *out, struct err *err);
 /* Reads location ids and appends what they stand for to stack[*depth]. Every call must pass the same table. */

@@ -1,7 +1,10 @@
 #include "lib/decode/raw_dump.h"
 
+#include "lib/decode/layout.h"
+
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { SEGMENTS, MIBS, STACKS, SECTION_COUNT };
 enum { MIB_BYTES = 144, HISTOGRAM_SIZE_AT = 132, WORD = 8 };
@@ -83,6 +86,8 @@ static bool read_segments(struct reader *reader, struct err *err) {
             return false;
         if (i == 0)
             reader->dump->build = segment.build_id;
+        if (i == 1) /* the loader lists the vDSO right after the program */
+            reader->dump->layout = layout_of(segment.start, 0);
         if (!vec_push(&reader->dump->segments, segment))
             return err_nomem(err);
     }
@@ -155,9 +160,9 @@ static bool read_stacks(struct reader *reader, struct err *err) {
         if (!cursor_u64le(&section, "a stack's id", &id, err) ||
             !cursor_u64le(&section, "a stack's depth", &depth, err))
             return false;
-        if (depth > STACK_MAX_DEPTH)
-            return err_at(err, ERR_LIMIT, section.pos - WORD, "a stack's depth, %" PRIu64 ", is past the limit of %d",
-                          depth, STACK_MAX_DEPTH);
+        if (depth > cursor_left(&section) / WORD)
+            return err_at(err, ERR_TRUNCATED, section.pos - WORD,
+                          "a stack's depth, %" PRIu64 ", is more than its section holds", depth);
         if (!cursor_take(&section, "a stack", depth * WORD, &pcs, err))
             return false;
         read_ahead(dump, pcs);
@@ -308,6 +313,14 @@ static inline bool hash_locations(struct raw_dump *dump, const uint8_t *pcs, siz
     return true;
 }
 
+/* Puts the stand-in for the frames that are cut off in the last place. */
+static bool mark_cut(struct raw_dump *dump, uint64_t hashes[static STACK_MAX_DEPTH], struct err *err) {
+    if (!stack_table_add_stand_in(dump->table, STACK_CUT_NAME, &dump->cut_location, err))
+        return false;
+    hashes[STACK_MAX_DEPTH - 1] = htole64(dump->table->location_hashes.at[dump->cut_location]);
+    return true;
+}
+
 /* A stack is hashed one turn late, since wide loads would wait for the narrow stores just before them. */
 bool raw_dump_hash_stacks(struct raw_dump *dump, size_t first, size_t count, struct hash128 *out, struct err *err) {
     uint64_t hashes[2][STACK_MAX_DEPTH];
@@ -316,9 +329,10 @@ bool raw_dump_hash_stacks(struct raw_dump *dump, size_t first, size_t count, str
         size_t depth_before = depth;
         if (i < count) {
             const uint8_t *stack = dump->stacks.at[first + i];
-            depth = load_u64le(stack);
+            depth = MIN(load_u64le(stack), STACK_MAX_DEPTH);
             read_ahead(dump, stack);
-            if (!hash_locations(dump, stack + WORD, depth, hashes[i % 2], err))
+            if (!hash_locations(dump, stack + WORD, depth, hashes[i % 2], err) ||
+                (load_u64le(stack) > depth && !mark_cut(dump, hashes[i % 2], err)))
                 return false;
         }
         if (i > 0)
@@ -330,8 +344,10 @@ bool raw_dump_hash_stacks(struct raw_dump *dump, size_t first, size_t count, str
 bool raw_dump_add_stack(struct raw_dump *dump, size_t row, struct hash128 hash, uint32_t *id, struct err *err) {
     uint32_t locations[STACK_MAX_DEPTH];
     const uint8_t *pcs = dump->stacks.at[row] + WORD;
-    size_t depth = load_u64le(pcs - WORD);
+    size_t depth = MIN(load_u64le(pcs - WORD), STACK_MAX_DEPTH);
     for (size_t i = 0; i < depth; i++)
         locations[i] = dump->known_locations[find_slot(dump->known, dump->known_mask, load_u64le(pcs + (i * WORD)))];
+    if (load_u64le(pcs - WORD) > STACK_MAX_DEPTH)
+        locations[STACK_MAX_DEPTH - 1] = dump->cut_location;
     return stack_table_add_hashed(dump->table, (struct stack){locations, depth}, hash, id, err);
 }

@@ -44,6 +44,7 @@ struct known_pc {
 /* It borrows the dump's bytes and the table. A zeroed one can be ended. */
 struct raw_dump {
     struct build_id build;            /* of the main program */
+    uint64_t layout;                  /* see layout.h */
     VEC(const uint8_t *) mibs;        /* by row */
     VEC(const uint8_t *) stacks;      /* by row: a depth, and that many addresses */
     const uint8_t *end;               /* of the input */
@@ -53,6 +54,7 @@ struct raw_dump {
     struct known_pc *known;
     uint32_t *known_locations; /* by slot of `known` */
     size_t known_count, known_mask;
+    uint32_t cut_location; /* once a stack that is too deep has been hashed */
 };
 
 void raw_dump_deinit(struct raw_dump *dump);

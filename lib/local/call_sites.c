@@ -57,7 +57,7 @@ static size_t pick_sites(struct bytes records, const struct map_line *mapping, u
 bool call_sites_fit(struct bytes records, const struct map_line *mapping, const char *path) {
     uint64_t sites[MAX_SITES];
     size_t count = pick_sites(records, mapping, sites), misfits = 0;
-    if (!count)
+    if (!count || mapping->by_address)
         return true;
     Elf64_Ehdr header;
     SCOPED(fd_scoped) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);

@@ -4,6 +4,10 @@
 #include "lib/memprof/marks.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+
+/* This leaves room for the marks of a call site. */
+enum { MAX_FRAMES = STACK_MAX_DEPTH - 2 };
 
 struct importer {
     const struct memprof *memprof;
@@ -55,13 +59,14 @@ static bool push_mark(struct importer *importer, enum memprof_mark mark, uint64_
 
 static bool push_frames(struct importer *importer, struct memprof_stack_id id, struct err *err) {
     const struct memprof_stack *stacks = importer->memprof->stacks.at;
-    if (!vec_reserve(&importer->path, stacks[id.index].depth))
+    size_t depth = MIN(stacks[id.index].depth, MAX_FRAMES);
+    if (!vec_reserve(&importer->path, depth))
         return err_nomem(err);
     uint32_t *at = importer->path.at + importer->path.len;
-    importer->path.len += stacks[id.index].depth;
-    for (; id.index; id = stacks[id.index].callers)
+    importer->path.len += depth;
+    for (; depth > 0; depth--, id = stacks[id.index].callers)
         *at++ = importer->locations[stacks[id.index].leaf.index];
-    return true;
+    return !id.index || stack_table_add_stand_in(&importer->profile->stacks, STACK_CUT_NAME, at - 1, err);
 }
 
 /* `values` is NULL for a stack that has none. */
@@ -160,13 +165,8 @@ static void sum_listings(const struct memprof *memprof, struct listings listings
 static bool reserve(struct importer *importer, const struct keyed *order, uint64_t max_bytes, struct err *err) {
     const struct memprof *memprof = importer->memprof;
     uint64_t stacks = 0, locations = 0;
-    for (size_t i = 0; i < memprof->allocs.len; i += keyed_run(order + i, memprof->allocs.len - i), stacks++) {
-        uint32_t depth = memprof->stacks.at[order[i].key].depth;
-        if (depth > STACK_MAX_DEPTH)
-            return err_set(err, ERR_LIMIT, "a stack has %" PRIu32 " frames, past the limit of %d for an import", depth,
-                           STACK_MAX_DEPTH);
-        locations += depth;
-    }
+    for (size_t i = 0; i < memprof->allocs.len; i += keyed_run(order + i, memprof->allocs.len - i), stacks++)
+        locations += MIN(memprof->stacks.at[order[i].key].depth, MAX_FRAMES);
     for (size_t i = 0; i < memprof->calls.len; i++) {
         const struct memprof_call_site *site = &memprof->calls.at[i];
         stacks += site->callee_count + 1;

@@ -16,7 +16,7 @@ bool envelope_copy(struct envelope *out, const struct envelope *from, struct err
     bool ok =
         string_set_keep(&out->strings, &out->service, err) && string_set_keep(&out->strings, &out->process, err) &&
         string_set_keep(&out->strings, &out->file_name, err) && string_set_keep(&out->strings, &out->facts.host, err) &&
-        string_set_keep(&out->strings, &out->facts.command, err);
+        string_set_keep(&out->strings, &out->facts.command, err) && string_set_keep(&out->strings, &out->sender, err);
     for (size_t i = 0; ok && i < from->labels.len; i++)
         ok = envelope_add_label(out, from->labels.at[i].key, from->labels.at[i].value, err);
     for (size_t i = 0; ok && i < from->mapped_files.len; i++)
@@ -38,6 +38,10 @@ bool envelope_set_service(struct envelope *envelope, const char *service, struct
 bool envelope_set_process(struct envelope *envelope, const char *process, struct err *err) {
     return name_check("process", process, PROCESS_MAX_BYTES, err) &&
            set_text(envelope, &envelope->process, process, err);
+}
+
+bool envelope_set_sender(struct envelope *envelope, const char *sender, struct err *err) {
+    return name_check("sender", sender, HOST_MAX_BYTES, err) && set_text(envelope, &envelope->sender, sender, err);
 }
 
 bool envelope_set_file_name(struct envelope *envelope, const char *file_name, struct err *err) {

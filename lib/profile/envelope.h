@@ -19,8 +19,11 @@ struct mapped_file {
 struct envelope {
     const char *service;
     VEC(struct label) labels; /* sorted by key, each key once */
-    const char *process;      /* "": the dump's content hash stands for it */
-    const char *file_name;    /* for messages only */
+    const char *process;      /* "": unknown */
+    bool inferred;            /* `process` is only what the file's name or the client's address suggests */
+    const char *sender;       /* the host that found the dump, or "" */
+    uint64_t folder;          /* a hash of the folder of its file, or 0 */
+    const char *file_name;
     bool has_sequence;
     uint64_t sequence;
     int64_t time_ms;          /* stated by the sender, or TIME_NONE */
@@ -44,6 +47,7 @@ struct envelope {
 #define ENVELOPE_INIT                                                                                                  \
     {.service = "",                                                                                                    \
      .process = "",                                                                                                    \
+     .sender = "",                                                                                                     \
      .file_name = "",                                                                                                  \
      .time_ms = TIME_NONE,                                                                                             \
      .file_time_ms = TIME_NONE,                                                                                        \
@@ -56,6 +60,7 @@ bool envelope_copy(struct envelope *out, const struct envelope *from, struct err
 /* Each checks its text and keeps a copy. */
 bool envelope_set_service(struct envelope *envelope, const char *service, struct err *err);
 bool envelope_set_process(struct envelope *envelope, const char *process, struct err *err);
+bool envelope_set_sender(struct envelope *envelope, const char *sender, struct err *err);
 bool envelope_set_file_name(struct envelope *envelope, const char *file_name, struct err *err);
 bool envelope_set_host(struct envelope *envelope, const char *host, struct err *err);
 /* A command line may hold any bytes, so escape it to show it. A long one is cut. */

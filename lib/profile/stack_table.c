@@ -107,6 +107,19 @@ bool stack_table_add_location(struct stack_table *table, const struct location *
     return true;
 }
 
+bool stack_table_add_stand_in(struct stack_table *table, const char *name, uint32_t *id, struct err *err) {
+    struct location location = {.kind = LOCATION_NAMED, .module = ID_NONE, .function = name};
+    return stack_table_add_location(table, &location, id, err);
+}
+
+bool stack_table_push(struct stack_table *table, uint32_t stack[static STACK_MAX_DEPTH], size_t *depth,
+                      uint32_t location, struct err *err) {
+    if (*depth == STACK_MAX_DEPTH)
+        return stack_table_add_stand_in(table, STACK_CUT_NAME, &stack[STACK_MAX_DEPTH - 1], err);
+    stack[(*depth)++] = location;
+    return true;
+}
+
 bool stack_table_reserve(struct stack_table *table, size_t stacks, size_t locations, struct err *err) {
     /* One more location, so that even a table of empty stacks has an array to point into. */
     return (vec_reserve(&table->stack_hashes, stacks) && vec_reserve(&table->stack_ends, stacks) &&

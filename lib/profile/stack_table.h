@@ -7,7 +7,9 @@
 #include "lib/base/intern.h"
 #include "lib/profile/build_id.h"
 
+/* A deeper stack keeps its leaf end, and its last location is a stand-in named STACK_CUT_NAME. */
 enum { STACK_MAX_DEPTH = 1024 };
+#define STACK_CUT_NAME "[outer frames cut]"
 
 /* A mapped file. The build id identifies it, or the path where there is none. */
 struct module {
@@ -61,6 +63,11 @@ bool stack_table_add_module(struct stack_table *table, const struct build_id *bu
                             struct err *err);
 bool stack_table_add_location(struct stack_table *table, const struct location *location, uint32_t *id,
                               struct err *err);
+/* Adds a location that is no place in a program, but says what stands there. */
+bool stack_table_add_stand_in(struct stack_table *table, const char *name, uint32_t *id, struct err *err);
+/* Appends a location to stack[*depth], or marks the stack as cut if it is full. */
+bool stack_table_push(struct stack_table *table, uint32_t stack[static STACK_MAX_DEPTH], size_t *depth,
+                      uint32_t location, struct err *err);
 /* A stack may be empty. One deeper than STACK_MAX_DEPTH is refused. */
 bool stack_table_add_stack(struct stack_table *table, struct stack stack, uint32_t *id, struct err *err);
 /* The hash of a stack of at most STACK_MAX_DEPTH of the table's locations. */

@@ -1,5 +1,6 @@
 #include "lib/store/ingest.h"
 
+#include "lib/decode/identify.h"
 #include "lib/store/chain.h"
 #include "lib/store/dump_block.h"
 #include "lib/store/internal.h"
@@ -44,29 +45,12 @@ void pending_dump_destroy(struct pending_dump *dump) {
     free(dump);
 }
 
-/* A time that the dump states of itself is part of its content. */
 static bool identify(struct pending_dump *dump, struct bytes bytes, struct err *err) {
-    struct envelope *envelope = &dump->envelope;
-    struct hash128 content = hash128(bytes.data, bytes.len);
-    dump->anonymous = !envelope->process[0];
-    if (dump->anonymous) {
-        char name[(2 * sizeof content) + 1];
-        snprintf(name, sizeof name, "%016" PRIx64 "%016" PRIx64, content.high, content.low);
-        if (!envelope_set_process(envelope, name, err))
-            return false;
-    }
-    SCOPED(buf_deinit) struct buf parts = {0};
-    buf_append(&parts, envelope->service, strlen(envelope->service) + 1);
-    buf_append(&parts, envelope->process, strlen(envelope->process) + 1);
-    buf_u64le(&parts, content.low);
-    buf_u64le(&parts, content.high);
-    buf_u64le(&parts, envelope->position);
-    buf_u64le(&parts, (uint64_t)envelope->time_ms);
-    if (envelope->has_sequence)
-        buf_u64le(&parts, envelope->sequence);
-    if (!buf_ok(&parts, err))
+    struct dump_identity identity;
+    if (!dump_identify(&dump->envelope, bytes, &dump->decoded, &identity, err))
         return false;
-    dump->identity = hash128(parts.data, parts.len);
+    dump->identity = identity.hash;
+    dump->anonymous = identity.anonymous;
     return true;
 }
 
@@ -133,6 +117,7 @@ static bool read_dump(struct pending_dump *dump, const struct decode_input *inpu
     decoded->source = SOURCE_MEMPROF_RAW;
     decoded->time_ms = TIME_NONE;
     decoded->build = dump->raw.build;
+    decoded->layout = dump->raw.layout;
     return profile_extend(&decoded->profile, FIELDS_MEMPROF, err);
 }
 

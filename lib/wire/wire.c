@@ -68,6 +68,9 @@ bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelo
     Memprofd__Envelope *message = &out->message;
     message->service = (char *)envelope->service;
     message->process = (char *)envelope->process;
+    message->inferred = envelope->inferred;
+    message->sender = (char *)envelope->sender;
+    message->folder = envelope->folder;
     message->file_name = (char *)envelope->file_name;
     if (envelope->has_sequence) {
         message->has_sequence_case = MEMPROFD__ENVELOPE__HAS_SEQUENCE_SEQUENCE;
@@ -129,6 +132,8 @@ static bool read_process(const Memprofd__Envelope *message, struct envelope *out
         out->end = message->out_of_memory ? END_OUT_OF_MEMORY : END_VANISHED;
     else
         out->end = message->exiting ? END_EXITED : END_NONE;
+    out->inferred = message->inferred;
+    out->folder = message->folder;
     out->facts.pid = message->pid;
     out->facts.parent_pid = message->parent_pid;
     for (size_t i = 0; i < message->n_memory; i++)
@@ -137,7 +142,8 @@ static bool read_process(const Memprofd__Envelope *message, struct envelope *out
     SCOPED(free_scoped) char *command = copy_text(message->command);
     if (!command)
         return err_nomem(err);
-    return envelope_set_host(out, message->host, err) && envelope_set_command(out, command, err) &&
+    return envelope_set_sender(out, message->sender, err) && envelope_set_host(out, message->host, err) &&
+           envelope_set_command(out, command, err) &&
            read_ms("started_ms", true, message->started_ms, &out->facts.started_ms, err);
 }
 

@@ -85,16 +85,6 @@ def test_tcmalloc_samples_and_their_protobuf_without_names(daemon, tmp_path):
     assert "growth profile" in daemon.ctl("push", "-", input=run(sampler, "growth").stdout, status=1).stderr
 
 
-def test_push_warns_of_two_runs_that_would_pass_for_one(daemon, tmp_path):
-    for name in ("one", "two"):
-        (tmp_path / name).mkdir()
-        run(plain_host(), "keep", 4, 1024, env={"LD_PRELOAD": TCMALLOC, "HEAPPROFILE": "tc"}, cwd=tmp_path / name)
-    assert "both dump 1 of" in daemon.ctl("push", tmp_path / "one", tmp_path / "two").stderr
-    for name in ("one", "two"):
-        assert "both" not in daemon.ctl("push", "--service=shop", "--process", name, tmp_path / name).stderr
-    assert flat(daemon, "keep_objects", "alloc_bytes", "--service", "shop") == 8192
-
-
 def test_a_jemalloc_inside_the_program_is_cut_too(daemon, tmp_path):
     linked = plain_host("-l:libjemalloc_pic.a", "-lm")
     run(linked, "keep", 4, 1024, env=jemalloc_environment() | {"LD_PRELOAD": ""}, cwd=tmp_path)

@@ -10,7 +10,6 @@ def labels(count=1, key="k", value="v"):
 
 
 UPLOADS = {
-    "stack": (1024, lambda n: wire.upload(raw.dump(raw.Site(tuple(range(0x1010, 0x1010 + n)))))),
     "labels": (64, lambda n: wire.upload(small_dump(n), **labels(count=n))),
     "key": (128, lambda n: wire.upload(small_dump(n), **labels(key="k" * n))),
     "value": (512, lambda n: wire.upload(small_dump(n), **labels(value="v" * n))),
@@ -26,6 +25,14 @@ def test_each_fixed_limit_is_exact_and_named(daemon):
         assert refusal.cause == "LIMIT" and not refusal.error.retry, name
         assert name in refusal.error.message and f"limit of {limit}" in refusal.error.message
     assert profiles(daemon) == len(UPLOADS)
+
+
+def test_a_deep_stack_is_cut_at_its_root_end_and_says_so(daemon):
+    sites = [raw.Site(tuple(range(0x1010, 0x1010 + depth)), size=depth) for depth in (1024, 1025, 5000)]
+    store(daemon, raw.dump(*sites))
+    roots = {stack.partition(";")[0]: size for stack, size in daemon.folded().items()}
+    assert roots.pop("[outer frames cut]") == 1025 + 5000
+    assert list(roots.values()) == [1024]
 
 
 @pytest.mark.parametrize(

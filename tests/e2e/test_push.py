@@ -123,7 +123,7 @@ def test_a_bad_dump_is_named_and_those_before_it_are_kept(daemon, tmp_path, case
     [
         (b"", "empty"),
         (b"please read me\n", "not a heap profile"),
-        (bytes(257) + b"ustar" + bytes(250) + DUMP, "this is a tar file"),
+        (b"dump".ljust(257, b"\0") + b"ustar" + bytes(250) + DUMP, "this is a tar file"),
         (b"\x7fELF" + bytes(60), "--binary"),
         (b"program output\n" + DUMP, "15 bytes of something else"),
         (b"Recorded MIBs (incl. live on exit):\n", "without print_text"),

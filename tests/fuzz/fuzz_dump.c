@@ -1,6 +1,6 @@
 /* Every format of dump, and then one of the exports of what it decodes to. The first byte chooses. */
 #include "lib/decode/decode.h"
-#include "lib/decode/gunzip.h"
+#include "lib/decode/decompress.h"
 #include "lib/export/export.h"
 #include "tests/faults/support/samples.h"
 #include "tests/fuzz/fuzz.h"
@@ -23,7 +23,7 @@ void fuzz_make_seeds(void) {
     assert_ok(symbols_open(&(struct symbols_options){0}, &symbols, &err));
     for (enum sample sample = 0; sample < SAMPLE_COUNT; sample++)
         fuzz_seed_after((uint8_t)sample, sample_dump(sample));
-    assert_ok(gunzip(sample_dump(SAMPLE_PPROF), MAX_DUMP_BYTES, &plain_pprof, &err));
+    assert_ok(decompress(sample_dump(SAMPLE_PPROF), MAX_DUMP_BYTES, &plain_pprof, &err));
     fuzz_seed_after(1, buf_bytes(&plain_pprof));
     seed_twice(PAIRED, sample_dump(SAMPLE_RAW));
     seed_twice(INHERITED | 2, sample_dump(SAMPLE_GPERFTOOLS));

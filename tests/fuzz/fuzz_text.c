@@ -7,8 +7,8 @@
 #include "daemon/http/tokens.h"
 #include "lib/base/shorten.h"
 #include "lib/cluster/shard.h"
-#include "lib/local/dump_name.h"
-#include "lib/runtime/agent/settings.h"
+#include "lib/local/file_origin.h"
+#include "lib/runtime/common/settings.h"
 #include "lib/store/selection.h"
 #include "lib/wire/http.h"
 #include "tests/fuzz/fuzz.h"
@@ -52,8 +52,8 @@ static bool read_where(char *text, struct err *err) {
 static bool read_names(char *text, struct err *err) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     address_is_own_host(&(struct address){.host = "profiles"}, text);
-    return dump_name_read(text, bytes_of("heap_v2/1"), &envelope, err) &&
-           dump_name_read(text, bytes_of("heap profile"), &envelope, err) &&
+    return file_origin_read(text, bytes_of("heap_v2/1"), &envelope, err) &&
+           file_origin_read(text, bytes_of("heap profile"), &envelope, err) &&
            envelope_add_label_text(&envelope, text, err) && envelope_set_service(&envelope, text, err);
 }
 
@@ -83,12 +83,12 @@ static bool read_http_answer(char *text, struct err *err) {
 }
 
 static bool read_agent_labels(char *text, struct err *err) {
-    static struct agent_settings settings;
+    static struct runtime_settings settings;
     static char variable[4096];
     memset(&settings, 0, sizeof settings);
     snprintf(variable, sizeof variable, "MEMPROFD_LABELS=%s", text);
     putenv(variable);
-    return agent_settings_read(&settings, err);
+    return runtime_settings_read(&settings, err);
 }
 
 /* Whatever a binary names a function, it is plain and fits by the time that a terminal gets it. */

@@ -164,17 +164,68 @@ static void a_cut_never_gives_a_smaller_profile(void **state) {
     }
 }
 
-static void a_stack_has_a_limit(void **state) {
+static void a_deep_stack_is_cut_at_its_root_end(void **state) {
     (void)state;
     SCOPED(buf_deinit) struct buf text = {0};
     SCOPED(decoded_deinit) struct decoded out = {0};
     struct err err;
-    buf_printf(&text, "heap_v2/1\n@");
-    for (int i = 0; i <= STACK_MAX_DEPTH; i++)
-        buf_printf(&text, " 0x6001");
-    buf_printf(&text, "\n t*: 1: 1 [0: 0]\n" MAP);
-    assert_refused(decode_bytes(buf_bytes(&text), NULL, &out, &err), ERR_LIMIT, "line 2: the stack is deeper");
-    assert_int_equal(err.offset, strlen("heap_v2/1\n"));
+    buf_printf(&text, "heap_v2/1\n");
+    for (int depth = STACK_MAX_DEPTH; depth <= STACK_MAX_DEPTH + 2; depth++) {
+        buf_printf(&text, "@ 0x6002");
+        for (int i = 1; i < depth; i++)
+            buf_printf(&text, " 0x6001");
+        buf_printf(&text, "\n t*: 1: 64 [0: 0]\n");
+    }
+    buf_printf(&text, MAP);
+    assert_ok(decode_bytes(buf_bytes(&text), NULL, &out, &err));
+    const struct stack_table *table = &out.profile.stacks;
+    struct stack whole = stack_table_stack(table, 0), cut = stack_table_stack(table, 1);
+    assert_int_equal(out.profile.columns[FIELD_INUSE_BYTES][1], 128);
+    assert_memory_equal(whole.locations, cut.locations, (STACK_MAX_DEPTH - 1) * sizeof *cut.locations);
+    assert_int_equal(table->locations.at[whole.locations[STACK_MAX_DEPTH - 1]].kind, LOCATION_OFFSET);
+    assert_string_equal(table->locations.at[cut.locations[STACK_MAX_DEPTH - 1]].function, STACK_CUT_NAME);
+}
+
+struct moved_code {
+    const char *map; /* the dump's one stack returns to 0x100003001 */
+    enum location_kind kind;
+    uint64_t address;
+    const char *path; /* NULL if the code belongs to no file */
+};
+
+static void moved_code_keeps_its_file(void **state) {
+    const struct moved_code *row = *state;
+    SCOPED(buf_deinit) struct buf text = {0};
+    SCOPED(decoded_deinit) struct decoded out = {0};
+    struct err err;
+    buf_printf(&text, "heap_v2/1\n@ 0x100003001\n t*: 1: 64 [0: 0]\nMAPPED_LIBRARIES:\n%s", row->map);
+    buf_printf(&text, "f00000000-f00001000 rw-p 00000000 00:00 0 [stack]\n");
+    assert_ok(decode_bytes(buf_bytes(&text), NULL, &out, &err));
+    const struct location *location = out.profile.stacks.locations.at;
+    assert_int_equal(location->kind, row->kind);
+    assert_int_equal(location->address, row->address);
+    if (row->path)
+        assert_string_equal(out.profile.stacks.modules.at[location->module].path, row->path);
+    else
+        assert_int_equal(location->module, ID_NONE);
+}
+
+static void jeprof_names_the_frames(void **state) {
+    (void)state;
+    static const char *const expected[] = {"malloc", "It::operator--()", "main", ""};
+    SCOPED(decoded_deinit) struct decoded out = {0};
+    struct err err;
+    assert_ok(
+        decode_bytes(bytes_of("--- symbol\nbinary=shop\n0x000000000000a001 malloc<0000000000023910>\n"
+                              "0x0000000000006010 main--It::operator--()\n0x6020 0x6020\n---\n--- heap\n" JEMALLOC(
+                                  "1", "@ 0xa001 0x6011 0x6021\n t*: 1: 64 [0: 0]\n")),
+                     NULL, &out, &err));
+    struct stack stack = stack_table_stack(&out.profile.stacks, 0);
+    assert_int_equal(stack.depth, COUNT_OF(expected));
+    for (size_t i = 0; i < stack.depth; i++) {
+        assert_string_equal(out.profile.stacks.locations.at[stack.locations[i]].function, expected[i]);
+        assert_int_equal(out.profile.stacks.locations.at[stack.locations[i]].inlined, i == 1);
+    }
 }
 
 static void a_child_does_not_count_what_it_inherited(void **state) {
@@ -196,6 +247,9 @@ static void a_child_does_not_count_what_it_inherited(void **state) {
 
 #define TOTALS(title, ...) TEST_ROW(title, adds_up_however_it_is_saved, struct totals, __VA_ARGS__)
 #define REFUSAL(title, ...) TEST_ROW(title, is_refused, struct refusal, __VA_ARGS__)
+#define MOVED(title, ...) TEST_ROW(title, moved_code_keeps_its_file, struct moved_code, __VA_ARGS__)
+#define COPY "100003000-100004000 r-xp 00000000 00:00 0\n"
+#define DATA "100004000-100005000 rw-p 00003000 fe:01 7 /shop\n"
 #define BOTH (FIELDS_ALLOC | FIELDS_INUSE)
 
 int main(void) {
@@ -209,6 +263,34 @@ int main(void) {
         TOTALS("jemalloc without stacks", JEMALLOC("1", ""), SOURCE_JEMALLOC, FIELDS_INUSE, {0}),
         TOTALS("exact gperftools", GPERFTOOLS("heapprofile", "  1:  8 [  3:  24] @ 0x6001\n0: 0 [1: 1] @\n"),
                SOURCE_GPERFTOOLS, BOTH, {4, 25, 1, 8}),
+        TOTALS("gperftools' counts wrap at 31 bits",
+               "heap profile: 1: 8 [-1294967296: 96000000000] @ heapprofile\n"
+               "1: 8 [-1794967296: 80000000000] @ 0x6001\n0: 0 [500000000: 16000000000] @ 0x6002\n" MAP,
+               SOURCE_GPERFTOOLS, BOTH, {3000000000, 96000000000, 1, 8}),
+        TOTALS("mappings that were unmapped in pieces",
+               GPERFTOOLS("heapprofile", "0: 4096 [1: 8192] @ 0x6001\n-1: 8192 [1: 16384] @ 0x6002\n"),
+               SOURCE_GPERFTOOLS, BOTH, {2, 24576, 0, 12288}),
+        TOTALS("the title counts stacks that are not listed",
+               "heap profile: 3: 30 [9: 90] @ heapprofile\n1: 8 [3: 24] @ 0x6001\n" MAP, SOURCE_GPERFTOOLS, BOTH,
+               {9, 90, 3, 30}),
+        TOTALS("but not for the buffer of the dump itself",
+               "heap profile: 2: 1048584 [5: 2097176] @ heapprofile\n1: 8 [3: 24] @ 0x6001\n" MAP, SOURCE_GPERFTOOLS,
+               BOTH, {3, 24, 1, 8}),
+        MOVED("the end of the code was moved", "100002000-100003000 r-xp 00001000 fe:01 7 /shop\n" COPY DATA,
+              LOCATION_OFFSET, 0x2000, "/shop"),
+        MOVED("its start was moved",
+              "100001000-100003000 r--p 00000000 fe:01 7 /shop\n" COPY
+              "100004000-100005000 r-xp 00002000 fe:01 7 /shop\n",
+              LOCATION_OFFSET, 0x1000, "/shop"),
+        MOVED("all of it was moved",
+              "100001000-100003000 r--p 00000000 fe:01 7 /shop\n"
+              "100003000-100004000 r-xp 00000000 00:0f 9 /anon_hugepage (deleted)\n" DATA,
+              LOCATION_ADDRESS, 0x2000, "/shop"),
+        MOVED("generated code between two files",
+              "100002000-100003000 r-xp 00001000 fe:01 7 /shop\n" COPY
+              "100004000-100005000 r--p 00000000 fe:01 8 /libx.so\n",
+              LOCATION_ADDRESS, 0x100003000, NULL),
+        REFUSAL("names alone", "--- symbol\n0x1 main\n---\n--- heap\n", ERR_UNSUPPORTED, "given a URL"),
         TOTALS("tcmalloc scales before it adds, and drops fractions",
                GPERFTOOLS("heap_v2/1000", "1: 1000 [1: 1000] @ 0x6001\n1: 2000 [1: 2000] @ 0x6001\n"),
                SOURCE_GPERFTOOLS, FIELDS_INUSE, {0, 0, 2, 1581 + 2313}),
@@ -244,7 +326,8 @@ int main(void) {
         cmocka_unit_test(an_older_map_has_variables),
         cmocka_unit_test(go_names_its_frames),
         cmocka_unit_test(a_cut_never_gives_a_smaller_profile),
-        cmocka_unit_test(a_stack_has_a_limit),
+        cmocka_unit_test(a_deep_stack_is_cut_at_its_root_end),
+        cmocka_unit_test(jeprof_names_the_frames),
         cmocka_unit_test(a_child_does_not_count_what_it_inherited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

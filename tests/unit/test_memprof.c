@@ -210,7 +210,9 @@ static void refuses_what_is_too_large(void **state) {
     make_small(&memprof, MEMPROF_MAX_DEPTH, &(struct memprof_info){0});
     make_small(&shallow, STACK_MAX_DEPTH, &(struct memprof_info){0});
     assert_refused(memprof_to_profile(&shallow, 1000, &profile, &err), ERR_LIMIT, "max-dump-size");
-    assert_refused(memprof_to_profile(&memprof, MAX_BYTES, &profile, &err), ERR_LIMIT, "1024");
+    assert_ok(memprof_to_profile(&memprof, MAX_BYTES, &profile, &err));
+    struct stack cut = stack_table_stack(&profile.stacks, 0);
+    assert_string_equal(profile.stacks.locations.at[cut.locations[cut.depth - 1]].function, STACK_CUT_NAME);
     assert_refused(
         memprof_extend_stack(&memprof, memprof.allocs.at[0].stack, &(struct memprof_frame_id){0}, 1, &stack, &err),
         ERR_LIMIT, "65535");
@@ -282,7 +284,7 @@ int main(void) {
         cmocka_unit_test(refuses_what_is_too_large),
         cmocka_unit_test(stable_numbers_keep_their_class),
         cmocka_unit_test(radix_sort_is_stable),
-        DAMAGE("a newer container", 8, 14, ERR_UNSUPPORTED, "version 14", 8),
+        DAMAGE("a newer container", 8, 15, ERR_UNSUPPORTED, "version 15", 8),
         DAMAGE("no MemProf section", 12, 0, ERR_UNSUPPORTED, "no MemProf data", 8),
         DAMAGE("a newer section", SECTION, 5, ERR_UNSUPPORTED, "version 5", SECTION),
         DAMAGE("half a frame", SECTION + 8, RADIX - 4, ERR_MALFORMED, "whole arrays", SECTION + 8),

@@ -8,7 +8,7 @@
 
 #include <zlib.h>
 
-enum { NONE, ALLOC_SPACE, INUSE_SPACE, BYTES, PATH, BUILD_ID, INNER, OUTER, MANGLED, STRING_COUNT };
+enum { NONE, ALLOC_SPACE, INUSE_SPACE, BYTES, PATH, BUILD_ID, COUNT, SPARE, INNER, OUTER, MANGLED, STRING_COUNT };
 
 /* One sample with a location of two lines, and one with an address alone. Its ids are not dense. */
 struct example {
@@ -31,14 +31,14 @@ struct example {
 static int set_up(void **state) {
     struct example *e = *state = malloc(sizeof *e);
     assert_non_null(e);
-    *e = (struct example){
-        .profile = PPROF__PROFILE__INIT,
-        .strings = {"", "alloc_space", "inuse_space", "bytes", "/srv/shop", "00ff", "inner", "outer()", "_Z5outerv"},
-        .sample = PPROF__SAMPLE__INIT,
-        .stack = {70000, 300},
-        .values = {500, 200},
-        .mapping = PPROF__MAPPING__INIT,
-        .envelope = ENVELOPE_INIT};
+    *e = (struct example){.profile = PPROF__PROFILE__INIT,
+                          .strings = {"", "alloc_space", "inuse_space", "bytes", "/srv/shop", "00ff", "count", "spare",
+                                      "inner", "outer()", "_Z5outerv"},
+                          .sample = PPROF__SAMPLE__INIT,
+                          .stack = {70000, 300},
+                          .values = {500, 200},
+                          .mapping = PPROF__MAPPING__INIT,
+                          .envelope = ENVELOPE_INIT};
     for (size_t i = 0; i < 2; i++) {
         pprof__value_type__init(e->type_list[i] = &e->types[i]);
         pprof__location__init(e->location_list[i] = &e->locations[i]);
@@ -142,7 +142,7 @@ static void differences(void **state) {
     e->values[1] = -200;
     assert_ok(decode_example(e, &err));
     assert_false(e->out.cumulative);
-    assert_int_equal(e->out.profile.fields, FIELDS_ALLOC);
+    assert_int_equal(e->out.profile.fields, FIELD_BIT(FIELD_ALLOC_BYTES));
 
     e->profile.duration_nanos = 0;
     assert_refused(decode_example(e, &err), ERR_UNSUPPORTED, "comparison of two profiles");
@@ -155,9 +155,81 @@ static void in_use_alone_without_mappings(void **state) {
     e->profile.duration_nanos = 1;
     e->profile.n_mapping = e->locations[0].mapping_id = e->locations[1].mapping_id = 0;
     assert_ok(decode_example(e, &err));
-    assert_int_equal(e->out.profile.fields, FIELDS_INUSE);
+    assert_int_equal(e->out.profile.fields, FIELD_BIT(FIELD_INUSE_BYTES));
     assert_int_equal(profile_total(&e->out.profile, FIELD_INUSE_BYTES), 200);
     assert_int_equal(e->out.profile.stacks.modules.len, 0);
+}
+
+static void godeltaprof_shows_its_differences(void **state) {
+    struct example *e = *state;
+    struct err err;
+    e->values[0] = 0;
+    assert_ok(decode_example(e, &err));
+    assert_false(e->out.cumulative);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_INUSE_BYTES), 200);
+}
+
+static void datadog_has_a_period_and_a_live_heap(void **state) {
+    struct example *e = *state;
+    struct err err;
+    e->strings[ALLOC_SPACE] = "alloc-space";
+    e->strings[INUSE_SPACE] = "heap-space";
+    e->profile.duration_nanos = 1;
+    assert_ok(decode_example(e, &err));
+    assert_false(e->out.cumulative);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_ALLOC_BYTES), 500);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_INUSE_BYTES), 200);
+}
+
+/* As tcmalloc/internal/profile_builder.cc writes them. */
+static void tcmalloc_has_four_kinds(void **state) {
+    struct example *e = *state;
+    struct err err;
+    e->strings[ALLOC_SPACE] = "objects";
+    e->strings[INUSE_SPACE] = "space";
+    e->strings[SPARE] = "resident_space";
+    e->types[0].unit = COUNT;
+    e->profile.drop_frames = INNER;
+    e->profile.default_sample_type = INUSE_SPACE;
+    assert_ok(decode_example(e, &err));
+    assert_true(e->out.peak);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_INUSE_BYTES), 200);
+
+    e->profile.default_sample_type = ALLOC_SPACE;
+    e->profile.duration_nanos = 1;
+    assert_ok(decode_example(e, &err));
+    assert_false(e->out.peak || e->out.cumulative);
+    assert_int_equal(e->out.profile.fields, FIELDS_ALLOC);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_ALLOC_OBJECTS), 500);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_ALLOC_BYTES), 200);
+
+    Pprof__ValueType resident = e->types[1], *types[] = {&e->types[0], &e->types[1], &resident};
+    resident.type = SPARE;
+    e->profile.default_sample_type = INUSE_SPACE;
+    e->profile.sample_type = types;
+    e->sample.value = (int64_t[]){500, 200, 100};
+    e->profile.n_sample_type = e->sample.n_value = COUNT_OF(types);
+    assert_ok(decode_example(e, &err));
+    assert_false(e->out.peak);
+    assert_int_equal(profile_total(&e->out.profile, FIELD_INUSE_BYTES), 200);
+
+    e->strings[SPARE] = "censored_allocated_space";
+    assert_refused(decode_example(e, &err), ERR_UNSUPPORTED, "tcmalloc's lifetime profile");
+}
+
+static void a_deep_stack_is_cut_at_its_root_end(void **state) {
+    struct example *e = *state;
+    struct err err;
+    static uint64_t stack[STACK_MAX_DEPTH];
+    for (size_t i = 0; i < COUNT_OF(stack); i++)
+        stack[i] = e->stack[i % 2];
+    e->sample.location_id = stack;
+    e->sample.n_location_id = COUNT_OF(stack);
+    assert_ok(decode_example(e, &err));
+    const struct stack_table *table = &e->out.profile.stacks;
+    const uint32_t *locations = stack_table_stack(table, 0).locations;
+    assert_string_equal(table->locations.at[locations[0]].function, "inner");
+    assert_string_equal(table->locations.at[locations[STACK_MAX_DEPTH - 1]].function, STACK_CUT_NAME);
 }
 
 static void refusals(void **state) {
@@ -209,9 +281,16 @@ static void gzip_in_several_members_and_past_the_limit(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(names_and_addresses),           TEST(differences),
-        TEST(in_use_alone_without_mappings), TEST(refusals),
-        TEST(every_cut_is_refused),          TEST(gzip_in_several_members_and_past_the_limit),
+        TEST(names_and_addresses),
+        TEST(differences),
+        TEST(in_use_alone_without_mappings),
+        TEST(refusals),
+        TEST(godeltaprof_shows_its_differences),
+        TEST(datadog_has_a_period_and_a_live_heap),
+        TEST(tcmalloc_has_four_kinds),
+        TEST(a_deep_stack_is_cut_at_its_root_end),
+        TEST(every_cut_is_refused),
+        TEST(gzip_in_several_members_and_past_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,7 +8,7 @@ static bool scan_title(struct lines *lines, struct cursor *line) {
 }
 
 static bool recognizes(struct bytes bytes) {
-    struct lines lines = lines_over(bytes);
+    struct lines lines = jeprof_names_skip(bytes);
     struct cursor line;
     return scan_title(&lines, &line);
 }
@@ -43,11 +43,9 @@ static bool read_records(struct heap_text *text, struct err *err) {
 static bool decode_jemalloc(const struct decode_input *input, struct decoded *out, struct err *err) {
     SCOPED(heap_text_deinit) struct heap_text text = {
         .out = out, .fields = FIELDS_INUSE, .scaling = HEAP_SCALE_NEAREST};
-    struct bytes records;
     struct cursor title;
-    if (!heap_text_check_line_ends(input->bytes, err) || !address_space_read_map(&text.space, input, &records, err))
+    if (!heap_text_open(&text, input, err))
         return false;
-    text.lines = lines_over(records);
     if (!scan_title(&text.lines, &title) || !scan_decimal(&title, &text.rate_bytes) || !text.rate_bytes)
         return heap_text_expected(&text, "a sampling rate above 0 after \"heap_v2/\"", err);
     return read_records(&text, err) && heap_text_finish(&text, input, SOURCE_JEMALLOC, err);

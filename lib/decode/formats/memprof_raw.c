@@ -44,6 +44,7 @@ static bool read_dump(struct cursor *input, uint64_t max_bytes, bool live, struc
     if (!raw_dump_init(&dump, input, max_bytes, &out->profile.stacks, err))
         return false;
     out->build = dump.build;
+    out->layout = dump.layout;
     SCOPED(free_scoped) uint32_t *ids = calloc(dump.mibs.len + 1, sizeof *ids);
     if (!ids)
         return err_nomem(err);

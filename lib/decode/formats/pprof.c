@@ -1,8 +1,10 @@
-/* Heap profiles in pprof's protobuf, gzipped or not. Their values are unsampled already. */
+/* Heap profiles in pprof's protobuf. Their values are unsampled already. */
 #include "lib/decode/decode.h"
-#include "lib/decode/gunzip.h"
+#include "lib/decode/layout.h"
 #include "lib/decode/pprof_file.h"
 #include "lib/decode/scan.h"
+
+#include <sys/param.h>
 
 enum { TYPE_NAME = 1, TYPE_UNIT, TYPE_FIELDS };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE };
@@ -19,21 +21,31 @@ static const struct heap_type {
     /* What pprof and tcmalloc call the values of a heap sample. */
     {"objects", "count", FIELD_INUSE_OBJECTS},
     {"space", "bytes", FIELD_INUSE_BYTES},
+    /* Pyroscope's client for .NET. */
+    {"alloc_samples", "count", FIELD_ALLOC_OBJECTS},
+    {"alloc_size", "bytes", FIELD_ALLOC_BYTES},
+    /* Datadog's profilers. */
+    {"alloc-samples", "count", FIELD_ALLOC_OBJECTS},
+    {"alloc-space", "bytes", FIELD_ALLOC_BYTES},
+    {"alloc-size", "bytes", FIELD_ALLOC_BYTES},
+    {"inuse-objects", "count", FIELD_INUSE_OBJECTS},
+    {"inuse-space", "bytes", FIELD_INUSE_BYTES},
+    {"heap-space", "bytes", FIELD_INUSE_BYTES},
+    {"heap-live-samples", "count", FIELD_INUSE_OBJECTS},
+    {"heap-live-size", "bytes", FIELD_INUSE_BYTES},
 };
 
 struct reader {
     struct pprof_file file;
     enum field columns[MAX_SAMPLE_TYPES]; /* by sample type; FIELD_COUNT for one that is not kept */
     field_set fields;
-    bool differences;
+    bool has_go_inuse, has_resident; /* among its types */
+    bool differences;                /* the allocated values are those of some period */
+    bool outlives_period;            /* a sample shows that they are, although nothing says so */
 };
 
 static void reader_deinit(struct reader *reader) {
     pprof_file_deinit(&reader->file);
-}
-
-static bool recognizes(struct bytes bytes) {
-    return gunzip_recognizes(bytes) || pprof_file_recognizes(bytes);
 }
 
 static enum field field_of_type(struct bytes name, struct bytes unit) {
@@ -58,9 +70,15 @@ static bool read_types(struct reader *reader, struct err *err) {
             !pprof_file_string(file, type[TYPE_NAME], message.pos, &name, err) ||
             !pprof_file_string(file, type[TYPE_UNIT], message.pos, &unit, err))
             return false;
-        reader->columns[i] = field_of_type(name, unit);
-        if (reader->columns[i] != FIELD_COUNT)
-            reader->fields |= FIELD_BIT(reader->columns[i]) & FIELDS_ALLOC ? FIELDS_ALLOC : FIELDS_INUSE;
+        if (bytes_are(name, "censored_allocated_space"))
+            return err_set(err, ERR_UNSUPPORTED,
+                           "this is tcmalloc's lifetime profile, which tells neither what is in use nor what was "
+                           "allocated in its time; send its heap or allocation profile");
+        enum field field = field_of_type(name, unit);
+        reader->columns[i] = reader->fields & FIELD_BIT(field) ? FIELD_COUNT : field;
+        reader->fields |= FIELD_BIT(field) & FIELDS_ALL;
+        reader->has_go_inuse |= bytes_are(name, "inuse_space");
+        reader->has_resident |= bytes_are(name, "resident_space");
         buf_printf(&listing, "%s%.*s in %.*s", i ? ", " : "", (int)(uint8_t)name.len, name.data, (int)(uint8_t)unit.len,
                    unit.data);
     }
@@ -68,6 +86,24 @@ static bool read_types(struct reader *reader, struct err *err) {
         return false;
     return reader->fields ||
            err_set(err, ERR_UNSUPPORTED, "this is not a heap profile: it measures %s", (const char *)listing.data);
+}
+
+/* google/tcmalloc calls the values of its heap, peak and allocation profiles alike. An allocation profile has "objects"
+ * for its default type. Only a heap profile has the type "resident_space", although the others hold that string too. */
+static void read_tcmalloc_kind(struct reader *reader, struct decoded *out) {
+    const struct pprof_file *file = &reader->file;
+    if (reader->fields != FIELDS_INUSE || file->default_type >= file->strings.len)
+        return;
+    struct bytes preferred = file->strings.at[file->default_type];
+    out->peak = bytes_are(preferred, "space") && file->drop_frames && !reader->has_resident &&
+                pprof_file_has_string(file, "resident_space");
+    if (!bytes_are(preferred, "objects") || !(file->duration_ns || file->drop_frames))
+        return;
+    for (size_t i = 0; i < file->sample_types.len; i++)
+        if (reader->columns[i] != FIELD_COUNT)
+            reader->columns[i] = reader->columns[i] == FIELD_INUSE_BYTES ? FIELD_ALLOC_BYTES : FIELD_ALLOC_OBJECTS;
+    reader->fields = FIELDS_ALLOC;
+    reader->differences = true;
 }
 
 static bool read_values(const struct reader *reader, struct cursor numbers, uint64_t values[static FIELD_COUNT + 1],
@@ -103,50 +139,41 @@ static bool read_sample(struct reader *reader, struct cursor message, struct pro
     if (count != reader->file.sample_types.len)
         return err_at(err, ERR_MALFORMED, offset, "a sample has %zu values for %zu sample types", count,
                       reader->file.sample_types.len);
+    /* No more can be in use than was ever allocated. godeltaprof's profiles differ from Go's own in nothing else. */
+    if (reader->fields & FIELD_BIT(FIELD_ALLOC_BYTES) && values[FIELD_INUSE_BYTES] > values[FIELD_ALLOC_BYTES])
+        reader->outlives_period = true;
     bool empty = !(values[FIELD_ALLOC_OBJECTS] | values[FIELD_ALLOC_BYTES] | values[FIELD_INUSE_OBJECTS] |
                    values[FIELD_INUSE_BYTES]);
     return empty || profile_add(profile, (struct stack){stack, depth}, reader->fields, values, err);
 }
 
-static bool read_profile(struct bytes bytes, const struct envelope *envelope, struct decoded *out, struct err *err) {
-    SCOPED(reader_deinit) struct reader reader = {.differences = envelope && envelope->differenced};
+static bool decode_pprof(const struct decode_input *input, struct decoded *out, struct err *err) {
+    SCOPED(reader_deinit) struct reader reader = {.differences = input->envelope && input->envelope->differenced};
     const struct pprof_file *file = &reader.file;
-    if (!pprof_file_init(&reader.file, bytes, err) || !read_types(&reader, err) ||
+    if (!pprof_file_init(&reader.file, input->bytes, err) || !read_types(&reader, err) ||
         !pprof_file_build_id(file, &out->build, err))
         return false;
-    /* Go's ?seconds=N subtracts the in-use values too, and a change in them is no reading of the heap. */
+    read_tcmalloc_kind(&reader, out);
     if (file->duration_ns && (reader.fields & FIELDS_ALLOC) && !reader.differences) {
         reader.differences = true;
-        reader.fields = FIELDS_ALLOC;
+        /* Go's ?seconds=N subtracts the in-use values too, and a change in them is no reading of the heap. */
+        if (reader.has_go_inuse)
+            reader.fields &= FIELDS_ALLOC;
     }
     out->source = SOURCE_PPROF;
-    out->cumulative = (reader.fields & FIELDS_ALLOC) && !reader.differences;
+    out->layout = layout_of(file->vdso, 0);
     if (file->time_ns > 0 && file->time_ns <= INT64_MAX)
         out->time_ms = (int64_t)(file->time_ns / NS_PER_MS);
 
-    size_t frames = file->samples.len * LIKELY_DEPTH;
-    if (!stack_table_reserve(&out->profile.stacks, file->samples.len, frames < bytes.len ? frames : bytes.len, err))
+    size_t frames = MIN(file->samples.len * LIKELY_DEPTH, input->bytes.len);
+    if (!stack_table_reserve(&out->profile.stacks, file->samples.len, frames, err))
         return false;
     for (size_t i = 0; i < file->samples.len; i++)
         if (!read_sample(&reader, file->samples.at[i], &out->profile, err))
             return false;
+    out->cumulative = (reader.fields & FIELDS_ALLOC) && !reader.differences && !reader.outlives_period;
     return profile_extend(&out->profile, reader.fields, err);
 }
 
-static bool decode_pprof(const struct decode_input *input, struct decoded *out, struct err *err) {
-    SCOPED(buf_deinit) struct buf unpacked = {0};
-    if (!gunzip_recognizes(input->bytes))
-        return read_profile(input->bytes, input->envelope, out, err);
-    if (!gunzip(input->bytes, input->max_bytes, &unpacked, err))
-        return false;
-    if (!pprof_file_recognizes(buf_bytes(&unpacked)))
-        return err_at(err, ERR_UNSUPPORTED, 0, "this gzip file holds no pprof profile; decompress other formats first");
-    if (read_profile(buf_bytes(&unpacked), input->envelope, out, err))
-        return true;
-    if (err->offset == ERR_NO_OFFSET)
-        return false;
-    err_spell_offset(err);
-    return err_prefix(err, "once decompressed");
-}
-
-const struct decoder decoder_pprof = {.description = "pprof profile", .recognizes = recognizes, .decode = decode_pprof};
+const struct decoder decoder_pprof = {
+    .description = "pprof profile", .recognizes = pprof_file_recognizes, .decode = decode_pprof};
