@@ -22,13 +22,13 @@ build_packages=(
     gcc g++ libc6-dev make cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libuv1-dev libsqlite3-dev
     libxxhash-dev libdw-dev libelf-dev libdebuginfod-dev libmd-dev libiberty-dev libzstd-dev zlib1g-dev libjansson-dev
     libyaml-dev libpcre2-dev libinih-dev libmicrohttpd-dev libgnutls28-dev libcurl4-gnutls-dev libnats-dev libsystemd-dev
-    libcmocka-dev
+    libcmocka-dev libjemalloc-dev
 )
 package_packages=(dpkg-dev file)
-demo_packages=(clang-22 libclang-rt-22-dev)
+demo_packages=(clang-22 lld-22 libclang-rt-22-dev)
 test_packages=(
-    "${demo_packages[@]}" llvm-22 lld-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
-    nlohmann-json3-dev libjemalloc-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
+    "${demo_packages[@]}" llvm-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
+    nlohmann-json3-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
     debuginfod dwz strace chromium systemd socat curl openssl zstd git time protobuf-compiler
     libpq5 libxslt1.1 zsh bash-completion man-db "${package_packages[@]}"
     python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf python3-seccomp
@@ -162,7 +162,7 @@ format)
 bench)
     set_up_tests
     build build -DBUILD_TESTING=ON
-    install_packages python3-matplotlib
+    install_packages python3-matplotlib libgmock-dev libgtest-dev libsnappy-dev
     "$python" bench/run.py "${@:2}"
     [ $# != 1 ] || "$python" bench/plot.py build/bench-results build/bench-results/performance.png
     ;;

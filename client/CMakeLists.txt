@@ -8,4 +8,4 @@ target_link_libraries(memprofd_client PUBLIC memprofd_core memprofd_remote)
 
 add_executable(memprofctl main.c)
 target_link_libraries(memprofctl PRIVATE memprofd_client)
-install(TARGETS memprofctl)
+install(TARGETS memprofctl EXPORT memprofd)

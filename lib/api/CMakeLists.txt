@@ -43,8 +43,9 @@ install(FILES memprofd.h TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/memprofd)
 write_basic_package_version_file(memprofd-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(EXPORT memprofd NAMESPACE memprofd:: FILE memprofd-config.cmake DESTINATION ${package_folder})
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/memprofd-config-version.cmake DESTINATION ${package_folder})
+install(EXPORT memprofd NAMESPACE memprofd:: FILE memprofd-targets.cmake DESTINATION ${package_folder})
+install(FILES memprofd-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/memprofd-config-version.cmake
+  DESTINATION ${package_folder})
 
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 list(JOIN needs " " needs)

@@ -21,9 +21,11 @@ struct hint_thresholds {
 
 /* The rows of hint_params, for a list that holds others too. */
 // clang-format off
-#define HINT_PARAM_SPECS                                                                                               \
+#define HINT_COLD_PARAM_SPECS                                                                                          \
     {.name = "cold-lifetime", .value = "DURATION", .help = "the least mean lifetime of a cold context (200s)"},        \
-    {.name = "cold-density", .value = "N", .help = "a cold context has fewer accesses per byte and second (0.05)"},    \
+    {.name = "cold-density", .value = "N", .help = "a cold context has fewer accesses per byte and second (0.05)"}
+#define HINT_PARAM_SPECS                                                                                               \
+    HINT_COLD_PARAM_SPECS,                                                                                             \
     {.name = "hot-density", .value = "N", .help = "a hot context has more accesses per byte and second (1000)"},       \
     {.name = "hot-hints", .help = "tell hot contexts from others, as clang 19 does"}
 // clang-format on

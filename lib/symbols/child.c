@@ -1,14 +1,12 @@
 #include "lib/symbols/child.h"
 
 #include "lib/base/file.h"
+#include "lib/base/installed.h"
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
 
-#include <child_folders.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -18,31 +16,6 @@
 #include <unistd.h>
 
 enum { READ_BYTES = 64 * 1024, CANCEL_CHECK_MS = 50, STATUS_NOT_LOADED = 127 };
-
-/* The file that holds this code: the shared library, else the program. */
-static bool find_self(char out[static PATH_MAX]) {
-    static const char marker = 0;
-    Dl_info info;
-    struct link_map *map;
-    bool in_library = dladdr1(&marker, &info, (void **)&map, RTLD_DL_LINKMAP) && *map->l_name;
-    if (in_library)
-        return realpath(map->l_name, out);
-    return readlink("/proc/self/exe", out, PATH_MAX - 1) >= 0;
-}
-
-static bool find_program(const char *name, char out[static PATH_MAX], struct err *err) {
-    char self[PATH_MAX] = "";
-    if (!find_self(self))
-        return err_errno(err, "cannot find %s, as the path of the running program is unknown", name);
-    int self_folder_len = (int)(path_base(self) - self);
-    static const char *const folders[] = {CHILD_FOLDERS};
-    for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (path_format(out, err, "%.*s%s/%s", folders[i][0] == '/' ? 0 : self_folder_len, self, folders[i], name) &&
-            access(out, X_OK) == 0)
-            return true;
-    return err_set(err, ERR_IO, "cannot find %s in %.*s or in %s from there", name, self_folder_len, self,
-                   CHILD_FOLDER_FROM_BIN);
-}
 
 static bool make_input(struct bytes input, int *fd, struct err *err) {
     *fd = memfd_create("input", MFD_CLOEXEC);
@@ -59,7 +32,7 @@ static bool make_input(struct bytes input, int *fd, struct err *err) {
 
 static bool spawn(const char *const *argv, int input, int output, pid_t *pid, struct err *err) {
     char path[PATH_MAX];
-    if (!find_program(argv[0], path, err))
+    if (!installed_find_program(argv[0], path, err))
         return false;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

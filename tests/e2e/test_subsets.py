@@ -10,7 +10,7 @@ import pytest
 from harness import hints, raw
 from harness.hints import LIBRARY, MAIN, OUR_THRESHOLD, SITES
 from harness.indexed import Indexed, guid
-from harness.product import ROOT, ctl, run
+from harness.product import BUILD, ROOT, ctl, run
 from harness.programs import CLANGS, MEMPROF_FLAGS, build, run_memprof
 
 SPLIT = ("--split-by", "compile-unit")
@@ -111,21 +111,23 @@ def test_functions_keeps_the_listed_records(daemon, tmp_path):
     assert "--functions" in ctl("merge", tmp_path / "some", *SPLIT, "-o", tmp_path / "none", status=1).stderr
 
 
+@pytest.mark.installed
 def test_the_manuals_cmake_example_rebuilds_only_what_changed(tmp_path):
     real, folder, tree = hints.profiled(22), tmp_path / "units", tmp_path / "build"
+    run("cmake", "--install", BUILD, "--prefix", tmp_path / "prefix")
     (example,) = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs" / "compiler.md").read_text(), re.DOTALL)
     unprofiled = shutil.copy(hints.SOURCES / "allocator.cpp", tmp_path)
     (tmp_path / "CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.21)\nproject(shop CXX)\n"
-        f"add_executable(shop {MAIN} {SITES} {LIBRARY} {unprofiled})\n{example}"
+        f"add_executable(shop {MAIN} {SITES} {LIBRARY} {unprofiled})\n"
+        + re.sub(r"/var/\S+ THINLTO", f"{folder} COLD_LIFETIME 1s", example)
     )
 
     def split_and_build(dump):
         ctl("merge", *real.binaries, "-", *SPLIT, "--stable", *OUR_THRESHOLD, "-o", folder, input=dump, text=False)
-        flags = " ".join(["-O2", *hints.CLANG_THRESHOLD, "-mllvm", "-optimize-hot-cold-new"])
         if not tree.exists():
-            settings = ("-DCMAKE_CXX_COMPILER=clang++-22", f"-DCMAKE_CXX_FLAGS={flags}", f"-DMEMPROF_DIR={folder}")
-            run("cmake", "-S", tmp_path, "-B", tree, "-G", "Ninja", *settings)
+            settings = ("-DCMAKE_CXX_COMPILER=clang++-22", "-DCMAKE_CXX_FLAGS=-O2", "-DCMAKE_PREFIX_PATH=prefix")
+            run("cmake", "-B", tree, "-G", "Ninja", *settings, cwd=tmp_path)
         return re.findall(r"(\w+)\.cpp\.o$", run("cmake", "--build", tree).stdout, re.MULTILINE)
 
     assert len(split_and_build(real.dump.read_bytes())) == 4
