@@ -214,7 +214,7 @@ static bool grow(struct flame_layout *layout, bool *fits, struct err *err) {
         if (!not_cancelled(layout->options->cancelled, err) || !add_children(layout, index, err))
             return false;
         deal_stacks(layout, &layout->boxes.at[index]);
-        *fits = layout->boxes.len - layout->way.len <= layout->options->max_boxes || layout->min_share >= 1;
+        *fits = layout->boxes.len <= layout->way.len + layout->options->max_boxes || layout->min_share >= 1;
     }
     return true;
 }

@@ -68,17 +68,17 @@ def model(daemon, side, inverted=False):
     return totals, own
 
 
-@pytest.mark.parametrize("inverted", [False, True])
-def test_trimming_and_zooming_keep_every_total(server, inverted):
+@pytest.mark.parametrize("inverted, depth", [(False, 2), (True, 3), (False, 4)])
+def test_trimming_and_zooming_keep_every_total(server, inverted, depth):
     totals, own = model(server.daemon, 1, inverted)
     _, nodes = flame(server, where="side=1", inverted=int(inverted), min_share=0.001)
     assert set(nodes) == {path for path, total in totals.items() if total >= 0.001 * totals[()]} != set(totals)
     assert all((node["value"], node["self"]) == (totals[path], own[path]) for path, node in nodes.items())
 
-    top = min((path for path in nodes if len(path) == 2), key=totals.get)
+    top = min((path for path in nodes if len(path) == depth), key=totals.get)
     answer, nodes = flame(server, where="side=1", inverted=int(inverted), min_share=0.001, zoom=nodes[top]["id"])
-    below = {path for path, total in totals.items() if path[:2] == top and total >= 0.001 * totals[top]}
-    assert set(nodes) == {(), top[:1]} | below and list(nodes)[answer["zoom"]] == top
+    below = {path for path, total in totals.items() if path[:depth] == top and total >= 0.001 * totals[top]}
+    assert set(nodes) == {top[:end] for end in range(depth)} | below and list(nodes)[answer["zoom"]] == top
     assert all(node["value"] == totals[path] for path, node in nodes.items())
 
 
