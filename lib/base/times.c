@@ -71,17 +71,24 @@ bool duration_parse(const char *text, int64_t *out_ms, struct err *err) {
     return true;
 }
 
-/* Reads "HH:MM:SS[.fraction]ZONE". */
+/* Reads "HH:MM[:SS[.fraction]] ZONE", where the zone is Z, UTC or an offset, and the space is optional. */
 static bool read_clock(const char *text, double *ms) {
     struct tm clock = {0};
-    text = strptime(text, "%H:%M:%S", &clock);
+    text = strptime(text, "%H:%M", &clock);
+    bool has_seconds = text && *text == ':';
+    if (has_seconds)
+        text = strptime(text, ":%S", &clock);
     if (!text)
         return false;
     int64_t fraction_ms = 0;
-    if (*text == '.' && isdigit((unsigned char)text[1]))
+    if (has_seconds && *text == '.' && isdigit((unsigned char)text[1]))
         for (int weight = 100; isdigit((unsigned char)*++text); weight /= 10)
             fraction_ms += (*text - '0') * weight;
-    text = *text == 'z' ? text + 1 : strptime(text, "%z", &clock);
+    text = skip_spaces(text);
+    if (strncasecmp(text, "UTC", strlen("UTC")) == 0)
+        text += strlen("UTC");
+    else
+        text = *text == 'z' ? text + 1 : strptime(text, "%z", &clock);
     int64_t seconds = (((clock.tm_hour * 60) + clock.tm_min) * 60) + clock.tm_sec - clock.tm_gmtoff;
     *ms = (double)((seconds * SECOND_MS) + fraction_ms);
     return text && !*skip_spaces(text);
@@ -107,8 +114,8 @@ bool time_parse(const char *text, int64_t now_ms, int64_t *out_ms, struct err *e
         ms = fmax(0, (double)now_ms - ms);
     else if (!read_seconds(text, &ms) && !read_date(text, &ms))
         return err_set(err, ERR_USAGE,
-                       "\"%.80s\" is not a time; give 2026-03-01T12:00:00Z (with its zone), 2026-03-01, "
-                       "Unix seconds, now, or an age such as 2h",
+                       "\"%.80s\" is not a time; give 2026-03-01T12:00:00Z or 2026-03-01 12:00 UTC (with the zone), "
+                       "2026-03-01, Unix seconds, now, or an age such as 2h",
                        text);
     if (ms < 0 || ms > (double)TIME_MAX_MS)
         return err_set(err, ERR_USAGE, "\"%.80s\" is outside the years 1970 to 9999; Unix time counts seconds", text);

@@ -32,7 +32,7 @@ static inline bool time_wait(pthread_cond_t *condition, pthread_mutex_t *lock, i
     return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
-/* RFC 3339, a date (midnight in UTC), Unix seconds, "now", or an age such as "2h". */
+/* RFC 3339, "2026-03-01 12:00:00 UTC", a date (midnight in UTC), Unix seconds, "now", or an age such as "2h". */
 bool time_parse(const char *text, int64_t now_ms, int64_t *out_ms, struct err *err);
 /* "500ms", "10m", "1.5h", "1h30m", "90d", "2w". A bare number is seconds. */
 bool duration_parse(const char *text, int64_t *out_ms, struct err *err);
