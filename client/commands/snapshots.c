@@ -22,7 +22,10 @@ static bool show_list(const struct invocation *invocation, const json_t *answer,
         table_count(&table, json_u64_at(snapshot, "stacks"));
         table_bytes(&table, json_number_at(snapshot, "size"));
         table_percent(&table, json_number_at(snapshot, "share_left_out"), 1);
-        table_text(&table, json_is_true(json_object_get(snapshot, "latest")) ? "latest" : "");
+        if (json_is_true(json_object_get(snapshot, "unpublished")))
+            table_text(&table, "not published");
+        else
+            table_text(&table, json_is_true(json_object_get(snapshot, "latest")) ? "latest" : "");
     }
     return table_print(&table, err);
 }

@@ -22,6 +22,8 @@ static bool find(const struct query *query, const char *service, struct history 
     if (!params_choice(query->params, "format", formats, &format, err) ||
         !history_read(query->snapshot_dir, service, &snapshot_formats[format], history, err))
         return false;
+    if (!name && (*number = history_published(history)))
+        return true;
     for (size_t i = history->numbers.len; i-- > 0;) {
         char path[PATH_MAX];
         *number = history->numbers.at[i];
@@ -48,8 +50,11 @@ static bool run_snapshot(const struct query *query, json_t *answer, struct err *
     fwrite(content.bytes.data, 1, content.bytes.len, query->body);
     if (json_object_update(answer, manifest) != 0)
         return err_nomem(err);
-    return json_put(answer, "media_type", json_string(history.format->media_type), err) &&
-           json_put(answer, "file_name", json_of_text(path_base(history.latest)), err);
+    /* One that is asked for by name is saved beside others. */
+    json_t *file_name = params_get(query->params, "name") ? json_sprintf("%s-%s", service, path_base(path))
+                                                          : json_of_text(path_base(history.latest));
+    return json_put(answer, "file_name", file_name, err) &&
+           json_put(answer, "media_type", json_string(history.format->media_type), err);
 }
 
 const struct query_command query_snapshot = {

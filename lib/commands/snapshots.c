@@ -8,10 +8,13 @@ static const struct param_spec snapshots_params[] = {
 };
 
 static bool add_history(const struct history *history, json_t *answer, struct err *err) {
+    uint64_t published = history_published(history);
     for (size_t i = history->numbers.len; i-- > 0;) {
+        uint64_t number = history->numbers.at[i];
         json_auto_t *manifest = NULL;
-        if (history_manifest(history, history->numbers.at[i], &manifest, err)) {
-            if (!json_put(manifest, "latest", json_boolean(i + 1 == history->numbers.len), err) ||
+        if (history_manifest(history, number, &manifest, err)) {
+            if (!json_put(manifest, "latest", json_boolean(number == published), err) ||
+                !json_put(manifest, "unpublished", json_boolean(number > published), err) ||
                 !json_push(json_object_get(answer, "snapshots"), json_incref(manifest), err))
                 return false;
         } else if (err->cause == ERR_DAMAGED ? !json_warn(answer, err, "%s", err->msg) : err->cause != ERR_NOT_FOUND) {

@@ -63,3 +63,27 @@ bool history_manifest(const struct history *history, uint64_t number, json_t **o
     *out = json_incref(manifest);
     return true;
 }
+
+/* A hard link needs no reading. A folder that was restored from a copy has none. */
+static bool files_are_equal(const char *path, const char *other_path) {
+    SCOPED(file_content_deinit) struct file_content content = {0};
+    SCOPED(file_content_deinit) struct file_content other_content = {0};
+    struct stat file, other;
+    struct err unreadable;
+    if (stat(path, &file) != 0 || stat(other_path, &other) != 0 || file.st_size != other.st_size)
+        return false;
+    return file_is_same(&file, &other) ||
+           (file_load(path, &content, &unreadable) && file_load(other_path, &other_content, &unreadable) &&
+            content.bytes.len == other_content.bytes.len &&
+            memcmp(content.bytes.data, other_content.bytes.data, content.bytes.len) == 0);
+}
+
+uint64_t history_published(const struct history *history) {
+    for (size_t i = history->numbers.len; i-- > 0;) {
+        char path[PATH_MAX];
+        struct err too_long;
+        if (history_path(history, history->numbers.at[i], path, &too_long) && files_are_equal(path, history->latest))
+            return history->numbers.at[i];
+    }
+    return 0;
+}

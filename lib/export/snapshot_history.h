@@ -35,6 +35,8 @@ bool history_path(const struct history *history, uint64_t number, char out[stati
 bool history_manifest_path(const struct history *history, uint64_t number, char out[static PATH_MAX], struct err *err);
 /* The caller owns *out. ERR_NOT_FOUND if it has been dropped meanwhile. */
 bool history_manifest(const struct history *history, uint64_t number, json_t **out, struct err *err);
+/* The number of the one that is published as the latest, or 0. It is not the newest if publishing that failed. */
+uint64_t history_published(const struct history *history);
 
 static inline uint64_t history_newest(const struct history *history) {
     return history->numbers.len ? history->numbers.at[history->numbers.len - 1] : 0;

@@ -96,6 +96,23 @@ def test_the_last_few_are_kept_and_can_be_downloaded(start_daemon, tmp_path):
     assert "service" in daemon.ctl("snapshots", "--service", "../history", status=2).stderr
 
 
+def test_the_latest_is_the_one_that_builds_read(start_daemon):
+    daemon = start_daemon(*OFTEN)
+    for size in (1, 2):
+        store(daemon, small_dump(size))
+        settle(daemon)
+    daemon.stop()
+    older, latest = daemon.snapshots / "history/shop/000001.pb.gz", daemon.snapshots / "shop.pb.gz"
+    latest.unlink()
+    shutil.copy(older, latest)
+    daemon.flags = ["--snapshot-interval", "0"]
+    daemon.start()
+    assert [(entry["latest"], entry["unpublished"]) for entry in manifests(daemon)] == [(False, True), (True, False)]
+    assert "not published" in daemon.ctl("snapshots").stdout
+    download = daemon.ctl("snapshots", "--service", "shop", "--format", "pprof", "-o", "-", text=False)
+    assert download.stdout == older.read_bytes()
+
+
 def test_where_keeps_canaries_out(start_daemon):
     daemon = start_daemon(*OFTEN, "--snapshot-where", "track!=canary")
     canary = [{"key": "track", "value": "canary"}]
