@@ -36,6 +36,7 @@ struct tally_row {
 struct tally {
     enum tally_by by;
     const char *label;          /* the key, for BY_LABEL; else NULL */
+    const char *match;          /* only rows with this in a name or file are ranked; may be NULL */
     size_t limit;               /* on the rows that are ranked; 0: none */
     bool by_cum;                /* --sort cum */
     VEC(struct tally_row) rows; /* by place id, or for stacks by path id */
@@ -44,7 +45,7 @@ struct tally {
     struct string_set strings, place_keys, paths;
 };
 
-/* --by, --sort and --limit. */
+/* --by, --sort, --match and --limit. */
 extern const struct param_spec tally_params[];
 
 void tally_deinit(struct tally *tally);

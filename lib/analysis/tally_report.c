@@ -15,6 +15,7 @@ const struct param_spec tally_params[] = {
      .value = "KEY",
      .choices = sorts,
      .help = "flat (the default): by a row's own part; cum: with all that it calls"},
+    {.name = "match", .value = "TEXT", .help = "show only the rows with this in their name or file, in any case"},
     {.name = "limit", .value = "N", .help = "show at most this many rows; 0 shows all", .letter = 'n'},
     {0},
 };
@@ -45,6 +46,7 @@ bool tally_read(struct tally *tally, const struct params *params, struct err *er
     if (!params_u64(params, "limit", 0, UINT32_MAX, &limit, err))
         return false;
     tally->limit = limit;
+    tally->match = params_get(params, "match");
     tally->by_cum = sort > 0;
     return true;
 }
@@ -52,6 +54,16 @@ bool tally_read(struct tally *tally, const struct params *params, struct err *er
 /* A row's places: one, or a stack's. */
 static struct path row_places(const struct tally *tally, const uint32_t *row) {
     return tally->paths.items.len ? paths_at(&tally->paths, *row) : (struct path){row, 1};
+}
+
+static bool row_matches(const struct tally *tally, uint32_t row) {
+    struct path path = row_places(tally, &row);
+    for (size_t i = 0; tally->match && i < path.depth; i++) {
+        const struct place *place = &tally->places.at[path.ids[i]];
+        if (strcasestr(place->name, tally->match) || strcasestr(place->file, tally->match))
+            return true;
+    }
+    return !tally->match;
 }
 
 static int compare_places(const struct place *a, const struct place *b) {
@@ -88,7 +100,7 @@ bool tally_rank(const struct tally *tally, score_fn *score, const void *context,
     bool has_bar = false;
     for (uint32_t row = 0; row < tally->rows.len; row++) {
         struct ranked_row candidate = {.row = row};
-        if (!score(context, row, &candidate.score))
+        if (!score(context, row, &candidate.score) || !row_matches(tally, row))
             continue;
         out->candidates++;
         if (has_bar && compare_rows(&candidate, &out->best.at[limit - 1], (void *)tally) > 0)

@@ -13,6 +13,7 @@ const struct param_spec base_params[] = {
     {.name = "base-process", .value = "ID", .help = "compare with this process"},
     {.name = "base-since", .value = "TIME", .help = "compare with the time from here on, by default up to --since"},
     {.name = "base-until", .value = "TIME", .help = "compare with the time before this"},
+    {.name = "base-own-time", .help = "do not apply --since and --until to the base"},
     {.name = "base-profile", .value = "ID", .help = "compare with this profile: an id, previous, first or last~N"},
     {0},
 };
@@ -163,7 +164,8 @@ bool choose_base(struct load *load, const struct load *other, const struct query
         return load_explain_empty(other, reader, err);
     bool by_id = profile && profile[strspn(profile, "0123456789")] == '\0';
     bool previous = profile && strcmp(profile, "previous") == 0;
+    bool own_time = previous || params_switch(query->params, "base-own-time");
     return read_flags(load, query, "base-", "base-profile", err) &&
-           (by_id || inherit(&load->selection, other, !previous, err)) &&
+           (by_id || inherit(&load->selection, other, !own_time, err)) &&
            (!profile || pick_profile(load, profile, "base-", other->selection.profile_id, reader, err));
 }

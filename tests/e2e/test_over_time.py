@@ -127,6 +127,7 @@ def test_the_base_range_ends_where_the_main_one_starts(daemon):
     flags = ["--since", START + 4 * HOUR, "--until", START + 5 * HOUR, "--base-since", START]
     assert daemon.json("diff", *flags)["change"] == -2500
     assert daemon.json("diff", *flags, "--per", "hour")["change"] == 500
+    assert daemon.json("diff", *flags, "--base-own-time")["base_total"] == 5500
 
 
 def test_a_last_profile_is_compared_with_earlier_ones_of_its_process(daemon):

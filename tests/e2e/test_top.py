@@ -44,6 +44,13 @@ def test_every_grouping_adds_up_to_the_dump(daemon, ledger, by):
         assert answer["total"] == sum(row["flat"] for row in answer["rows"]) == raw.total(ledger, field)
 
 
+def test_match_finds_rows_beyond_the_limit_and_changes_no_value(daemon):
+    named.push(daemon, {"main;big": 900, "main;Needle@a.c:1": 7, "main;Needle@a.c:1;sub@needle.c:2": 3, "main;x": 1})
+    answer = daemon.json("top", "--match", "NEEDLE", "--limit", 1)
+    assert (answer["total"], answer["row_count"]) == (911, 2)
+    assert [(row["name"], row["flat"], row["cum"]) for row in answer["rows"]] == [("Needle", 7, 10)]
+
+
 def test_the_allocators_caller_gets_the_bytes(daemon, ledger):
     flat, cum = top(daemon), top(daemon, value="cum")
     assert flat["ledger::with_new()"] == 1000000
