@@ -31,6 +31,9 @@ void *operator new(std::size_t size) {
 void operator delete(void *block) noexcept {
     std::free(static_cast<char *>(block) - 16);
 }
+void operator delete(void *block, std::size_t) noexcept {
+    operator delete(block);
+}
 #endif
 
 constexpr __hot_cold_t COLD{1}, NOT_COLD{128}, AMBIGUOUS{222}, HOT{254};
