@@ -5,7 +5,6 @@
 #include "client/subsets.h"
 #include "lib/base/list_file.h"
 #include "lib/export/export.h"
-#include "lib/query/query.h"
 
 #include <sched.h>
 

@@ -3,7 +3,6 @@
 #include "client/http_connection.h"
 #include "lib/base/buf.h"
 #include "lib/base/times.h"
-#include "lib/query/query.h"
 
 #include <errno.h>
 #include <pthread.h>

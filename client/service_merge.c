@@ -2,8 +2,7 @@
 
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
-#include "lib/query/describe.h"
-#include "lib/query/shard_note.h"
+#include "lib/cluster/shard.h"
 
 #include <sys/param.h>
 
@@ -31,9 +30,10 @@ static bool add_all_new(json_t *array, const json_t *items, struct err *err) {
     return true;
 }
 
-/* That a shard is only one of several, or found nothing, does not. */
-static bool holds_for_the_whole(const char *warning) {
-    return warning && strstr(warning, SHARD_NOTE_PARTIAL) != warning && strstr(warning, DESCRIBE_EMPTY) != warning;
+/* A daemon that is no aggregator does not set any apart. */
+static json_t *lasting_warnings(const json_t *answer) {
+    json_t *warnings = json_object_get(answer, "shard_warnings");
+    return warnings ? warnings : json_object_get(answer, "warnings");
 }
 
 static bool take_shard(struct merging *merging, struct shard shard, json_t *answer, struct err *err) {
@@ -44,8 +44,8 @@ static bool take_shard(struct merging *merging, struct shard shard, json_t *answ
             !(json_put(row, "shard", json_string(text_of_shard(shard).s), err) &&
               (vec_push(&merging->rows, row) || err_nomem(err))))
             return false;
-    json_array_foreach (json_object_get(answer, "warnings"), i, warning)
-        if (holds_for_the_whole(json_string_value(warning)) &&
+    json_array_foreach (lasting_warnings(answer), i, warning)
+        if (json_is_string(warning) &&
             !json_warn(merging->answer, err, "shard %s: %s", text_of_shard(shard).s, json_string_value(warning)))
             return false;
     return true;
@@ -115,7 +115,7 @@ bool service_merge(json_t *const *answers, unsigned count, json_t **out, struct 
         if (!json_push(rows, json_incref(merging.rows.at[i]), err))
             return false;
     if (!cover_rows(rows, selection, err) ||
-        (merging.rows.len == 0 && !json_warn(merging.answer, err, DESCRIBE_EMPTY "was found")))
+        (merging.rows.len == 0 && !json_warn(merging.answer, err, "no profile was found")))
         return false;
     *out = json_incref(merging.answer);
     return true;

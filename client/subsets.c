@@ -2,11 +2,11 @@
 
 #include "client/unit_profiles.h"
 #include "lib/base/list_file.h"
+#include "lib/base/text.h"
 #include "lib/local/output.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/subset.h"
 #include "lib/profile/guid.h"
-#include "lib/query/query.h"
 #include "lib/symbols/elf_file.h"
 
 #include <ctype.h>

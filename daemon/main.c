@@ -1,5 +1,6 @@
 /* The process around the daemon: command line, signals, and what systemd is told. */
 #include "daemon/config/flags.h"
+#include "daemon/config/load.h"
 #include "daemon/daemon.h"
 #include "daemon/idle.h"
 #include "daemon/log.h"

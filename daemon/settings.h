@@ -42,9 +42,6 @@ struct settings {
     unsigned references;
 };
 
-/* Combines the defaults, the file that the flag "config" names, and the other flags. With `running`, which may be
- * NULL, settings that only a restart can change keep their values from it, and a warning is logged. */
-bool settings_load(const struct params *flags, const struct settings *running, struct settings **out, struct err *err);
 struct settings *settings_retain(struct settings *settings);
 /* Accepts NULL. */
 void settings_release(struct settings *settings);

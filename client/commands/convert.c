@@ -2,7 +2,6 @@
 #include "client/local_merge.h"
 #include "client/profile_file.h"
 #include "lib/decode/decode.h"
-#include "lib/export/memprof_model.h"
 #include "lib/local/output.h"
 #include "lib/text/compact.h"
 #include "lib/text/llvm_yaml.h"
@@ -13,10 +12,7 @@ static const char *const targets[] = {"memprof", "yaml", "compact", "bolt-yaml",
 
 static const struct param_spec convert_params[] = {
     {.name = "to", .value = "FORMAT", .choices = targets, .help = "memprof, yaml, compact or bolt-yaml"},
-    {.name = "memprof-version",
-     .value = "N",
-     .choices = CHOICES("3", "4"),
-     .help = "with --to memprof: 3, for clang 19 and later (the default), or 4"},
+    INDEXED_VERSION_PARAM_SPEC,
     {.name = "full-schema", .help = "write all 27 fields, not only those of the input"},
     {.name = "binary", .value = "ELF", .repeats = true, .help = "for a raw dump: the program or a library that ran"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
@@ -48,7 +44,7 @@ static bool read_options(struct conversion *job, struct err *err) {
     job->target = (enum target)target;
     if (job->target != TO_INDEXED && params_get(job->options, "memprof-version"))
         return err_set(err, ERR_USAGE, "--memprof-version applies only to --to memprof");
-    return export_memprof_version(job->options, &job->version, err) &&
+    return indexed_version_read(job->options, &job->version, err) &&
            profile_file_limit(job->options, &job->max_bytes, err);
 }
 

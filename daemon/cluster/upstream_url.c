@@ -1,5 +1,6 @@
 #include "daemon/cluster/upstream_url.h"
 
+#include "lib/base/authority.h"
 #include "lib/base/text.h"
 
 #include <strings.h>
@@ -7,15 +8,9 @@
 static const char *const prefixes[] = {
     [SCHEME_HTTP] = "http://", [SCHEME_HTTPS] = "https://", [SCHEME_NATS] = "nats://", [SCHEME_TLS] = "tls://"};
 
-/* HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. */
 static bool is_authority(const char *text, size_t len) {
-    static const char name[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._";
-    size_t host = *text == '[' ? strcspn(text, "]") + 1 : strspn(text, name);
-    if (host == 0 || host >= len)
-        return host > 0 && host == len;
-    unsigned long port = strtoul(text + host + 1, NULL, 10);
-    return text[host] == ':' && host + 1 + strspn(text + host + 1, "0123456789") == len && port > 0 &&
-           port <= UINT16_MAX;
+    struct authority parts;
+    return authority_parse(text, len, &parts) && *parts.host && (!parts.has_port || parts.port > 0);
 }
 
 static bool add_url(char *url, struct upstream_urls *out, struct err *err) {

@@ -3,6 +3,7 @@
 #include "daemon/cluster/upstream_url.h"
 #include "daemon/snapshots/hook.h"
 #include "lib/cluster/shard.h"
+#include "lib/memprof/indexed_version.h"
 #include "lib/store/selection.h"
 
 #include <assert.h>
@@ -73,7 +74,7 @@ const struct setting setting_table[] = {
     {FLAG("snapshot-keep", "N", "how many snapshots of each service and format stay"), VALUE(COUNT, snapshot_keep, "5"),
      .min = 1, .max = 10000},
     {FLAG("snapshot-memprof-version", "N", "3, or 4 for a clang that reads it"),
-     VALUE(TEXT, snapshot_memprof_version, "3"), .flag.choices = CHOICES("3", "4")},
+     VALUE(TEXT, snapshot_memprof_version, "3"), .flag.choices = indexed_version_names},
     {FLAG("snapshot-hook", "COMMAND", "run this, without a shell, with each new snapshot's path as the last argument"),
      TEXT(snapshot_hook), .check = hook_check},
     {FLAG("snapshot-hook-timeout", "DURATION", "kill the hook after this long"),

@@ -1,27 +1,17 @@
 #include "daemon/http/address.h"
 
+#include "lib/base/authority.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 
 #include <arpa/inet.h>
 
-/* Copies the host of "HOST" or "[IPV6]", and returns what follows it, or NULL. */
-static const char *split_host(const char *text, char host[static NI_MAXHOST]) {
-    bool bracketed = *text == '[';
-    const char *start = text + bracketed, *end = strchrnul(start, bracketed ? ']' : ':');
-    if (end - start >= NI_MAXHOST || (bracketed && !*end))
-        return NULL;
-    snprintf(host, NI_MAXHOST, "%.*s", (int)(end - start), start);
-    return end + bracketed;
-}
-
 bool address_resolve(const char *text, struct address *out, struct err *err) {
-    const char *rest = split_host(text, out->host);
-    uint64_t port;
-    if (!rest || *rest != ':' || !text_to_u64(rest + 1, &port, err) || port > UINT16_MAX)
+    struct authority parts;
+    if (!authority_parse(text, strlen(text), &parts) || !parts.has_port)
         return err_set(err, ERR_USAGE, "--listen: \"%s\" is not HOST:PORT, such as 127.0.0.1:4040 or [::1]:4040", text);
+    memcpy(out->host, parts.host, sizeof out->host);
     struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
-    int problem = getaddrinfo(*out->host ? out->host : NULL, rest + 1, &hints, &found);
+    int problem = getaddrinfo(*out->host ? out->host : NULL, strrchr(text, ':') + 1, &hints, &found);
     if (problem || !found)
         return err_set(err, ERR_UNAVAILABLE, "--listen: cannot resolve \"%s\": %s", out->host, gai_strerror(problem));
     const struct addrinfo *chosen = found;
@@ -60,11 +50,12 @@ unsigned address_port(const struct address *address) {
 }
 
 bool address_is_own_host(const struct address *address, const char *header) {
-    char host[NI_MAXHOST];
+    struct authority parts;
     struct in_addr v4;
     struct in6_addr v6;
-    if (!split_host(header, host))
+    if (!authority_parse(header, strlen(header), &parts))
         return false;
+    const char *host = parts.host;
     if (inet_pton(AF_INET, host, &v4) == 1)
         return is_loopback_v4(v4);
     if (inet_pton(AF_INET6, host, &v6) == 1)

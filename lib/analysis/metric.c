@@ -1,45 +1,38 @@
 #include "lib/analysis/metric.h"
 
 #include "lib/base/buf.h"
-#include "lib/memprof/from_profile.h"
+#include "lib/memprof/contexts.h"
 #include "lib/memprof/hint.h"
 
 /* MemProf counts densities in hundredths. */
 enum { DENSITY_SCALE = 100 };
 
-#define PLAIN(text, field, unit_name)                                                                                  \
-    {.name = (text), .unit = (unit_name), .fields = FIELD_BIT(field), .summed = (field)}
-#define MEAN(text, field, unit_name, scale)                                                                            \
-    {.name = (text),                                                                                                   \
-     .unit = (unit_name),                                                                                              \
-     .fields = FIELD_BIT(field) | FIELD_BIT(FIELD_ALLOC_OBJECTS),                                                      \
-     .summed = (field),                                                                                                \
-     .sources = SOURCES_MEMPROF,                                                                                       \
-     .divisor = (scale)}
+#define PLAIN(field, unit_name) .unit = (unit_name), .fields = FIELD_BIT(field), .summed = (field)
+#define MEAN(field, unit_name, scale)                                                                                  \
+    .unit = (unit_name), .fields = FIELD_BIT(field) | FIELD_BIT(FIELD_ALLOC_OBJECTS), .summed = (field),               \
+    .sources = SOURCES_MEMPROF, .divisor = (scale)
 
 /* The default is the first of these that the data has. */
-const struct metric metrics[] = {
-    PLAIN("inuse_bytes", FIELD_INUSE_BYTES, "bytes"),
-    PLAIN("alloc_bytes", FIELD_ALLOC_BYTES, "bytes"),
-    PLAIN("inuse_objects", FIELD_INUSE_OBJECTS, "count"),
-    PLAIN("alloc_objects", FIELD_ALLOC_OBJECTS, "count"),
-    PLAIN("accesses", FIELD_ACCESSES, "count"),
-    MEAN("mean_lifetime", FIELD_LIFETIME_MS, "milliseconds", 1),
-    MEAN("access_density", FIELD_LIFETIME_DENSITY, "accesses/byte/s", DENSITY_SCALE),
-    {.name = "cold_bytes",
-     .unit = "bytes",
-     .fields = FIELDS_CLANG,
-     .summed = FIELD_ALLOC_BYTES,
-     .sources = SOURCES_MEMPROF,
-     .mode = SELECT_FOR_COMPILER,
-     .cold_only = true},
-    {0},
-};
+#define EACH_METRIC(ROW)                                                                                               \
+    ROW("inuse_bytes", PLAIN(FIELD_INUSE_BYTES, "bytes"))                                                              \
+    ROW("alloc_bytes", PLAIN(FIELD_ALLOC_BYTES, "bytes"))                                                              \
+    ROW("inuse_objects", PLAIN(FIELD_INUSE_OBJECTS, "count"))                                                          \
+    ROW("alloc_objects", PLAIN(FIELD_ALLOC_OBJECTS, "count"))                                                          \
+    ROW("accesses", PLAIN(FIELD_ACCESSES, "count"))                                                                    \
+    ROW("mean_lifetime", MEAN(FIELD_LIFETIME_MS, "milliseconds", 1))                                                   \
+    ROW("access_density", MEAN(FIELD_LIFETIME_DENSITY, "accesses/byte/s", DENSITY_SCALE))                              \
+    ROW("cold_bytes", .unit = "bytes", .fields = FIELDS_CLANG, .summed = FIELD_ALLOC_BYTES,                            \
+        .sources = SOURCES_MEMPROF, .mode = SELECT_FOR_COMPILER, .cold_only = true)
+
+#define AS_METRIC(text, ...) {.name = (text), __VA_ARGS__},
+#define AS_NAME(text, ...) (text),
+const struct metric metrics[] = {EACH_METRIC(AS_METRIC){0}};
+const char *const metric_names[] = {EACH_METRIC(AS_NAME) NULL};
 
 const struct param_spec metric_params[] = {
     {.name = "metric",
      .value = "NAME",
-     .choices = METRIC_CHOICES,
+     .choices = metric_names,
      .help = "inuse_bytes (the default, if the data has it), alloc_bytes, inuse_objects, alloc_objects; from MemProf "
              "also accesses, mean_lifetime, access_density, cold_bytes"},
     HINT_PARAM_SPECS,
@@ -69,12 +62,9 @@ static bool refuse_absent(const struct metric *wanted, field_set available, stru
 }
 
 bool metric_choose(const struct params *params, field_set available, const struct metric **out, struct err *err) {
-    const char *names[COUNT_OF(metrics)];
-    for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        names[i] = metrics[i].name;
     size_t chosen = (size_t)(default_metric(available) - metrics);
     struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
-    if (!params_choice(params, "metric", names, &chosen, err) || !hint_thresholds_read(&thresholds, params, err))
+    if (!params_choice(params, "metric", metric_names, &chosen, err) || !hint_thresholds_read(&thresholds, params, err))
         return false;
     if (available && !metric_is_available(&metrics[chosen], available))
         return refuse_absent(&metrics[chosen], available, err);

@@ -19,9 +19,8 @@ struct metric {
 
 /* Ends with a zeroed one. */
 extern const struct metric metrics[];
-#define METRIC_CHOICES                                                                                                 \
-    CHOICES("inuse_bytes", "alloc_bytes", "inuse_objects", "alloc_objects", "accesses", "mean_lifetime",               \
-            "access_density", "cold_bytes")
+/* In the same order. It ends with NULL. */
+extern const char *const metric_names[];
 /* --metric, and the thresholds that cold_bytes goes by. */
 extern const struct param_spec metric_params[];
 

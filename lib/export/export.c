@@ -1,8 +1,8 @@
 #include "lib/export/export.h"
 
 #include "lib/analysis/metric.h"
-#include "lib/export/memprof_model.h"
 #include "lib/memprof/hint.h"
+#include "lib/memprof/indexed_version.h"
 #include "lib/symbols/elf_file.h"
 
 #define ROW(name) extern const struct exporter exporter_##name;
@@ -29,12 +29,9 @@ const struct param_spec export_params[] = {
      .help = "memprof (the default), pprof, folded, yaml, compact or html"},
     {.name = "metric",
      .value = "NAME",
-     .choices = METRIC_CHOICES,
+     .choices = metric_names,
      .help = "what folded counts, and what pprof and html show first"},
-    {.name = "memprof-version",
-     .value = "N",
-     .choices = CHOICES("3", "4"),
-     .help = "3 (the default, for clang 19 and later) or 4 (for clang 22)"},
+    INDEXED_VERSION_PARAM_SPEC,
     {.name = "full-schema", .help = "write all 27 MemProf fields, not just the four that clang reads"},
     {.name = "full-names", .help = "keep C++ names whole even if the file becomes huge (folded)"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
@@ -49,7 +46,7 @@ bool exporter_choose(const struct params *params, const struct exporter **out, s
     const struct metric *metric;
     unsigned version;
     if (!params_choice(params, "format", format_names, &chosen, err) || !metric_choose(params, 0, &metric, err) ||
-        !export_memprof_version(params, &version, err))
+        !indexed_version_read(params, &version, err))
         return false;
     *out = chosen == SIZE_MAX ? &exporter_memprof : exporters[chosen];
     return true;

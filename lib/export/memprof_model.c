@@ -8,18 +8,10 @@ static memprof_schema chosen_schema(const struct params *params) {
     return params_switch(params, "full-schema") ? SCHEMA_FULL : SCHEMA_CLANG;
 }
 
-bool export_memprof_version(const struct params *params, unsigned *version, struct err *err) {
-    uint64_t number = INDEXED_DEFAULT_VERSION;
-    if (!params_u64(params, "memprof-version", INDEXED_DEFAULT_VERSION, INDEXED_CALLEE_VERSION, &number, err))
-        return false;
-    *version = (unsigned)number;
-    return true;
-}
-
 bool export_memprof_needs(const struct params *params, field_set available, field_set *fields, struct err *err) {
     struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
     unsigned version;
-    if (!export_memprof_version(params, &version, err) || !hint_thresholds_read(&thresholds, params, err))
+    if (!indexed_version_read(params, &version, err) || !hint_thresholds_read(&thresholds, params, err))
         return false;
     if (params_switch(params, "stable") && params_switch(params, "full-schema"))
         return err_set(err, ERR_USAGE, "--stable keeps only the fields that clang reads; leave out --full-schema");
@@ -50,7 +42,7 @@ static bool report_tally(const struct memprof *memprof, const struct memprof_tal
 static bool stabilize(struct memprof *memprof, const struct params *params, struct err *err) {
     struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
     unsigned version;
-    if (!export_memprof_version(params, &version, err))
+    if (!indexed_version_read(params, &version, err))
         return false;
     thresholds.hot_hints = version < INDEXED_CALLEE_VERSION;
     return hint_thresholds_read(&thresholds, params, err) && memprof_stabilize(memprof, &thresholds, err);

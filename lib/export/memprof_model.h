@@ -9,5 +9,3 @@ bool export_memprof_needs(const struct params *params, field_set available, fiel
 /* Builds the sorted model under --full-schema and --stable, and fills the report. *out starts zeroed, and the caller
  * ends it even after a failure. */
 bool export_memprof_model(const struct export_input *input, struct memprof *out, json_t *report, struct err *err);
-/* Reads --memprof-version. */
-bool export_memprof_version(const struct params *params, unsigned *version, struct err *err);

@@ -2,7 +2,6 @@
 
 #include "lib/base/file.h"
 #include "lib/base/radix_sort.h"
-#include "lib/memprof/from_profile.h"
 
 #include <sys/param.h>
 

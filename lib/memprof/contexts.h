@@ -42,6 +42,11 @@ void contexts_deinit(struct contexts *contexts);
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err);
 
+/* For a profile with FIELDS_CLANG: hints[stack id] becomes the enum hint of the context that the stack is summed into,
+ * or HINT_NOT_COLD if it is left out. */
+bool memprof_classify_stacks(const struct profile *profile, const struct frames *frames,
+                             const struct hint_thresholds *thresholds, uint8_t *hints, struct err *err);
+
 /* The field combined over the context's parts; 0 if none of them has it. */
 static inline uint64_t contexts_value(const struct contexts *contexts, uint32_t context, enum field field) {
     uint64_t value = field < FIELD_COUNT && contexts->sums[field] ? contexts->sums[field][context] : 0;

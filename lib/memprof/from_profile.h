@@ -17,8 +17,3 @@ struct memprof_tally {
  * after a failure. */
 bool memprof_from_profile(const struct profile *profile, const struct frames *frames, memprof_schema schema,
                           struct memprof *out, struct memprof_tally *tally, struct err *err);
-
-/* For a profile with FIELDS_CLANG: hints[stack id] becomes the enum hint of the context that the stack is summed into,
- * or HINT_NOT_COLD if it is left out. */
-bool memprof_classify_stacks(const struct profile *profile, const struct frames *frames,
-                             const struct hint_thresholds *thresholds, uint8_t *hints, struct err *err);

@@ -1,14 +1,10 @@
 /* LLVM's indexed profile, the file that clang's -fmemory-profile-use takes. Thread: any. */
 #pragma once
 
+#include "lib/memprof/indexed_version.h"
 #include "lib/memprof/memprof.h"
 
 #include <stdio.h>
-
-enum {
-    INDEXED_DEFAULT_VERSION = 3, /* clang 19 and 22 both read it */
-    INDEXED_CALLEE_VERSION = 4,  /* the first with callee GUIDs and a summary */
-};
 
 /* Writes a sorted profile as MemProf 3 or 4, with the tags of `schema`. Version 3 leaves out the callees. The caller
  * checks the stream for errors. */

@@ -1,7 +1,6 @@
 #include "lib/memprof/memprof.h"
 
 #include "lib/base/hash.h"
-#include "lib/memprof/reindex.h"
 
 #include <inttypes.h>
 

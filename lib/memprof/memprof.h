@@ -118,6 +118,8 @@ bool memprof_add_name(struct memprof *memprof, uint64_t guid, const char *name, 
  *  - records by GUID; sites by record, stack, and then values or callees; a site's callees by GUID.
  * More may be added afterwards, followed by another sort. */
 bool memprof_sort(struct memprof *memprof, struct err *err);
+/* For memprof_sort(): makes the hash indexes anew after frames, stacks and records have moved. */
+bool memprof_reindex(struct memprof *memprof, struct err *err);
 
 struct memprof_frame_hash memprof_frame_hash(const struct memprof_frame *frame);
 /* The position in records, or ID_NONE. */

@@ -1,7 +1,7 @@
 /* The canonical order. Callers come before their callees in the array of stacks, so one pass backwards sums over
  * subtrees and one pass forwards hands positions down; only the stacks with siblings need sorting. */
 #include "lib/base/radix_sort.h"
-#include "lib/memprof/reindex.h"
+#include "lib/memprof/memprof.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -39,8 +39,8 @@ bool query_run(const char *name, const struct query *query, json_t **answer, str
         return err_nomem(err);
     bool reads_profiles = param_spec_find(command->params, "service") != NULL;
     if (!json_put(result, "warnings", json_array(), err) || !command->run(query, result, err))
-        return reads_profiles && shard_note_failure(query, err);
-    if (reads_profiles && !shard_note_answer(query, result, err))
+        return reads_profiles && shard_note_failure(query->aggregator, query->params, err);
+    if (reads_profiles && !shard_note_answer(query->aggregator, query->params, result, err))
         return false;
     *answer = json_incref(result);
     return true;

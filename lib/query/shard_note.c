@@ -4,18 +4,18 @@
 
 #define ELSEWHERE "%s belongs to shard %s, and this aggregator is shard %s"
 
-static const char *lag_of(const struct query *query) {
+static const char *lag_of(const struct shard_state *aggregator) {
     static const char *const sentences[] = {
         [STANDING_CUT_OFF] = "the aggregator cannot read the stream, so recent profiles may be missing",
         [STANDING_BEHIND] = "the aggregator is still catching up, so recent profiles may be missing",
         [STANDING_CURRENT] = NULL,
     };
-    return sentences[query->aggregator->standing];
+    return sentences[aggregator->standing];
 }
 
 /* The service that the query names and the shard does not own, or NULL. */
-static const char *foreign_service(const struct query *query, struct shard shard) {
-    const char *const names[] = {params_get(query->params, "service"), params_get(query->params, "base-service")};
+static const char *foreign_service(const struct params *params, struct shard shard) {
+    const char *const names[] = {params_get(params, "service"), params_get(params, "base-service")};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i] && !shard_owns(shard, names[i]))
             return names[i];
@@ -47,32 +47,47 @@ static bool note_other_shards(struct shard shard, json_t *answer, struct err *er
     for (struct shard other = {1, shard.count}; other.number <= other.count; other.number++)
         if (other.number != shard.number && !json_push(missing, json_string(text_of_shard(other).s), err))
             return false;
-    return json_warn(answer, err, SHARD_NOTE_PARTIAL "%s", text_of_shard(shard).s);
+    return json_warn(answer, err, "this answer covers only the services of shard %s", text_of_shard(shard).s);
 }
 
-bool shard_note_answer(const struct query *query, json_t *answer, struct err *err) {
-    if (!query->aggregator)
+static bool list_shard_warnings(json_t *answer, size_t first, struct err *err) {
+    json_t *warnings = json_object_get(answer, "warnings"), *listed = json_array();
+    if (!json_put(answer, "shard_warnings", listed, err))
+        return false;
+    for (size_t i = first; i < json_array_size(warnings); i++)
+        if (!json_push(listed, json_incref(json_array_get(warnings, i)), err))
+            return false;
+    return true;
+}
+
+bool shard_note_answer(const struct shard_state *aggregator, const struct params *params, json_t *answer,
+                       struct err *err) {
+    if (!aggregator)
         return true;
-    struct shard shard = query->aggregator->shard;
-    const char *lag = lag_of(query), *foreign = foreign_service(query, shard);
+    struct shard shard = aggregator->shard;
+    const char *lag = lag_of(aggregator), *foreign = foreign_service(params, shard);
+    /* All that has been said of an empty selection is that it is empty, which the whole need not be. */
+    bool is_empty = json_u64_at(json_object_get(answer, "selection"), "profiles") == 0;
+    size_t first_lasting = is_empty ? json_array_size(json_object_get(answer, "warnings")) : 0;
     if (lag && !json_warn(answer, err, "%s", lag))
         return false;
     if (foreign)
         return json_warn(answer, err, ELSEWHERE, foreign, text_of_shard(shard_of(foreign, shard.count)).s,
                          text_of_shard(shard).s);
-    return shard.count == 1 || params_get(query->params, "service") ||
-           (note_leftovers(shard, answer, err) && note_other_shards(shard, answer, err));
+    return params_get(params, "service") ||
+           (note_leftovers(shard, answer, err) && list_shard_warnings(answer, first_lasting, err) &&
+            (shard.count == 1 || note_other_shards(shard, answer, err)));
 }
 
-bool shard_note_failure(const struct query *query, struct err *err) {
-    if (err->cause != ERR_NOT_FOUND || !query->aggregator)
+bool shard_note_failure(const struct shard_state *aggregator, const struct params *params, struct err *err) {
+    if (err->cause != ERR_NOT_FOUND || !aggregator)
         return false;
-    struct shard shard = query->aggregator->shard;
-    const char *lag = lag_of(query), *foreign = foreign_service(query, shard);
+    struct shard shard = aggregator->shard;
+    const char *lag = lag_of(aggregator), *foreign = foreign_service(params, shard);
     if (foreign)
         return err_prefix(err, ELSEWHERE, foreign, text_of_shard(shard_of(foreign, shard.count)).s,
                           text_of_shard(shard).s);
-    if (shard.count > 1 && !params_get(query->params, "service"))
+    if (shard.count > 1 && !params_get(params, "service"))
         return err_prefix(err, "in shard %s", text_of_shard(shard).s);
     return lag && err_prefix(err, "%s", lag);
 }

@@ -2,11 +2,14 @@
  * daemons add nothing. */
 #pragma once
 
-#include "lib/query/query.h"
+#include "lib/base/json.h"
+#include "lib/base/params.h"
+#include "lib/cluster/shard.h"
 
-#define SHARD_NOTE_PARTIAL "this answer covers only the services of shard "
-
-/* An answer that covers only one of several shards gets "missing_shards", and a warning with the opening above. */
-bool shard_note_answer(const struct query *query, json_t *answer, struct err *err);
+/* `aggregator` is NULL for other daemons. An answer about all services gets "shard_warnings": those of its warnings
+ * that still hold when other shards' answers are added to it. If there are other shards, it gets "missing_shards" too.
+ */
+bool shard_note_answer(const struct shard_state *aggregator, const struct params *params, json_t *answer,
+                       struct err *err);
 /* Adds to a failure why this daemon may lack the profiles, and returns false. */
-bool shard_note_failure(const struct query *query, struct err *err);
+bool shard_note_failure(const struct shard_state *aggregator, const struct params *params, struct err *err);

@@ -1,7 +1,7 @@
 /* A request's body as one zstd stream: some bytes of our own, and then a file. */
 #pragma once
 
-#include "lib/remote/remote.h"
+#include "lib/remote/exchange.h"
 
 #include <zstd.h>
 

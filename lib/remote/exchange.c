@@ -2,6 +2,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/list_file.h"
+#include "lib/base/text.h"
+#include "lib/base/times.h"
 
 #include <curl/curl.h>
 

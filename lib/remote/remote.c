@@ -1,4 +1,4 @@
-#include "lib/remote/exchange.h"
+#include "lib/remote/remote.h"
 
 #include "lib/remote/compressor.h"
 #include "lib/wire/wire.h"

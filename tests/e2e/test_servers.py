@@ -57,6 +57,8 @@ def test_a_request_reaches_a_live_replica_of_its_shard(start_shard, collector):
     listing, expected = servers.json("services"), collector.json("services")
     assert [row.pop("shard") for row in listing["services"]] == ["2/2", "1/2", "1/2", "2/2"]
     assert listing == expected | {"missing_shards": []}
+    assert "no profile" in Servers(first.url).json("services", "--process", "none")["warnings"][0]
+    assert servers.json("services", "--process", "none")["warnings"] == ["no profile was found"]
     for service in ("shop", "mail"):
         assert exports(servers, service, ("pprof", "folded")) == exports(collector, service, ("pprof", "folded"))
     assert servers.json("top")["missing_shards"] == ["2/2"]

@@ -1,4 +1,5 @@
 /* The protocol's state machine, driven a byte at a time and without a socket. */
+#include "daemon/config/load.h"
 #include "daemon/socket/session.h"
 #include "lib/wire/wire.h"
 #include "tests/unit/support/check.h"

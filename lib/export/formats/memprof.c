@@ -4,7 +4,7 @@
 static bool write_indexed(const struct export_input *input, FILE *out, json_t *report, struct err *err) {
     SCOPED(memprof_deinit) struct memprof memprof = {0};
     unsigned version;
-    if (!export_memprof_version(input->params, &version, err) || !export_memprof_model(input, &memprof, report, err))
+    if (!indexed_version_read(input->params, &version, err) || !export_memprof_model(input, &memprof, report, err))
         return false;
     if (version < INDEXED_CALLEE_VERSION && memprof.callees.len > 0 &&
         !json_warn(report, err, "%s callee GUIDs are dropped; --memprof-version 4 keeps them",

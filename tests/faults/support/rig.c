@@ -1,5 +1,6 @@
 #include "tests/faults/support/rig.h"
 
+#include "daemon/config/load.h"
 #include "daemon/log.h"
 #include "daemon/socket/session.h"
 #include "lib/wire/wire.h"
