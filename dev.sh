@@ -12,7 +12,7 @@ Usage: ./dev.sh COMMAND
   package          build a .deb into build-package
   test [ARG...]    run every test; arguments go to pytest instead, such as -k agent
   sanitize         run the tests under ASan and UBSan, and the threaded ones under TSan
-  lint             check formatting, and run the linters and type checkers
+  lint             check formatting and the layers, and run the linters and type checkers
   format           format the source
   bench [CASE...]  measure memprofd beside its peers
 END
@@ -117,6 +117,8 @@ lint() {
     sources '*.py' | xargs black --quiet --check --diff --line-length 120
     sources '*.py' | xargs flake8
     mypy --config-file bench/mypy.ini bench
+    mypy --strict tests/lint
+    "$python" tests/lint/layers.py
     sources '*.go' | xargs gofmt -d | diff /dev/null -
     npm run --silent --prefix tests/web lint
     build build -DBUILD_TESTING=ON
