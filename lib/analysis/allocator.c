@@ -1,17 +1,17 @@
 #include "lib/analysis/allocator.h"
 
+#include "lib/base/demangle.h"
 #include "lib/base/file.h"
 
 /* Each list ends with NULL. */
 static const char *const entry_names[] = {
-    "malloc",  "calloc",  "realloc", "reallocarray", "memalign", "posix_memalign", "aligned_alloc", "valloc",
-    "pvalloc", "mallocx", "rallocx", "xallocx",      NULL,
+    "malloc",        "calloc", "realloc", "reallocarray", "memalign", "posix_memalign",
+    "aligned_alloc", "valloc", "pvalloc", "xallocx",      NULL,
 };
 /* The entries of jemalloc and tcmalloc jump to these, and so are missing from a stack. Where the allocator is linked
  * into the program, only the names tell its frames. */
-static const char *const slow_path_names[] = {
-    "malloc_default", "do_rallocx", "prof_tctx_create", "prof_backtrace", "prof_backtrace_impl", NULL,
-};
+static const char *const slow_path_endings[] = {"malloc_default", "mallocx", "rallocx", NULL};
+static const char *const profiler_endings[] = {"prof_tctx_create", "prof_backtrace", "prof_backtrace_impl", NULL};
 static const char *const slow_path_prefixes[] = {
     "_Z13fallback_implILb",
     "_Z7newImplILb",
@@ -56,6 +56,27 @@ static const char *const standard_prefixes[] = {
 static const char *const standard_modules[] = {"libstdc++", "libc++", NULL};
 static const char *const intercepted_names[] = {"strdup", "__strdup", "strndup", NULL};
 
+/* Rust's names are compared as they read, since it has two schemes of mangling. */
+static const char *const rust_entry_prefixes[] = {"__rust_alloc", "__rust_realloc", "__rdl_", "__rg_", NULL};
+static const char *const rust_runtime_prefixes[] = {
+    "alloc::alloc::", "alloc::raw_vec::", "std::alloc::", "core::alloc::", "hashbrown::raw::alloc::", NULL,
+};
+static const char *const rust_standard_prefixes[] = {"alloc::", "core::", "std::", "hashbrown::", NULL};
+/* With line tables alone, an inlined function has only the last part of its name. */
+static const char *const rust_runtime_files[] = {
+    "/library/alloc/src/alloc.rs",
+    "/library/alloc/src/raw_vec.rs",
+    "/library/alloc/src/raw_vec/mod.rs",
+    NULL,
+};
+
+static bool ends_with_any(const char *text, const char *const *endings) {
+    for (size_t len = strlen(text); *endings; endings++)
+        if (len >= strlen(*endings) && strcmp(text + len - strlen(*endings), *endings) == 0)
+            return true;
+    return false;
+}
+
 static bool starts_with_any(const char *text, const char *const *prefixes) {
     for (; *prefixes; prefixes++)
         if (strncmp(text, *prefixes, strlen(*prefixes)) == 0)
@@ -73,23 +94,50 @@ static bool is_any(const char *text, const char *const *names) {
 static bool is_entry(const char *name) {
     for (const char *const *prefix = entry_name_prefixes; *prefix; prefix++) {
         size_t len = strlen(*prefix);
-        if (strncmp(name, *prefix, len) == 0 &&
-            (is_any(name + len, entry_names) || is_any(name + len, slow_path_names)))
+        if (strncmp(name, *prefix, len) == 0 && is_any(name + len, entry_names))
             return true;
     }
-    return starts_with_any(name, entry_prefixes) || starts_with_any(name, slow_path_prefixes);
+    return starts_with_any(name, entry_prefixes) || starts_with_any(name, slow_path_prefixes) ||
+           ends_with_any(name, slow_path_endings);
+}
+
+static bool is_mangled_rust(const char *name) {
+    enum { HASH_BYTES = sizeof "17h0123456789abcdef" - 1 };
+    const char *hash = strncmp(name, "_ZN", strlen("_ZN")) == 0 ? strstr(name, "17h") : NULL;
+    while (hash && (strnlen(hash, HASH_BYTES + 1) <= HASH_BYTES || hash[HASH_BYTES] != 'E'))
+        hash = strstr(hash + 1, "17h");
+    return hash || strncmp(name, "_R", strlen("_R")) == 0;
+}
+
+static enum allocator_role rust_role(const char *name, const char *file) {
+    static const char shims[] = "__rustc::";
+    SCOPED(buf_deinit) struct buf readable = {0};
+    if (is_mangled_rust(name)) {
+        demangle(name, &readable);
+        name = readable.failed ? "" : (const char *)readable.data;
+    }
+    name += strncmp(name, shims, strlen(shims)) == 0 ? strlen(shims) : strspn(name, "<");
+    if (starts_with_any(name, rust_entry_prefixes) || strstr(name, "core::alloc::global::GlobalAlloc"))
+        return ROLE_ENTRY;
+    if (starts_with_any(name, rust_runtime_prefixes) || ends_with_any(file, rust_runtime_files))
+        return ROLE_RUNTIME;
+    return starts_with_any(name, rust_standard_prefixes) || strstr(name, " as alloc::") || strstr(file, "/rustc/")
+               ? ROLE_STANDARD
+               : ROLE_PROGRAM;
 }
 
 enum allocator_role allocator_role(const struct frame *frame, const char *module) {
     const char *name = frame->origin == FRAME_UNKNOWN ? "" : frame->function;
     if (is_entry(name))
         return ROLE_ENTRY;
+    if (ends_with_any(name, profiler_endings))
+        return ROLE_PROFILER;
     if (starts_with_any(name, runtime_prefixes) || starts_with_any(module, runtime_modules) ||
         is_any(path_base(frame->file), runtime_files))
         return ROLE_RUNTIME;
     if (starts_with_any(name, standard_prefixes) || starts_with_any(module, standard_modules))
         return ROLE_STANDARD;
-    return ROLE_PROGRAM;
+    return rust_role(name, frame->file);
 }
 
 bool allocator_may_be_interceptor(const struct frame *frame) {

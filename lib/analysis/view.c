@@ -12,7 +12,7 @@ const struct param_spec view_params[] = {
      .repeats = true},
     {.name = "ignore", .value = "REGEX", .help = "leave out stacks in which one matches", .repeats = true},
     {.name = "hide", .value = "REGEX", .help = "leave out frames that match, but keep their stacks", .repeats = true},
-    {.name = "skip-std", .help = "give what the C++ standard library allocates to its caller"},
+    {.name = "skip-std", .help = "give what the standard library of C++ or Rust allocates to its caller"},
     {0},
 };
 
@@ -24,6 +24,7 @@ enum frame_trait {
     TRAIT_RUNTIME = 16,
     TRAIT_SKIPPED = 32,     /* by --skip-std */
     TRAIT_INTERCEPTOR = 64, /* if it is a stack's first frame */
+    TRAIT_PROFILER = 128,
 };
 
 struct filter {
@@ -134,6 +135,8 @@ static uint8_t role_traits(const struct view_builder *builder, const struct fram
     switch (allocator_role(symbol, module)) {
     case ROLE_ENTRY:
         return traits | TRAIT_ENTRY;
+    case ROLE_PROFILER:
+        return traits | TRAIT_ENTRY | TRAIT_PROFILER;
     case ROLE_RUNTIME:
         return traits | TRAIT_RUNTIME;
     case ROLE_STANDARD:
@@ -232,6 +235,9 @@ static size_t allocator_depth(const struct view *view, size_t depth, uint8_t any
     size_t cut = any & TRAIT_ENTRY ? depth : 0;
     while (cut && !(view->traits[view->current[cut - 1]] & TRAIT_ENTRY))
         cut--;
+    /* The caller goes with all that is inlined into it. */
+    for (bool goes = cut && view->traits[view->current[cut - 1]] & TRAIT_PROFILER; goes && cut < depth; cut++)
+        goes = view->frames.at[view->current[cut]].symbol->inlined;
     if (!cut && (view->traits[view->current[0]] & TRAIT_INTERCEPTOR))
         cut = 1;
     return cut == depth ? depth - 1 : skip_leading(view, cut, depth, TRAIT_RUNTIME);

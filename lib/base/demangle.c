@@ -29,6 +29,10 @@ static void sink_append(const char *text, size_t len, void *context) {
 static bool try_demangle(const char *name, struct sink *sink) {
     if (setjmp(sink->too_long))
         return false;
+    /* Rust's older scheme is valid C++ too, and has to be tried first. */
+    if (rust_demangle_callback(name, 0, sink_append, sink))
+        return true;
+    sink->out->len = sink->start;
     return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, sink_append, sink);
 }
 

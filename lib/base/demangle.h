@@ -1,4 +1,4 @@
-/* C++ linkage names as c++filt shows them. Thread: any. */
+/* C++ and Rust linkage names as c++filt shows them, but without Rust's hashes. Thread: any. */
 #pragma once
 
 #include "lib/base/buf.h"

@@ -24,7 +24,7 @@ static uint8_t traits_of(const struct load *load, uint32_t id) {
         return 0;
     const struct frame *frame = frames_at(&load->frames, id).frames;
     enum allocator_role role = allocator_role(frame, load->frames.modules.at[location->module].name);
-    return TRAIT_ADDRESS | (role == ROLE_ENTRY || role == ROLE_RUNTIME ? TRAIT_ALLOCATOR : 0) |
+    return TRAIT_ADDRESS | (allocator_role_is_allocator(role) ? TRAIT_ALLOCATOR : 0) |
            (frame->origin == FRAME_DWARF ? TRAIT_DWARF : 0);
 }
 
