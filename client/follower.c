@@ -6,6 +6,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
@@ -15,14 +17,18 @@ enum {
 
 enum file_writer { WRITER_OPEN, WRITER_GONE, WRITER_UNKNOWN };
 
-/* A read lease is refused exactly while someone has the file open for writing. Taking one needs the file's owner or
- * CAP_LEASE. */
-static enum file_writer find_writer(int fd, const struct followed *file) {
+/* A read lease is refused while someone has the file open for writing, and needs the file's owner or CAP_LEASE. Network
+ * file systems refuse it for other reasons too, so a refusal counts only where one has been granted. */
+static enum file_writer find_writer(struct follower *follower, int fd, const struct followed *file) {
+    struct statfs system;
     if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
         fcntl(fd, F_SETLEASE, F_UNLCK);
+        follower->has_leases = fstatfs(fd, &system) == 0 && system.f_type != NFS_SUPER_MAGIC &&
+                               system.f_type != CIFS_SUPER_MAGIC && system.f_type != SMB2_SUPER_MAGIC;
+        follower->lease_device = file->seen.st_dev;
         return WRITER_GONE;
     }
-    if (errno == EAGAIN)
+    if (errno == EAGAIN && follower->has_leases && follower->lease_device == file->seen.st_dev)
         return WRITER_OPEN;
     return file->closed ? WRITER_GONE : WRITER_UNKNOWN;
 }
@@ -99,16 +105,21 @@ static bool send_up_to(const struct follower *follower, struct dump_file *dump, 
     if (end <= file->acknowledged_bytes && end > 0)
         return true;
     SCOPED(buf_deinit) struct buf text = {0};
-    if (!decode_is_raw_memprof(dump->content) && end <= DECODE_DEFAULT_MAX_BYTES) {
+    bool is_raw = decode_is_raw_memprof(dump->content);
+    if (sender_needs_whole(dump->content) && end <= DECODE_DEFAULT_MAX_BYTES) {
         if (!read_range(dump->fd, 0, end, &text, err))
             return false;
         dump->content = buf_bytes(&text);
     }
-    dump->from = file->acknowledged_bytes;
+    dump->from = is_raw ? file->acknowledged_bytes : 0;
     dump->to = end;
     struct visit visit = {follower, file};
     struct err hash_err;
     bool sent = sender_send(follower->sender, follower->connection, dump, take_receipt, &visit, err);
+    if (!is_raw) { /* receipts count decompressed bytes */
+        file->last_dump_start = 0;
+        file->acknowledged_bytes = sent ? end : 0;
+    }
     if (!hash_last_dump(dump->fd, file, &file->last_dump_hash, &hash_err))
         file->acknowledged_bytes = file->last_dump_start = 0;
     dump->content = (struct bytes){0};
@@ -121,7 +132,7 @@ static bool delete_if_unchanged(const char *path, const struct followed *file, s
            err_errno(err, "cannot delete");
 }
 
-static bool follow(const struct follower *follower, const char *path, struct followed *file, struct err *err) {
+static bool follow(struct follower *follower, const char *path, struct followed *file, struct err *err) {
     enum { HEAD_BYTES = 4096 };
     SCOPED(fd_scoped) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     SCOPED(buf_deinit) struct buf head = {0};
@@ -129,7 +140,7 @@ static bool follow(const struct follower *follower, const char *path, struct fol
         return errno == ENOENT || err_errno(err, "cannot open");
     if (!read_range(fd, 0, HEAD_BYTES, &head, err) || !start_over_if_rewritten(fd, file, err))
         return false;
-    enum file_writer writer = find_writer(fd, file);
+    enum file_writer writer = find_writer(follower, fd, file);
     bool steady = time_monotonic_ms() - file->steady_ms >= (writer == WRITER_UNKNOWN ? STEADY_UNKNOWN_MS : STEADY_MS);
     bool complete = writer != WRITER_OPEN && steady;
     bool is_raw = decode_is_raw_memprof(buf_bytes(&head));
@@ -154,7 +165,7 @@ static bool follow(const struct follower *follower, const char *path, struct fol
     return !follower->delete_sent || !deletable || delete_if_unchanged(path, file, err);
 }
 
-bool follower_visit(const struct follower *follower, const char *path, struct followed *file, struct err *err) {
+bool follower_visit(struct follower *follower, const char *path, struct followed *file, struct err *err) {
     struct stat status;
     if (stat(path, &status) != 0)
         return true;

@@ -24,8 +24,10 @@ struct follower {
     struct sender *sender;
     struct connection *connection;
     bool delete_sent;
+    bool has_leases; /* on that file system, they tell whether a file is open */
+    dev_t lease_device;
 };
 
 /* Looks at the file once, and sets file->finished unless it is worth another look soon. It reports a refused file
  * itself, and fails only if the daemon cannot take anything now. */
-bool follower_visit(const struct follower *follower, const char *path, struct followed *file, struct err *err);
+bool follower_visit(struct follower *follower, const char *path, struct followed *file, struct err *err);

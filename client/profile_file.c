@@ -64,6 +64,13 @@ bool profile_file_open(struct profile_file *file, const char *path, struct err *
     }
     if (!read_whole(file, err))
         return false;
+    SCOPED(buf_deinit) struct buf plain = {0};
+    if (decode_unpack(file->input.head, DECODE_DEFAULT_MAX_BYTES, &plain)) {
+        buf_deinit(&file->buffer);
+        file->buffer = plain;
+        file->input.head = buf_bytes(&plain);
+        plain = (struct buf){0};
+    }
     /* Long comments can push a first key past the first chunk. */
     file->kind = indexed_recognizes(file->input.head) ? PROFILE_FILE_MEMPROF : find_kind(file);
     return true;

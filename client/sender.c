@@ -2,11 +2,16 @@
 
 #include "client/command.h"
 #include "client/symbol_upload.h"
+#include "lib/base/file.h"
+#include "lib/decode/decode.h"
+#include "lib/decode/decompress.h"
+#include "lib/decode/memory_map.h"
 #include "lib/decode/raw_memprof.h"
 #include "lib/local/file_origin.h"
 #include "lib/symbols/elf_file.h"
 
 #include <elf.h>
+#include <sys/mman.h>
 
 const struct param_spec sender_params[] = {
     {.name = "service",
@@ -15,7 +20,7 @@ const struct param_spec sender_params[] = {
     {.name = "label", .value = "K=V", .repeats = true, .help = "a label to select by later, such as version=1.4"},
     {.name = "process",
      .value = "ID",
-     .help = "the process that made them; by default this host and the pid in the file's name"},
+     .help = "the process that made them; by default each dump's content and file name tell"},
     {.name = "time",
      .value = "TIME",
      .help = "when they were taken; by default the profile's own time, else the file's"},
@@ -74,6 +79,7 @@ void sender_deinit(struct sender *sender) {
     mapped_files_destroy(sender->mapped_files);
     vec_deinit(&sender->binaries);
     vec_deinit(&sender->wanted);
+    string_set_deinit(&sender->notes);
 }
 
 bool sender_send_binaries(struct sender *sender, struct connection *connection, struct err *err) {
@@ -104,6 +110,15 @@ static void note_wanted(struct sender *sender, struct wanted_symbols wanted) {
     pthread_mutex_unlock(&sender->lock);
 }
 
+static bool is_news(struct sender *sender, const char *note) {
+    struct err said_again_then;
+    pthread_mutex_lock(&sender->lock);
+    size_t known = sender->notes.items.len;
+    bool news = !string_set_keep(&sender->notes, &note, &said_again_then) || sender->notes.items.len > known;
+    pthread_mutex_unlock(&sender->lock);
+    return news;
+}
+
 static void take_receipt(void *context, const Memprofd__Receipt *receipt) {
     const struct sending *sending = context;
     struct bytes content = sending->file->content;
@@ -121,7 +136,7 @@ static void take_receipt(void *context, const Memprofd__Receipt *receipt) {
         wanted.is_main = build_id_compare(&wanted.build_id, &main) == 0;
         note_wanted(sending->sender, wanted);
     }
-    if (receipt->note[0])
+    if (receipt->note[0] && is_news(sending->sender, receipt->note))
         command_say("%s: %s", sending->file->path, receipt->note);
     sending->on_receipt(sending->context,
                         json_pack("{so so so sI sb so so}", "file", json_of_text(sending->file->path), "position",
@@ -134,11 +149,12 @@ static void take_progress(void *context, uint64_t bytes) {
     progress_add(context, bytes);
 }
 
-bool sender_send(struct sender *sender, struct connection *connection, const struct dump_file *file,
-                 void (*on_receipt)(void *context, json_t *receipt), void *context, struct err *err) {
+static bool send_plain(struct sender *sender, struct connection *connection, const struct dump_file *file,
+                       bool shows_progress, void (*on_receipt)(void *context, json_t *receipt), void *context,
+                       struct err *err) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     if (!envelope_copy(&envelope, &sender->envelope, err) || !envelope_set_file_name(&envelope, file->path, err) ||
-        !file_origin_read(file->is_pipe ? NULL : file->path, file->content, &envelope, err) ||
+        !file_origin_read(file->written_ms == TIME_NONE ? NULL : file->path, file->content, &envelope, err) ||
         !mapped_files_read(sender->mapped_files, file->content, file->written_ms, &envelope, err))
         return false;
     envelope.position = file->from;
@@ -149,11 +165,32 @@ bool sender_send(struct sender *sender, struct connection *connection, const str
         .fd = file->fd,
         .offset = file->from,
         .len = file->is_pipe ? PAYLOAD_TO_THE_END : file->to - file->from,
-        .progress = take_progress,
+        .progress = shows_progress ? take_progress : NULL,
         .context = &sender->progress,
     };
     struct sending sending = {sender, file, on_receipt, context};
     return connection->send_dumps(connection, &envelope, &payload, take_receipt, &sending, err);
+}
+
+bool sender_send(struct sender *sender, struct connection *connection, const struct dump_file *file,
+                 void (*on_receipt)(void *context, json_t *receipt), void *context, struct err *err) {
+    SCOPED(buf_deinit) struct buf plain = {0};
+    if (!decode_unpack(file->content, DECODE_DEFAULT_MAX_BYTES, &plain))
+        return send_plain(sender, connection, file, true, on_receipt, context, err);
+    SCOPED(stream_scoped) FILE *copy = fdopen(memfd_create("dump", MFD_CLOEXEC), "w");
+    if (!copy || fwrite(plain.data, 1, plain.len, copy) != plain.len || fflush(copy) != 0)
+        return err_errno(err, "cannot hold its decompressed content");
+    struct dump_file unpacked = {.path = file->path,
+                                 .fd = fileno(copy),
+                                 .content = buf_bytes(&plain),
+                                 .to = plain.len,
+                                 .written_ms = file->written_ms};
+    progress_add(&sender->progress, file->content.len);
+    return send_plain(sender, connection, &unpacked, false, on_receipt, context, err);
+}
+
+bool sender_needs_whole(struct bytes head) {
+    return memory_map_belongs_in(head) || decompress_recognizes(head);
 }
 
 /* A --binary is sent before the dumps, but the daemon may have lost it since, with its store or to the retention. */

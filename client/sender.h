@@ -26,7 +26,8 @@ struct sender {
     struct mapped_files *mapped_files;
     struct progress progress;
     atomic_bool told_of_no_build_id;
-    pthread_mutex_t lock; /* guards `wanted` */
+    pthread_mutex_t lock;    /* guards the rest */
+    struct string_set notes; /* that the daemon has given, each of which is shown once */
     VEC(struct wanted_symbols) wanted;
 };
 
@@ -34,7 +35,7 @@ struct sender {
 struct dump_file {
     const char *path;
     int fd;
-    struct bytes content; /* all of a regular file; of a pipe, what was read from it */
+    struct bytes content; /* its start; all of it if sender_needs_whole() */
     bool is_pipe;
     uint64_t from, to;  /* the part of a regular file to send */
     int64_t written_ms; /* TIME_NONE for a pipe */
@@ -48,6 +49,8 @@ bool sender_send_binaries(struct sender *sender, struct connection *connection, 
 /* `on_receipt` gets each acknowledged dump as a new JSON object, or NULL when memory is short. */
 bool sender_send(struct sender *sender, struct connection *connection, const struct dump_file *file,
                  void (*on_receipt)(void *context, json_t *receipt), void *context, struct err *err);
+/* Whether a file that starts so has mapped files to be identified, or is compressed. */
+bool sender_needs_whole(struct bytes head);
 /* Uploads those mapped files of the dumps so far that the daemon lacks, and warns of a program without symbols. */
 bool sender_send_wanted(struct sender *sender, struct connection *connection, struct err *err);
 

@@ -3,6 +3,7 @@
 #include "daemon/monitor.h"
 #include "daemon/task.h"
 #include "lib/store/listing.h"
+#include "lib/symbols/by_name.h"
 #include "lib/symbols/inventory.h"
 
 #include <sys/param.h>
@@ -25,18 +26,22 @@ struct upkeep {
 
 struct sweep {
     int64_t arrived_by_ms, next_arrival_ms;
-    struct string_set used;
+    struct string_set used;  /* build ids */
+    struct string_set paths; /* of modules without one */
     VEC(struct build_id) unused;
 };
 
 static void sweep_deinit(struct sweep *sweep) {
     string_set_deinit(&sweep->used);
+    string_set_deinit(&sweep->paths);
     vec_deinit(&sweep->unused);
 }
 
 static bool note_used(void *context, const struct module_row *row, struct err *err) {
     struct sweep *sweep = context;
     uint32_t id;
+    if (!row->build_id.len && row->path)
+        return string_set_add(&sweep->paths, row->path, strlen(row->path), &id, err);
     return string_set_add(&sweep->used, &row->build_id, sizeof row->build_id, &id, err);
 }
 
@@ -44,6 +49,9 @@ static bool note_unused(void *context, const struct symbols_row *row, struct err
     struct sweep *sweep = context;
     if (string_set_find(&sweep->used, &row->build_id, sizeof row->build_id) != ID_NONE)
         return true;
+    for (size_t i = 0; i < sweep->paths.items.len; i++)
+        if (sought_file_is_named(sweep->paths.items.at[i].text, row->name))
+            return true;
     if (row->changed_ms <= sweep->arrived_by_ms)
         return vec_push(&sweep->unused, row->build_id) || err_nomem(err);
     sweep->next_arrival_ms = MIN(sweep->next_arrival_ms, row->changed_ms);

@@ -46,7 +46,8 @@ static void keep_receipt(void *context, json_t *receipt) {
 
 /* Raw dumps are passed on as they come. A text profile is read whole, since its mappings stand at its end. */
 static bool read_pipe_head(int fd, struct buf *head, struct err *err) {
-    while (head->len < PIPE_HEAD_BYTES && !decode_is_raw_memprof(buf_bytes(head))) {
+    while (head->len < PIPE_HEAD_BYTES && !decode_is_raw_memprof(buf_bytes(head)) &&
+           (head->len < PIPE_READ_BYTES || sender_needs_whole(buf_bytes(head)))) {
         uint8_t *room = buf_room(head, PIPE_READ_BYTES);
         if (!room)
             return err_nomem(err);
@@ -210,7 +211,8 @@ const struct command command_push = {
     .group = GROUP_SEND,
     .summary = "send heap profiles, and wait until they are on disk",
     .details = "It takes raw and indexed MemProf profiles, LLVM's YAML, compact text, and jemalloc, gperftools, Go and "
-               "pprof profiles, and tells them apart by their content. A folder stands for the files in and below it. "
+               "pprof profiles, and tells them apart by their content, also under gzip or zstd. A folder stands for "
+               "the files in and below it. "
                "A file that is refused does not stop the others, and the exit status is 0 only if every dump was "
                "acknowledged. A dump that is sent again counts once.",
     .operands = "FILE|DIR|-...",

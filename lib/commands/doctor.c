@@ -1,5 +1,6 @@
 /* Why a profile would match nothing or mislead, and what to change. */
 #include "lib/analysis/allocator.h"
+#include "lib/profile/module_path.h"
 #include "lib/query/module_use.h"
 #include "lib/query/stack_health.h"
 #include "lib/store/listing.h"
@@ -103,26 +104,32 @@ static bool check_symbols(struct doctor *doctor, uint32_t id, const struct modul
     if (symbols->quality == SYMBOLS_DWARF || !use->lacking_bytes)
         return true;
     struct finding finding = weigh_symbols(doctor, id, use, health);
-    if (!module->build_id.len) {
+    const char *path = module_path_without_note(module->path), *name = path[0] == '/' ? path : symbols->name;
+    if (!module->build_id.len && (path[0] != '/' || module_path_has_note(module->path, MODULE_NOTE_NO_BUILD_ID))) {
         finding.code = "no-build-id";
-        finding.fix =
-            "Link it with -Wl,--build-id. For jemalloc and gperftools, push on the host that ran it, while the "
-            "file is unchanged.";
-        return report(doctor, finding, err, "%s has no build id to find its symbols by", symbols->name);
+        finding.fix = "Link it with -Wl,--build-id.";
+        return report(doctor, finding, err, "%s has no build id to find its symbols by", name);
+    }
+    if (!module->build_id.len && !symbols->quality) {
+        finding.detail = "Its dumps name it by path alone, and it was gone or had changed when they were sent. Its "
+                         "frames show as offsets.";
+        finding.fix = "Run `memprofctl symbols add FILE` on the build that ran, under the same file name.";
+        return report(doctor, finding, err, "The symbols of %s are missing%s%s", name, symbols->problem[0] ? ": " : "",
+                      symbols->problem);
     }
     if (symbols->problem[0]) {
         finding.fix = "Mend that, then run `memprofctl symbols add FILE` on the binary.";
-        return report(doctor, finding, err, "%s: %s", symbols->name, symbols->problem);
+        return report(doctor, finding, err, "%s: %s", name, symbols->problem);
     }
     if (symbols->quality) {
         finding.code = "no-dwarf";
         finding.fix = "Run `memprofctl symbols add FILE` on the unstripped binary or its debug file, or compile it "
                       "with " DEBUG_FLAGS ".";
-        return report(doctor, finding, err, "%s has no DWARF", symbols->name);
+        return report(doctor, finding, err, "%s has no DWARF", name);
     }
     finding.fix = "Run `memprofctl symbols add FILE|DIR`, push with --binary, or give memprofd --symbol-path.";
     const char *kind = health && health->is_program ? "the program " : "the library ";
-    return report(doctor, finding, err, "The symbols of %s%s are missing", health ? kind : "", symbols->name);
+    return report(doctor, finding, err, "The symbols of %s%s are missing", health ? kind : "", name);
 }
 
 static bool check_build_flags(struct doctor *doctor, uint32_t id, const struct module_health *health, struct err *err) {

@@ -1,4 +1,5 @@
 /* The binaries that are held or that profiles need, with the bytes that depend on each. */
+#include "lib/profile/module_path.h"
 #include "lib/query/module_use.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/inventory.h"
@@ -37,7 +38,7 @@ static bool add_row(struct listing *listing, const struct module *module, const 
         return err_nomem(err);
     json_t *row = json_of_module(&module->build_id, symbols->name, listing->services);
     listing->rows.at[listing->rows.len++] = row;
-    return json_put(row, "path", json_of_text(module->path), err) &&
+    return json_put(row, "path", json_of_text(module_path_without_note(module->path)), err) &&
            json_put(row, "symbols", json_string(symbol_quality_name(symbols->quality)), err) &&
            json_put(row, "problem", json_of_text(symbols->problem), err) &&
            json_put(row, "bytes", json_of_u64(use->bytes), err) &&

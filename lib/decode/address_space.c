@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/decode/memory_map.h"
 #include "lib/decode/scan.h"
+#include "lib/profile/module_path.h"
 
 #include <inttypes.h>
 
@@ -54,11 +55,11 @@ static void expand_path(const struct map_reader *reader, struct bytes path, char
              path.data);
 }
 
-static struct build_id stated_build_id(const struct envelope *envelope, struct bytes path) {
+static struct mapped_file stated_file(const struct envelope *envelope, struct bytes path) {
     for (size_t i = 0; envelope && i < envelope->mapped_files.len; i++)
-        if (bytes_are(path, envelope->mapped_files.at[i].path))
-            return envelope->mapped_files.at[i].build_id;
-    return (struct build_id){0};
+        if (bytes_are(path, module_path_without_note(envelope->mapped_files.at[i].path)))
+            return envelope->mapped_files.at[i];
+    return (struct mapped_file){.path = ""};
 }
 
 static bool is_library(const char *path) {
@@ -78,12 +79,13 @@ static bool add_line(struct map_reader *reader, const struct map_line *line, str
 
     char path[PATH_MAX];
     expand_path(reader, line->path, path);
+    struct mapped_file stated = stated_file(reader->envelope, line->written);
     struct code_range range = {.start = line->start,
                                .end = line->end,
                                .offset = line->offset,
                                .kind = line->by_address ? LOCATION_ADDRESS : LOCATION_OFFSET,
-                               .path = path,
-                               .build_id = stated_build_id(reader->envelope, line->written),
+                               .path = stated.path[0] == '[' ? stated.path : path,
+                               .build_id = stated.build_id,
                                .module = ID_NONE};
     if (!reader->has_program && !is_library(path)) {
         reader->has_program = true;

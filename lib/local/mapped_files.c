@@ -2,6 +2,7 @@
 
 #include "lib/base/file.h"
 #include "lib/local/call_sites.h"
+#include "lib/profile/module_path.h"
 #include "lib/symbols/elf_file.h"
 
 #include <errno.h>
@@ -37,6 +38,8 @@ struct question {
 struct answer {
     struct build_id build_id;
     const char *problem;
+    bool lacks_build_id;
+    struct build_id replaced_by; /* of what has been written over the file since the dump */
 };
 
 bool mapped_files_create(const char *const *binaries, mapped_files_warn_fn *warn, void *context,
@@ -95,7 +98,8 @@ static bool examine(struct mapped_files *files, const char *path, struct stat *s
         *known = (struct known_file){*status, elf.build_id};
     }
     out->build_id = known->build_id;
-    if (!out->build_id.len)
+    out->lacks_build_id = !out->build_id.len;
+    if (out->lacks_build_id)
         out->problem = "has no build id (link it with -Wl,--build-id)";
     return true;
 }
@@ -110,13 +114,16 @@ static bool try_own_path(struct mapped_files *files, const struct question *q, s
     }
     if (!examine(files, q->path, &status, out, err))
         return false;
-    if (!out->problem && (status.st_ino != q->mapping.inode || is_after(status.st_ctim, q->written_ms) ||
-                          !call_sites_fit(q->records, &q->mapping, q->path)))
-        *out = (struct answer){.problem = "has changed since the dump, or the dump is from another host"};
+    if (out->problem || (status.st_ino == q->mapping.inode && !is_after(status.st_ctim, q->written_ms) &&
+                         call_sites_fit(q->records, &q->mapping, q->path)))
+        return true;
+    bool is_overwritten = status.st_ino == q->mapping.inode && is_after(status.st_mtim, q->written_ms);
+    *out = (struct answer){.problem = "has changed since the dump, or the dump is from another host",
+                           .replaced_by = is_overwritten ? out->build_id : (struct build_id){0}};
     return true;
 }
 
-/* The user vouches for a binary of the same name, unless its age or its code shows that it is another build. */
+/* The user vouches for a binary of the same name, unless it is known to be another build or its code shows that. */
 static bool try_binaries(struct mapped_files *files, const struct question *q, struct answer *out, struct err *err) {
     for (const char *const *binary = files->binaries; out->problem && binary && *binary; binary++) {
         struct stat status;
@@ -125,34 +132,46 @@ static bool try_binaries(struct mapped_files *files, const struct question *q, s
             continue;
         if (!examine(files, *binary, &status, &candidate, err))
             return false;
-        char real[PATH_MAX];
-        bool is_the_refused_file = q->mapping.inode && realpath(*binary, real) && strcmp(real, q->path) == 0;
-        if (!candidate.problem && !is_the_refused_file && !is_after(status.st_mtim, q->written_ms) &&
-            call_sites_fit(q->records, &q->mapping, *binary))
+        if (!candidate.problem && build_id_compare(&candidate.build_id, &out->replaced_by) != 0 &&
+            !is_after(status.st_mtim, q->written_ms) && call_sites_fit(q->records, &q->mapping, *binary))
             *out = candidate;
     }
     return true;
 }
 
-static bool warn_once(struct mapped_files *files, const struct question *q, const char *problem, struct err *err) {
+static bool warn_once(struct mapped_files *files, const struct question *q, const struct answer *answer,
+                      struct err *err) {
     char message[PATH_MAX + sizeof err->msg];
     uint32_t id;
-    int len = snprintf(message, sizeof message, "%s %s, so its frames get no names", q->path, problem);
+    int len = snprintf(message, sizeof message, "%s %s, so its frames get no names%s", q->path, answer->problem,
+                       answer->lacks_build_id ? "" : " unless the build that ran is given too");
     if (string_set_find(&files->warnings, message, (size_t)len) != ID_NONE || !call_sites_use(q->records, &q->mapping))
         return true;
     files->warn(files->context, message);
     return string_set_add(&files->warnings, message, (size_t)len, &id, err);
 }
 
+static bool add_answer(const struct question *q, const struct answer *answer, struct envelope *envelope,
+                       struct err *err) {
+    char note[sizeof MODULE_NOTE_REPLACED + sizeof(struct build_id_text)] = "", path[sizeof note + (2 * PATH_MAX)];
+    if (answer->lacks_build_id)
+        snprintf(note, sizeof note, MODULE_NOTE_NO_BUILD_ID "]");
+    else if (answer->replaced_by.len)
+        snprintf(note, sizeof note, MODULE_NOTE_REPLACED "%s]", text_of_build_id(&answer->replaced_by).s);
+    else if (answer->problem)
+        return true;
+    snprintf(path, sizeof path, "%s%.*s", note, (int)q->mapping.written.len, q->mapping.written.data);
+    return envelope_add_mapped_file(envelope, path, &answer->build_id, err);
+}
+
+/* A file that is still the one that ran shows that the dump was made on this host. */
 static bool identify(struct mapped_files *files, const struct question *q, struct envelope *envelope, struct err *err) {
     struct answer answer;
-    char written[PATH_MAX];
-    if (!try_own_path(files, q, &answer, err) || !try_binaries(files, q, &answer, err))
+    if (!try_own_path(files, q, &answer, err) ||
+        (!answer.problem && !envelope_set_host(envelope, envelope->sender, err)) ||
+        !try_binaries(files, q, &answer, err))
         return false;
-    if (answer.problem)
-        return warn_once(files, q, answer.problem, err);
-    return !map_path_copy(q->mapping.written, written, sizeof written) ||
-           envelope_add_mapped_file(envelope, written, &answer.build_id, err);
+    return (!answer.problem || warn_once(files, q, &answer, err)) && add_answer(q, &answer, envelope, err);
 }
 
 bool mapped_files_read(struct mapped_files *files, struct bytes dump, int64_t written_ms, struct envelope *envelope,

@@ -17,7 +17,8 @@ bool mapped_files_create(const char *const *binaries, mapped_files_warn_fn *warn
 void mapped_files_destroy(struct mapped_files *files);
 
 /* Adds the dump's executable files to envelope->mapped_files, and warns of each that its stacks use but that has
- * changed or is gone. Other formats are left alone. `written_ms` is the dump's modification time, or TIME_NONE for a
+ * changed or is gone. If one is still in place, the envelope's sender becomes its host. Other formats are left alone.
+ * `written_ms` is the dump's modification time, or TIME_NONE for a
  * pipe. A file's trouble is no failure. */
 bool mapped_files_read(struct mapped_files *files, struct bytes dump, int64_t written_ms, struct envelope *envelope,
                        struct err *err);

@@ -4,13 +4,17 @@
  * Downloads one file into FOLDER from the servers that standard input lists, and prints its path, a NUL and its name.
  */
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/base/vec.h"
+#include "lib/decode/scan.h"
 #include "lib/symbols/c_string.h"
 #include "lib/symbols/child.h"
 
 #include <elfutils/debuginfod.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define STALL_SECONDS "10"
@@ -43,6 +47,31 @@ static int find(debuginfod_client *client, const char *kind, const char *hex, co
                                                                                                       path);
 }
 
+/* The library says "not found" for most failures, a server's 401 or 503 among them. Only its log tells them apart:
+ * there each "server response" is followed by "url N CAUSE". */
+static bool explain(int log, int error, struct err *err) {
+    SCOPED(file_content_deinit) struct file_content content = {0};
+    if (!file_load_fd(log, "debuginfod's log", &content, err))
+        return false;
+    struct lines lines = lines_over(content.bytes);
+    for (struct bytes text; lines_next(&lines, &text);) {
+        struct cursor line = cursor_over(text);
+        uint64_t server;
+        if (!scan_text(&line, "server response") || !lines_next(&lines, &text))
+            continue;
+        line = cursor_over(text);
+        if (!scan_text(&line, "url") || !scan_decimal(&line, &server))
+            continue;
+        if (scan_text(&line, "The requested URL returned error: 404") || scan_text(&line, "Couldn't open file"))
+            continue;
+        struct bytes cause = scan_rest(&line);
+        return err_set(err, error == ENOENT ? ERR_IO : ERR_UNAVAILABLE, "debuginfod: %s%sserver %" PRIu64 ": %.*s",
+                       error == ENOENT ? "" : strerror(error), error == ENOENT ? "" : ": ", server + 1, (int)cause.len,
+                       cause.data);
+    }
+    return err_set(err, error == ENOENT ? ERR_NOT_FOUND : ERR_UNAVAILABLE, "debuginfod: %s", strerror(error));
+}
+
 static bool download(const char *folder, const char *kind, const char *hex, const char *source, struct err *err) {
     SCOPED(file_content_deinit) struct file_content input = {0};
     const char *urls;
@@ -51,9 +80,13 @@ static bool download(const char *folder, const char *kind, const char *hex, cons
     struct cursor c = cursor_over(input.bytes);
     if (!cursor_c_string(&c, "the list of servers", &urls, err) || !configure(folder, urls, err))
         return false;
+    SCOPED(fd_scoped) int log = memfd_create("debuginfod", MFD_CLOEXEC);
+    if (log < 0)
+        return err_errno(err, "cannot keep debuginfod's log");
     debuginfod_client *client = debuginfod_begin();
     if (!client)
         return err_nomem(err);
+    debuginfod_set_verbose_fd(client, log);
     SCOPED(free_scoped) char *path = NULL;
     int fd = find(client, kind, hex, source, &path);
     if (fd >= 0) {
@@ -62,7 +95,7 @@ static bool download(const char *folder, const char *kind, const char *hex, cons
     }
     debuginfod_end(client);
     if (fd < 0)
-        return err_set(err, fd == -ENOENT ? ERR_NOT_FOUND : ERR_UNAVAILABLE, "debuginfod: %s", strerror(-fd));
+        return explain(log, -fd, err);
     return file_flush(stdout, "standard output", err);
 }
 

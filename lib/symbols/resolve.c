@@ -9,6 +9,8 @@
 struct module_work {
     VEC(uint32_t) locations; /* its addresses and offsets */
     bool has_offsets;
+    struct build_id build_id; /* the module's own, or that of the file which was found by its name */
+    bool has_namesake;
     struct answers answers;
 };
 
@@ -169,6 +171,9 @@ static bool describe_module(struct turn *turn, const struct module *module, stru
     char search_problem[PROBLEM_MAX_BYTES];
     if (backoff_is_active(turn->resolution->symbols, turn->build_id, BACKOFF_SEARCH, search_problem))
         note_problem(turn, turn->quality, search_problem);
+    if (turn->work->has_namesake)
+        note_problem(turn, turn->quality,
+                     "the file of that name is another build, or the selection holds dumps of several builds");
     if (!buf_ok(&turn->problem, err))
         return false;
     struct build_id_text hex = text_of_build_id(&module->build_id);
@@ -185,9 +190,9 @@ static bool describe_module(struct turn *turn, const struct module *module, stru
 static bool resolve_module(const struct resolution *resolution, size_t id, struct err *err) {
     const struct module *module = &resolution->table->modules.at[id];
     SCOPED(build_lock_release) struct build_lock lock = {0};
-    SCOPED(turn_deinit) struct turn turn = {.resolution = resolution, .build_id = &module->build_id};
-    turn.work = &resolution->modules[id];
-    bool has_work = module->build_id.len && turn.work->locations.len;
+    SCOPED(turn_deinit) struct turn turn = {.resolution = resolution, .work = &resolution->modules[id]};
+    turn.build_id = &turn.work->build_id;
+    bool has_work = turn.build_id->len && turn.work->locations.len;
     if ((has_work && !build_lock_acquire(resolution->symbols, turn.build_id, resolution->cancelled, &lock, err)) ||
         !symbols_load(resolution->symbols, turn.build_id, &turn.build, err))
         return false;
@@ -217,11 +222,42 @@ static bool sort_locations(struct resolution *resolution, struct err *err) {
     return true;
 }
 
+/* Gives each module the build id to go by. */
+static bool find_build_ids(const struct resolution *resolution, struct err *err) {
+    const struct stack_table *table = resolution->table;
+    SCOPED(vec_scoped) VEC(struct sought_file) files = {0};
+    SCOPED(vec_scoped) VEC(struct module_work *) seekers = {0};
+    SCOPED(vec_scoped) VEC(struct search_target) targets = {0};
+    for (size_t id = 0; id < table->modules.len; id++) {
+        struct module_work *work = &resolution->modules[id];
+        struct sought_file file;
+        work->build_id = table->modules.at[id].build_id;
+        if (sought_file_init(&file, table, &table->modules.at[id], work->locations.at, work->locations.len) &&
+            (!vec_push(&files, file) || !vec_push(&seekers, work)))
+            return err_nomem(err);
+    }
+    if (!symbols_match_names(resolution->symbols, files.at, files.len, err))
+        return false;
+    for (size_t i = 0; i < files.len; i++) {
+        uint64_t key = hash64(files.at[i].path, strlen(files.at[i].path), 0);
+        if (!vec_push(&targets, (struct search_target){build_id_of(&key, sizeof key), true, &files.at[i]}))
+            return err_nomem(err);
+    }
+    if (targets.len && !symbols_search(resolution->symbols, targets.at, targets.len, resolution->cancelled, err))
+        return false;
+    for (size_t i = 0; i < files.len; i++) {
+        seekers.at[i]->build_id = files.at[i].found;
+        seekers.at[i]->has_namesake = files.at[i].has_namesake && !files.at[i].found.len;
+    }
+    return true;
+}
+
 static bool search(const struct resolution *resolution, struct err *err) {
     SCOPED(vec_scoped) VEC(struct search_target) targets = {0};
     for (size_t id = 0; id < resolution->table->modules.len; id++) {
-        struct search_target target = {resolution->table->modules.at[id].build_id, resolution->modules[id].has_offsets};
-        if (target.build_id.len && resolution->modules[id].locations.len && !vec_push(&targets, target))
+        const struct module_work *work = &resolution->modules[id];
+        struct search_target target = {.build_id = work->build_id, .needs_offsets = work->has_offsets};
+        if (target.build_id.len && work->locations.len && !vec_push(&targets, target))
             return err_nomem(err);
     }
     return symbols_search(resolution->symbols, targets.at, targets.len, resolution->cancelled, err);
@@ -273,7 +309,7 @@ bool symbols_resolve(struct symbols *symbols, const struct stack_table *table, c
                      struct frames *out, struct err *err) {
     SCOPED(resolution_deinit) struct resolution resolution = {
         .symbols = symbols, .table = table, .cancelled = cancelled, .out = out};
-    if (!sort_locations(&resolution, err) || !search(&resolution, err))
+    if (!sort_locations(&resolution, err) || !find_build_ids(&resolution, err) || !search(&resolution, err))
         return false;
     for (size_t id = 0; id < table->modules.len; id++)
         if (!resolve_module(&resolution, id, err))

@@ -46,6 +46,8 @@ static bool tolerate(struct search *search, const struct err *err) {
 }
 
 static bool is_met(struct symbols *symbols, const struct search_target *target) {
+    if (target->by_name)
+        return target->by_name->found.len;
     return (target->needs_offsets ? symbols_quality_for_offsets : symbols_quality)(symbols, &target->build_id) ==
            SYMBOLS_DWARF;
 }
@@ -71,10 +73,15 @@ static bool consider_file(void *context, const char *path, const struct elf_file
         return string_set_keep(&search->paths, &part.path, err) &&
                (vec_push(&search->loose_parts, part) || err_nomem(err));
     }
-    for (size_t i = 0; i < search->targets.len; i++)
-        if (build_id_compare(&search->targets.at[i].build_id, &file->build_id) == 0)
-            return take_file(search, path, path, NULL, err);
-    return true;
+    bool is_wanted = false;
+    for (size_t i = 0; i < search->targets.len; i++) {
+        const struct search_target *target = &search->targets.at[i];
+        is_wanted |= target->by_name
+                         ? file->has_code && file->build_id.len &&
+                               sought_file_try(target->by_name, path, path_base(path), &file->build_id, file->quality)
+                         : build_id_compare(&target->build_id, &file->build_id) == 0;
+    }
+    return !is_wanted || take_file(search, path, path, NULL, err);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
@@ -107,8 +114,9 @@ static bool download(struct search *search, const char *kind, const char *hex, c
         const char *path = (const char *)output.data;
         ok = buf_ok(&output, err) && take_file(search, path, path + strlen(path) + 1, part_of, err);
     } else {
-        search->servers_failed = err->cause != ERR_NOT_FOUND;
-        ok = !search->servers_failed || tolerate(search, err);
+        /* ERR_IO is one server's refusal, and the others may still have the next file. */
+        search->servers_failed = err->cause != ERR_NOT_FOUND && err->cause != ERR_IO;
+        ok = err->cause == ERR_NOT_FOUND || tolerate(search, err);
     }
     /* The library's own cache would hold each file a second time, and remember misses for longer than we do. */
     nftw(folder, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
@@ -176,7 +184,7 @@ static bool run_search(struct search *search, struct err *err) {
             !tolerate(search, err))
             return false;
     for (size_t i = 0; i < search->targets.len; i++)
-        if (!complete(search, &search->targets.at[i], err))
+        if (!search->targets.at[i].by_name && !complete(search, &search->targets.at[i], err))
             return false;
     int64_t took_ms = time_monotonic_ms() - start_ms;
     for (size_t i = 0; i < search->targets.len; i++) {

@@ -2,6 +2,7 @@
  * memory does not grow with the number of builds. Thread: any. */
 #pragma once
 
+#include "lib/symbols/by_name.h"
 #include "lib/symbols/stored_build.h"
 
 #include <pthread.h>
@@ -78,9 +79,13 @@ bool backoff_start(struct symbols *symbols, const struct build_id *build_id, enu
 /* For a build id whose files have changed: raises the generation and lets its DWARF be tried again. */
 void symbols_changed(struct symbols *symbols, const struct build_id *build_id);
 
+/* Tries every program that is held on each of the files. */
+bool symbols_match_names(struct symbols *symbols, struct sought_file *files, size_t count, struct err *err);
+
 struct search_target {
     struct build_id build_id;
     bool needs_offsets;
+    struct sought_file *by_name; /* unless NULL, `build_id` is made up, and only keys the pause between searches */
 };
 
 /* Looks in the configured places for what these build ids lack. Finding nothing is no failure. */

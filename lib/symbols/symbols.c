@@ -250,6 +250,33 @@ bool symbols_load(struct symbols *symbols, const struct build_id *build_id, stru
            err->cause == ERR_DAMAGED;
 }
 
+bool symbols_match_names(struct symbols *symbols, struct sought_file *files, size_t count, struct err *err) {
+    SCOPED(free_scoped) struct build_id *stored = NULL;
+    SCOPED(vec_scoped) VEC(struct build_id) own = {0};
+    size_t stored_count;
+    if (!count)
+        return true;
+    if (!symbols_list_folders(symbols, &stored, &stored_count, err))
+        return false;
+    pthread_mutex_lock(&symbols->lock);
+    bool ok = vec_reserve(&own, symbols->own_files.len);
+    for (size_t i = 0; ok && i < symbols->own_files.len; i++)
+        own.at[own.len++] = symbols->own_files.at[i].build_id;
+    pthread_mutex_unlock(&symbols->lock);
+    if (!ok)
+        return err_nomem(err);
+    for (size_t i = 0; i < own.len + stored_count; i++) {
+        SCOPED(stored_build_deinit) struct stored_build build = {0};
+        const struct build_id *id = i < own.len ? &own.at[i] : &stored[i - own.len];
+        if (!symbols_load(symbols, id, &build, err))
+            return false;
+        const struct stored_file *program = &build.files[ROLE_PROGRAM];
+        for (size_t k = 0; program->quality && k < count; k++)
+            sought_file_try(&files[k], program->path, program->name, id, stored_build_quality(&build));
+    }
+    return true;
+}
+
 static bool add_own_file(struct symbols *symbols, const char *path, const struct elf_file *file, struct err *err) {
     char real[PATH_MAX]; /* parts lie beside the file, not beside a link to it */
     if (!realpath(path, real))

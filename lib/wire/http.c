@@ -107,10 +107,10 @@ static json_t *json_of_wanted(const Memprofd__Receipt *receipt) {
 }
 
 json_t *json_of_receipt(const Memprofd__Receipt *receipt) {
-    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:o}", "position", json_of_u64(receipt->position), "size",
+    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:o, s:s*}", "position", json_of_u64(receipt->position), "size",
                      json_of_u64(receipt->size), "profile_id", (json_int_t)receipt->profile_id, "repeat",
                      receipt->repeat, "format", receipt->format, "stacks", json_of_u64(receipt->stacks), "wanted",
-                     json_of_wanted(receipt));
+                     json_of_wanted(receipt), "note", receipt->note && receipt->note[0] ? receipt->note : NULL);
 }
 
 struct wanted {
@@ -148,6 +148,7 @@ bool http_read_receipt(const json_t *item, http_receipt_fn *visit, void *context
     receipt.repeat = json_is_true(json_object_get(item, "repeat"));
     receipt.format = (char *)json_text_at(item, "format");
     receipt.stacks = json_u64_at(item, "stacks");
+    receipt.note = (char *)json_text_at(item, "note");
     receipt.n_wanted = count;
     receipt.wanted = messages;
     visit(context, &receipt);

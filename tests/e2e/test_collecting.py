@@ -7,7 +7,17 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness.allocators import EXACT_JEMALLOC, JEMALLOC, PLAIN_FLAGS, TCMALLOC, finish, flat, holding, plain_host
+from harness.allocators import (
+    EXACT_JEMALLOC,
+    PLAIN_FLAGS,
+    TCMALLOC,
+    finish,
+    flat,
+    holding,
+    jemalloc_dump,
+    jemalloc_environment,
+    plain_host,
+)
 from harness.binaries import build_id
 from harness.product import SAMPLES, run
 from harness.programs import PROGRAMS, build, cached
@@ -24,15 +34,6 @@ STEPS = "keep 30000 100 keep 20 1000000 churn 20000 3000".split()
 def pprof_total(path, sample_type):
     top = run("go", "tool", "pprof", "-symbolize=none", "-top", "-unit=B", f"-sample_index={sample_type}", path)
     return int(re.search(r"of (-?\d+)B? total", top.stdout)[1])
-
-
-def jemalloc_environment(options=EXACT_JEMALLOC):
-    return {"LD_PRELOAD": JEMALLOC, "MALLOC_CONF": f"prof_final:true,prof_prefix:je,{options}"}
-
-
-def jemalloc_dump(program, folder, steps=("keep", 4, 1024), options=EXACT_JEMALLOC):
-    run(program, *steps, env=jemalloc_environment(options), cwd=folder)
-    return max(folder.glob("je.*.f.heap"), key=os.path.getmtime)
 
 
 @pytest.fixture(scope="module")

@@ -99,5 +99,5 @@ def test_sampled_profiles_and_an_empty_store(daemon, tmp_path):
     )
     daemon.push(tmp_path / "heap")
     findings = {finding["code"]: finding for finding in daemon.json("doctor")["findings"]}
-    assert set(findings) == {"no-build-id", "no-memprof"}
-    assert (findings["no-build-id"]["module"], findings["no-build-id"]["bytes"]) == ("server", 4096)
+    assert set(findings) == {"missing-symbols", "no-memprof"}
+    assert (findings["missing-symbols"]["module"], findings["missing-symbols"]["bytes"]) == ("server", 4096)

@@ -1,6 +1,7 @@
 """memprofctl watch: files that are still being written, files that grow, and restarts of either side."""
 
 import contextlib
+import gzip
 import json
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import pytest
 from harness import raw
 from harness.product import MEMPROFCTL, ROOT, environment, wait_until
-from harness.programs import build_memprof, run_memprof
+from harness.programs import PROGRAMS, build, build_memprof, run_memprof
 from harness.raw import Site
 
 TEXT = b"""heap profile: 3: 700 [3: 700] @ heapprofile
@@ -48,11 +49,11 @@ def folder(tmp_path):
 
 
 @contextlib.contextmanager
-def watching(daemon, folder, *flags):
+def watching(daemon, folder, *flags, env=None):
     output = folder.parent / "watch.out"
     argv = [MEMPROFCTL, "--socket", daemon.socket, "--json", "watch", *flags, folder]
     with open(output, "w") as out, open(output.with_suffix(".err"), "w") as err:
-        with subprocess.Popen(argv, stdout=out, stderr=err, env=environment()) as process:
+        with subprocess.Popen(argv, stdout=out, stderr=err, env=environment(env)) as process:
             try:
                 yield Watch(output)
             finally:
@@ -143,3 +144,21 @@ def test_the_binary_is_sent_again_to_a_daemon_that_has_lost_it(daemon, folder):
             daemon.stop()
             shutil.rmtree(daemon.state)
             daemon.start()
+
+
+def test_works_where_leases_are_refused(daemon, folder):
+    library = build("no_leases.so", "gcc", "-shared", "-fPIC", PROGRAMS / "no_leases.c")
+    env = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    (folder / "memprof.profraw.7").write_bytes(dump_of(1))
+    with watching(daemon, folder, "--delete", env=env) as watch:
+        watch.await_receipts(1)
+        (folder / "tc.0001.heap").write_bytes(TEXT)
+        wait_until(lambda: not (folder / "tc.0001.heap").exists(), "the text dump to be sent and deleted")
+    assert daemon.total() == 701
+
+
+def test_a_compressed_file_is_sent_once_and_deleted(daemon, folder):
+    with watching(daemon, folder, "--delete") as watch:
+        (folder / "memprof.profraw.7.gz").write_bytes(gzip.compress(dump_of(1) + dump_of(10)))
+        wait_until(lambda: not list(folder.iterdir()), "the file to go")
+    assert (len(watch.receipts), daemon.total()) == (2, 11)

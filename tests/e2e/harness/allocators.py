@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import subprocess
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
-from .product import BUILD, PATIENCE, Daemon, environment
+from .product import BUILD, PATIENCE, Daemon, environment, run
 from .programs import FRAME_FLAGS, PROGRAMS, build, build_memprof
 
 AGENT = BUILD / "lib" / "libmemprofd-agent.so"
@@ -25,6 +25,18 @@ def host_for(allocator: str) -> Path:
     """The allocator is "jemalloc", "gperftools", "memprof-19" or "memprof-22"."""
     name, _, clang = allocator.partition("-")
     return build_memprof("heap_host.c", clang=int(clang)) if name == "memprof" else plain_host()
+
+
+def jemalloc_environment(options: str = EXACT_JEMALLOC) -> dict[str, str]:
+    return {"LD_PRELOAD": JEMALLOC, "MALLOC_CONF": f"prof_final:true,prof_prefix:je,{options}"}
+
+
+def jemalloc_dump(
+    program: Path, folder: Path, steps: Sequence[object] = ("keep", 4, 1024), options: str = EXACT_JEMALLOC
+) -> Path:
+    """Runs the program in the folder, and returns its last dump."""
+    run(program, *steps, env=jemalloc_environment(options), cwd=folder)
+    return max(folder.glob("je.*.f.heap"), key=lambda dump: dump.stat().st_mtime_ns)
 
 
 def agent_environment(allocator: str, socket: Path, **settings: str) -> dict[str, str]:
