@@ -15,7 +15,7 @@
 
 struct counters {
     uint64_t dumps_stored, dumps_repeated, dumps_refused, dump_bytes, commits;
-    uint64_t symbol_files, queries, queries_failed;
+    uint64_t profiles_passed_over, symbol_files, queries, queries_failed;
 };
 
 struct daemon {
@@ -30,6 +30,7 @@ struct daemon {
     struct pipeline *pipeline;
     struct connection_table connections;
     struct counters counters;
+    uint64_t connect_bytes; /* of the Connect requests that are in memory */
     int lock_fd;
     int64_t started_ms;
     bool stopping;

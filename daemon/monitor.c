@@ -10,7 +10,7 @@ struct figure {
 };
 
 struct figures {
-    struct figure at[15];
+    struct figure at[16];
 };
 
 static struct figures figures_of(const struct daemon *daemon) {
@@ -21,6 +21,8 @@ static struct figures figures_of(const struct daemon *daemon) {
         {"dumps_stored", "Dumps stored and acknowledged.", counters->dumps_stored, true},
         {"dumps_repeated", "Dumps that were stored already.", counters->dumps_repeated, true},
         {"dumps_refused", "Uploads that ended with a refused dump.", counters->dumps_refused, true},
+        {"profiles_passed_over", "Profiles from Pyroscope's clients that were not of the heap.",
+         counters->profiles_passed_over, true},
         {"dump_bytes", "Size of the stored dumps as they arrived.", counters->dump_bytes, true},
         {"commits", "Batches of dumps that shared one sync.", counters->commits, true},
         {"symbol_files", "Symbol files that were kept.", counters->symbol_files, true},

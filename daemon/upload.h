@@ -38,6 +38,9 @@ struct upload;
  * These fail at once if the daemon is stopping, and for a symbol file past max-symbol-size. Arguments are copied. */
 bool upload_dumps(struct daemon *daemon, const struct envelope *envelope, uint64_t size,
                   const struct upload_events *events, void *context, struct upload **out, struct err *err);
+/* Before its first byte: a pprof profile of another kind, such as a CPU profile, is then no failure. It is counted, and
+ * gets no receipt. */
+void upload_pass_over_others(struct upload *upload);
 /* `part_of` is NULL, or the binary that this .dwo file belongs to. */
 bool upload_symbols(struct daemon *daemon, const char *name, const struct build_id *part_of, uint64_t size,
                     const struct upload_events *events, void *context, struct upload **out, struct err *err);

@@ -111,6 +111,10 @@ bool intake_open_dumps(struct intake *intake, const struct envelope *envelope, u
            upload_dumps(intake->request->daemon, envelope, size, &events, intake, &intake->upload, err);
 }
 
+void intake_pass_over_others(struct intake *intake) {
+    upload_pass_over_others(intake->upload);
+}
+
 bool intake_open_symbols(struct intake *intake, const char *name, const struct build_id *part_of, uint64_t size,
                          struct err *err) {
     intake->size = size;

@@ -26,18 +26,14 @@ uint64_t intake_size(const struct intake *intake);
 bool intake_open_dumps(struct intake *intake, const struct envelope *envelope, uint64_t size, struct err *err);
 bool intake_open_symbols(struct intake *intake, const char *name, const struct build_id *part_of, uint64_t size,
                          struct err *err);
+/* After intake_open_dumps(): see upload_pass_over_others(). */
+void intake_pass_over_others(struct intake *intake);
 bool intake_put(struct intake *intake, struct bytes piece, struct err *err);
 
 size_t intake_body(struct request *request, struct bytes piece);
 void intake_end(struct request *request);
 void intake_destroy(void *state);
 
-/* A route whose `begin` calls intake_create(). */
-#define INTAKE_ROUTE(route_path, begin_fn)                                                                             \
-    {.path = (route_path),                                                                                             \
-     .takes_post = true,                                                                                               \
-     .right = RIGHT_SEND,                                                                                              \
-     .begin = (begin_fn),                                                                                              \
-     .body = intake_body,                                                                                              \
-     .end = intake_end,                                                                                                \
-     .destroy = intake_destroy}
+/* The members of a route whose `begin` calls intake_create(). */
+#define INTAKE_ROUTE                                                                                                   \
+    .takes_post = true, .right = RIGHT_SEND, .body = intake_body, .end = intake_end, .destroy = intake_destroy

@@ -10,6 +10,7 @@ struct route {
     const char *path; /* one that ends in a slash takes everything under it */
     bool takes_get, takes_post;
     bool is_public;        /* it holds no data: it needs no token, and other sites may link to it */
+    bool is_connect;       /* its errors are in the form of the Connect protocol */
     unsigned right;        /* the enum right that it needs, or 0 if it looks at request->rights itself */
     bool ends_with_client; /* waiting for its response is pointless once the client has hung up */
     /* Whether the request is served even when max-connections are busy. NULL for never. */

@@ -157,14 +157,41 @@ static unsigned status_of(enum err_cause cause) {
     }
 }
 
+/* A Connect client goes by the code, which fixes the status. Alloy sends again after resource_exhausted, so input
+ * that is too large is an invalid argument. */
+static const char *connect_code(unsigned *status) {
+    switch (*status) {
+    case MHD_HTTP_UNAUTHORIZED:
+        return "unauthenticated";
+    case MHD_HTTP_FORBIDDEN:
+        return "permission_denied";
+    case MHD_HTTP_NOT_FOUND:
+    case MHD_HTTP_METHOD_NOT_ALLOWED:
+    case MHD_HTTP_UNSUPPORTED_MEDIA_TYPE:
+        *status = *status == MHD_HTTP_NOT_FOUND ? MHD_HTTP_NOT_IMPLEMENTED : *status;
+        return "unimplemented";
+    case MHD_HTTP_REQUEST_TIMEOUT:
+    case MHD_HTTP_SERVICE_UNAVAILABLE:
+        *status = MHD_HTTP_SERVICE_UNAVAILABLE;
+        return "unavailable";
+    case MHD_HTTP_INTERNAL_SERVER_ERROR:
+        return "internal";
+    default:
+        *status = MHD_HTTP_BAD_REQUEST;
+        return "invalid_argument";
+    }
+}
+
 void respond_error_as(struct request *request, unsigned status, const struct err *err, json_t *extra) {
     if (!status)
         status = status_of(err->cause);
+    const char *code = request->route && request->route->is_connect ? connect_code(&status) : NULL;
     char client[NI_MAXHOST];
     request_client(request, client);
     log_event(LEVEL_DEBUG, "request refused", "client", client, "path", request->path, "status", log_number(status).s,
               "error", err->msg);
-    json_auto_t *answer = json_pack("{s:o}", "error", json_of_error(err));
+    json_auto_t *answer = code ? json_pack("{s:s, s:o}", "code", code, "message", json_of_text(err->msg))
+                               : json_pack("{s:o}", "error", json_of_error(err));
     bool complete = !extra || json_object_update(answer, extra) == 0;
     respond_json_as(request, status, complete ? answer : NULL);
 }

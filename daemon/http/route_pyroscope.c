@@ -1,7 +1,8 @@
 /* Pyroscope's POST /ingest, whose profile is the body or the part "profile" of a form. */
 #include "daemon/http/intake.h"
-#include "daemon/http/pyroscope.h"
 #include "daemon/http/routes.h"
+#include "daemon/pyroscope/sender.h"
+#include "daemon/pyroscope/tenant.h"
 
 enum { FORM_BUFFER_BYTES = 16 << 10, OTHER_PARTS_MAX_BYTES = 1 << 20 };
 
@@ -75,12 +76,16 @@ static bool expect_form(const struct request *request, struct intake *intake, st
 static bool begin(struct request *request, struct err *err) {
     char client[NI_MAXHOST];
     request_client(request, client);
+    const struct pyroscope_sender sender = {.address = client, .tenant = request_header(request, TENANT_HEADER)};
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     struct intake *intake;
     bool is_form = request_header_is(request, MHD_HTTP_HEADER_CONTENT_TYPE, MHD_HTTP_POST_ENCODING_MULTIPART_FORMDATA);
-    return pyroscope_read_envelope(&request->params, client, &envelope, err) && intake_create(request, &intake, err) &&
-           (!is_form || expect_form(request, intake, err)) &&
-           intake_open_dumps(intake, &envelope, intake_size(intake), err);
+    if (!pyroscope_read_url(&request->params, &sender, &envelope, err) || !intake_create(request, &intake, err) ||
+        (is_form && !expect_form(request, intake, err)) ||
+        !intake_open_dumps(intake, &envelope, intake_size(intake), err))
+        return false;
+    intake_pass_over_others(intake);
+    return true;
 }
 
-const struct route route_pyroscope = INTAKE_ROUTE("/ingest", begin);
+const struct route route_pyroscope = {.path = "/ingest", .begin = begin, INTAKE_ROUTE};

@@ -132,5 +132,5 @@ static bool begin_symbols(struct request *request, struct err *err) {
            intake_open_symbols(intake, name ? name : "", part_of ? &binary : NULL, size, err);
 }
 
-const struct route route_dumps = INTAKE_ROUTE(HTTP_DUMPS_PATH, begin_dumps);
-const struct route route_symbols = INTAKE_ROUTE(HTTP_SYMBOLS_PATH, begin_symbols);
+const struct route route_dumps = {.path = HTTP_DUMPS_PATH, .begin = begin_dumps, INTAKE_ROUTE};
+const struct route route_symbols = {.path = HTTP_SYMBOLS_PATH, .begin = begin_symbols, INTAKE_ROUTE};

@@ -5,8 +5,8 @@
 #include "lib/wire/http.h"
 
 /* The first that fits is taken. */
-static const struct route *const routes[] = {&route_dumps,     &route_symbols, &route_query,
-                                             &route_pyroscope, &route_metrics, &route_health};
+static const struct route *const routes[] = {&route_dumps, &route_symbols, &route_query, &route_pyroscope,
+                                             &route_push,  &route_metrics, &route_health};
 
 static const struct route *route_for(const char *path) {
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
@@ -45,12 +45,24 @@ static bool check_site(const struct request *request, struct err *err) {
            err_set(err, ERR_DENIED, "the request comes from a page of another site");
 }
 
+/* The token is the password, or the user's name if there is no password. */
+static bool read_basic(struct request *request, const struct tokens *tokens, struct err *err) {
+    char *password = NULL, *user = MHD_basic_auth_get_username_password(request->peer->connection, &password);
+    if (user)
+        request->rights = tokens_rights(tokens, password[0] ? password : user);
+    MHD_free(user);
+    MHD_free(password);
+    return request->rights || err_set(err, ERR_DENIED, "the password is no token that the daemon knows");
+}
+
 static bool authenticate(struct request *request, struct err *err) {
     const struct tokens *tokens = &request->peer->server->tokens;
     if (tokens->items.len == 0)
         request->rights = RIGHT_SEND | RIGHT_READ | RIGHT_ADMIN;
     if (tokens->items.len == 0 || request->route->is_public)
         return true;
+    if (request_header_is(request, MHD_HTTP_HEADER_AUTHORIZATION, "Basic"))
+        return read_basic(request, tokens, err);
     if (!request_header_is(request, MHD_HTTP_HEADER_AUTHORIZATION, "Bearer"))
         return err_set(err, ERR_DENIED,
                        "the daemon needs a token: send \"Authorization: Bearer TOKEN\", or give memprofctl "

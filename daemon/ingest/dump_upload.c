@@ -11,6 +11,7 @@ struct dump_upload {
     struct upload base;
     struct envelope envelope;
     uint64_t max_bytes;
+    bool passes_over_others;
 
     uint8_t head[DECODE_HEAD_BYTES]; /* the start of the next dump, until it has memory of its own */
     size_t head_len;
@@ -62,7 +63,8 @@ static bool begin_dump(struct dump_upload *upload, struct err *err) {
                           .context = upload,
                           .claim = {.granted = wake, .evicted = evict, .context = upload},
                           .envelope = upload->envelope,
-                          .max_bytes = upload->max_bytes};
+                          .max_bytes = upload->max_bytes,
+                          .passes_over_others = upload->passes_over_others};
     dump->envelope.position = next_position(upload);
     upload->arriving = dump;
     return true;
@@ -141,6 +143,11 @@ static void settle(struct dump_upload *upload, struct dump *dump) {
     struct upload *base = &upload->base;
     if (upload->refused)
         return;
+    if (dump->is_passed_over) {
+        base->daemon->counters.profiles_passed_over++;
+        log_event(LEVEL_DEBUG, "profile passed over", "service", dump->envelope.service, "reason", dump->err.msg);
+        return;
+    }
     if (dump->state == DUMP_REFUSED) {
         /* This replaces any error about later bytes. */
         base->err = dump->err;
@@ -207,4 +214,8 @@ bool upload_dumps(struct daemon *daemon, const struct envelope *envelope, uint64
     }
     *out = &upload->base;
     return true;
+}
+
+void upload_pass_over_others(struct upload *upload) {
+    ((struct dump_upload *)upload)->passes_over_others = true;
 }

@@ -23,6 +23,8 @@ static void prepare(void *context) {
         .bytes = buf_bytes(&dump->claim.memory), .envelope = &dump->envelope, .max_bytes = dump->max_bytes};
     if (!ingest_prepare(dump->daemon->store, &input, time_now_ms(), &dump->pending, &dump->err)) {
         dump->pending = NULL;
+        dump->is_passed_over =
+            dump->passes_over_others && dump->err.cause == ERR_UNSUPPORTED && decode_is_other_kind(&input);
     } else if (dump->daemon->spool &&
                !spool_draft_create(dump->daemon->spool, &dump->envelope, input.bytes, &dump->draft, &dump->err)) {
         pending_dump_destroy(dump->pending);

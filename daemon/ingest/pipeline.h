@@ -21,6 +21,7 @@ struct dump {
     struct claim claim;       /* its bytes, which stay until it is destroyed */
     struct envelope envelope; /* borrows from the upload's, and has this dump's own position and a time */
     uint64_t max_bytes;
+    bool passes_over_others, is_passed_over; /* see upload_pass_over_others(); it is then DUMP_REFUSED */
     struct work_item job;
     struct pending_dump *pending;
     struct spool_draft *draft; /* if the daemon forwards */

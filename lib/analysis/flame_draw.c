@@ -245,7 +245,8 @@ static bool write_box(const struct flame_layout *layout, const struct box *box, 
     enum flame_kind kind = layout->options->kind;
     return json_push(nodes, node, err) &&
            (kind == FLAME_PLAIN || json_put(node, kind == FLAME_DIFF ? "base" : "cold",
-                                            json_of_side(layout, box->amounts, FLAME_SECOND), err));
+                                            json_of_side(layout, box->amounts, FLAME_SECOND), err)) &&
+           (kind != FLAME_DIFF || json_put(node, "base_self", json_of_side(layout, box->self, FLAME_SECOND), err));
 }
 
 static bool write_boxes(const struct flame_layout *layout, json_t *frames, json_t *nodes, struct err *err) {

@@ -116,7 +116,7 @@ static bool compare_with_snapshot(struct cold *cold, const struct query *query, 
     char path[PATH_MAX];
     if (!query->snapshot_dir || !cold->service)
         return true;
-    if (!path_format(path, err, "%s/%s.memprof", query->snapshot_dir, cold->service))
+    if (!path_format(path, err, "%s/%s.memprof", query->snapshot_dir, service_file_name(cold->service).s))
         return false;
     if (file_load(path, &content, err) && indexed_read(content.bytes, &snapshot, &facts, err))
         return cold->compared = preview_compare(&cold->preview, &snapshot, &cold->thresholds, err);

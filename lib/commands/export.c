@@ -44,7 +44,7 @@ static bool load_for_export(struct load *load, const struct query *query, const 
 
 static json_t *json_of_file_name(const struct load *load, const struct exporter *exporter) {
     const char *stem = load->services.items.len == 1 ? load->services.items.at[0].text : "heap";
-    return json_sprintf("%s%s", stem, exporter->suffix);
+    return json_sprintf("%s%s", service_file_name(stem).s, exporter->suffix);
 }
 
 static bool run(const struct query *query, json_t *answer, struct err *err) {

@@ -3,7 +3,7 @@
 #include "lib/query/load.h"
 #include "lib/query/per.h"
 
-enum { MAX_BOXES = 8000, ID_DIGITS = 16 };
+enum { DEFAULT_MAX_BOXES = 8000, MOST_BOXES = 65536, ID_DIGITS = 16 };
 /* Less than a pixel on most screens. */
 #define DEFAULT_MIN_SHARE 0.0005
 
@@ -11,6 +11,7 @@ static const struct param_spec flame_params[] = {
     {.name = "inverted", .help = "start from the functions that allocate"},
     {.name = "zoom", .value = "ID", .help = "the node to show in detail"},
     {.name = "min-share", .value = "N", .help = "leave out nodes narrower than this part of the zoomed one (0.0005)"},
+    {.name = "max-nodes", .value = "N", .help = "raise min-share until at most this many nodes remain (8000)"},
     {.name = "cold", .help = "show allocated bytes, and the cold part of each node"},
     PER_PARAM_SPEC,
     {0},
@@ -29,7 +30,7 @@ static bool read_options(const struct query *query, struct flame_options *option
         .kind = has_base(params) ? FLAME_DIFF : FLAME_PLAIN,
         .inverted = params_switch(params, "inverted"),
         .min_share = DEFAULT_MIN_SHARE,
-        .max_boxes = MAX_BOXES,
+        .max_boxes = DEFAULT_MAX_BOXES,
         .cancelled = query->cancelled,
     };
     if (params_switch(params, "cold")) {
@@ -41,8 +42,11 @@ static bool read_options(const struct query *query, struct flame_options *option
     if (zoom && (strlen(zoom) != ID_DIGITS || strspn(zoom, "0123456789abcdef") != ID_DIGITS))
         return err_set(err, ERR_USAGE, "--zoom: \"%.64s\" is not the id of a node", zoom);
     options->zoom = zoom ? strtoull(zoom, NULL, 16) : 0;
-    if (!params_number(params, "min-share", &options->min_share, err))
+    uint64_t max_boxes = options->max_boxes;
+    if (!params_number(params, "min-share", &options->min_share, err) ||
+        !params_u64(params, "max-nodes", 1, MOST_BOXES, &max_boxes, err))
         return false;
+    options->max_boxes = max_boxes;
     return (options->min_share >= 0 && options->min_share <= 1) ||
            err_set(err, ERR_USAGE, "--min-share must lie between 0 and 1");
 }

@@ -51,8 +51,9 @@ static bool run_snapshot(const struct query *query, json_t *answer, struct err *
     if (json_object_update(answer, manifest) != 0)
         return err_nomem(err);
     /* One that is asked for by name is saved beside others. */
-    json_t *file_name = params_get(query->params, "name") ? json_sprintf("%s-%s", service, path_base(path))
-                                                          : json_of_text(path_base(history.latest));
+    json_t *file_name = params_get(query->params, "name")
+                            ? json_sprintf("%s-%s", service_file_name(service).s, path_base(path))
+                            : json_of_text(path_base(history.latest));
     return json_put(answer, "file_name", file_name, err) &&
            json_put(answer, "media_type", json_string(history.format->media_type), err);
 }

@@ -44,9 +44,11 @@ static bool run_snapshots(const struct query *query, json_t *answer, struct err 
     char path[PATH_MAX];
     if (!path_format(path, err, "%s/" HISTORY_FOLDER, query->snapshot_dir) || !folder_list(path, &services, err))
         return false;
-    for (size_t i = 0; i < services.names.len; i++)
-        if (service_check(services.names.at[i], err) && !add_service(query, services.names.at[i], answer, err))
+    for (size_t i = 0; i < services.names.len; i++) {
+        struct service_text name = service_of_file_name(services.names.at[i]);
+        if (service_check(name.s, err) && !add_service(query, name.s, answer, err))
             return false;
+    }
     return true;
 }
 

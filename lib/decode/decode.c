@@ -158,3 +158,9 @@ bool decode(const struct decode_input *input, struct decoded *out, struct err *e
     return input->envelope && input->envelope->inherited_bytes ? decode_forked(input, out, err)
                                                                : decode_own(input, out, err);
 }
+
+bool decode_is_other_kind(const struct decode_input *input) {
+    SCOPED(decoded_deinit) struct decoded decoded = {0};
+    struct err refusal;
+    return !decode(input, &decoded, &refusal) && decoded.is_other_kind;
+}

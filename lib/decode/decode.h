@@ -24,12 +24,16 @@ struct decoded {
     bool cut;              /* its profiler left stacks out, whose sum is the row `remainder` */
     uint32_t remainder;
     bool peak;           /* it says itself that it is the heap at its highest */
+    bool is_other_kind;  /* after a failure: it is a sound pprof profile of something else than the heap */
     const char *dropped; /* a constant sentence on what the profile lacks, for whoever sent it, or NULL */
 };
 
 void decoded_deinit(struct decoded *decoded);
 /* *out starts zeroed, and the caller ends it even after a failure. An error's offset counts from input->bytes. */
 bool decode(const struct decode_input *input, struct decoded *out, struct err *err);
+
+/* Whether decode() refuses it as a pprof profile of something else than the heap, such as a CPU profile. */
+bool decode_is_other_kind(const struct decode_input *input);
 
 /* So much of a file's start tells its format. */
 enum { DECODE_FORMAT_BYTES = 1 << 16 };

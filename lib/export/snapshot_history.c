@@ -30,8 +30,8 @@ bool history_read(const char *snapshot_dir, const char *service, const struct sn
     SCOPED(folder_listing_deinit) struct folder_listing listing = {0};
     out->format = format;
     if (!service_check(service, err) ||
-        !path_format(out->latest, err, "%s/%s%s", snapshot_dir, service, format->suffix) ||
-        !path_format(out->folder, err, "%s/" HISTORY_FOLDER "/%s", snapshot_dir, service) ||
+        !path_format(out->latest, err, "%s/%s%s", snapshot_dir, service_file_name(service).s, format->suffix) ||
+        !path_format(out->folder, err, "%s/" HISTORY_FOLDER "/%s", snapshot_dir, service_file_name(service).s) ||
         !folder_list(out->folder, &listing, err))
         return false;
     for (size_t i = 0; i < listing.names.len; i++) {

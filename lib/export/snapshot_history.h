@@ -4,6 +4,7 @@
  *     history/SERVICE/000042.memprof        one that is kept
  *     history/SERVICE/000042.memprof.json   its manifest, written last: without it the snapshot does not count
  *
+ * SERVICE is spelled by service_file_name().
  * Numbers give the order, so a step of the clock cannot confuse it. Thread: any number of readers, and one writer. */
 #pragma once
 

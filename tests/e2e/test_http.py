@@ -146,7 +146,7 @@ def test_a_body_may_be_cut_anywhere(server):
     "target, body, headers, status, message",
     [
         ("/api/v1/upload/dumps", dump(1), {}, 400, "name the service"),
-        ("/api/v1/upload/dumps?service=..%2Fx", dump(1), {}, 400, "slash"),
+        ("/api/v1/upload/dumps?service=..%2Fx", dump(1), {}, 400, "dot"),
         (DUMPS + "%00x", dump(1), {}, 400, "NUL"),
         (DUMPS + "&lable=a=b", dump(1), {}, 400, "lable"),
         (DUMPS + "&time=soon", dump(1), {}, 400, "time"),

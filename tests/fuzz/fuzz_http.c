@@ -1,6 +1,7 @@
 /* One HTTP request to a whole daemon with a store. The input is a byte of options, a line for the target and for each
  * of `header_names`, and the body. The framing is made here, as reading it is libmicrohttpd's part. */
 #include "daemon/http/server.h"
+#include "daemon/pyroscope/protobuf_json.h"
 #include "lib/wire/http.h"
 #include "tests/faults/support/samples.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,8 +13,8 @@
 enum { GET = 1, COMPRESSED = 2, CHUNKED = 4, TINY_CHUNKS = 8, WITH_TOKENS = 16 };
 enum { LINE_MAX_BYTES = 2000, CHUNK_BYTES = 200, TINY_CHUNK_BYTES = 3, READ_BYTES = 64 << 10 };
 
-static const char *const header_names[] = {"Content-Type", "Content-Encoding", "Accept", "Authorization", "Host",
-                                           "Origin"};
+static const char *const header_names[] = {"Content-Type", "Content-Encoding", "Accept",       "Authorization",
+                                           "Host",         "Origin",           "X-Scope-OrgID"};
 
 static struct rig rig;
 static struct http_server *server;
@@ -49,6 +50,23 @@ static void seed_uploads(void) {
     seed(CHUNKED, "/ingest?name=api&spyName=gospy\nmultipart/form-data; boundary=cut", buf_bytes(&form));
 }
 
+static void seed_pushes(void) {
+    static const char json[] = "{\"series\":[{\"labels\":[{\"name\":\"service_name\",\"value\":\"a/b\"},"
+                               "{\"name\":\"__delta__\",\"value\":\"false\"}],\"samples\":[{\"rawProfile\":"
+                               "\"CgQIARACMgAyC2ludXNlX3NwYWNlMgVieXRlcw==\"}]}]}";
+    SCOPED(buf_deinit) struct buf sample = {0};
+    SCOPED(buf_deinit) struct buf series = {0};
+    SCOPED(buf_deinit) struct buf request = {0};
+    protobuf_put_bytes(&sample, 1, sample_dump(SAMPLE_PPROF));
+    protobuf_put_bytes(&series, 1, bytes_of("\n\010instance\022\003a:1"));
+    protobuf_put_bytes(&series, 2, buf_bytes(&sample));
+    protobuf_put_bytes(&series, 2, buf_bytes(&sample));
+    protobuf_put_bytes(&request, 1, buf_bytes(&series));
+    seed(COMPRESSED, "/push.v1.PusherService/Push\napplication/proto\nzstd\n\n\n\n\nred", buf_bytes(&request));
+    seed(CHUNKED, "/push.v1.PusherService/Push\napplication/json", bytes_of(json));
+    seed(GET | WITH_TOKENS, "/metrics\n\n\n\nBasic OnNlc2FtZQ==", bytes_of(""));
+}
+
 void fuzz_make_seeds(void) {
     struct bytes none = bytes_of("");
     struct err err;
@@ -59,6 +77,7 @@ void fuzz_make_seeds(void) {
     assert_ok(part_http.start(rig.daemon, &self, &err) && tokens_parse(bytes_of("sesame read\n"), &tokens, &err));
     server = self;
     seed_uploads();
+    seed_pushes();
     seed(GET, HTTP_API_PREFIX "export?service=shop&format=folded", none);
     seed(GET, HTTP_API_PREFIX "export?service=shop\n\n\n" HTTP_FILE_AND_ANSWER_TYPE, none);
     seed(0, HTTP_API_PREFIX "top?limit=3\n" HTTP_FORM_TYPE, bytes_of("service=shop&where=zone%3D~n.*&skip-std"));
@@ -163,9 +182,11 @@ void fuzz_one(struct bytes input) {
     unsigned long status = strtoul(text + strlen("HTTP/1.1 "), NULL, 10);
     if (status != MHD_HTTP_OK) {
         json_auto_t *answer = json_loadb(text + response.body_at, response.text.len - response.body_at, 0, NULL);
-        assert_in_range(status, MHD_HTTP_BAD_REQUEST, MHD_HTTP_UNPROCESSABLE_CONTENT);
+        bool is_connect = json_object_get(answer, "code");
+        if (!is_connect || status != MHD_HTTP_NOT_IMPLEMENTED)
+            assert_in_range(status, MHD_HTTP_BAD_REQUEST, MHD_HTTP_UNPROCESSABLE_CONTENT);
         assert_int_not_equal(status, MHD_HTTP_REQUEST_TIMEOUT);
-        assert_true(*json_text_at(json_object_get(answer, "error"), "message"));
+        assert_true(*json_text_at(is_connect ? answer : json_object_get(answer, "error"), "message"));
     }
     assert_int_equal(rig.daemon->store_trouble.cause, 0);
     buf_deinit(&response.text);

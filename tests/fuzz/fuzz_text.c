@@ -3,8 +3,8 @@
 #include "daemon/config/file.h"
 #include "daemon/config/flags.h"
 #include "daemon/http/address.h"
-#include "daemon/http/pyroscope.h"
 #include "daemon/http/tokens.h"
+#include "daemon/pyroscope/sender.h"
 #include "lib/base/shorten.h"
 #include "lib/cluster/shard.h"
 #include "lib/local/file_origin.h"
@@ -70,7 +70,8 @@ static bool read_cluster_setting(char *text, struct err *err) {
 static bool read_pyroscope_url(char *text, struct err *err) {
     SCOPED(params_deinit) struct params params = {0};
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
-    return http_read_form(bytes_of(text), &params, err) && pyroscope_read_envelope(&params, "::1", &envelope, err);
+    return http_read_form(bytes_of(text), &params, err) &&
+           pyroscope_read_url(&params, &(struct pyroscope_sender){.address = "::1"}, &envelope, err);
 }
 
 static void ignore_receipt(void *context, const Memprofd__Receipt *receipt) {

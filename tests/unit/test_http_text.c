@@ -2,8 +2,8 @@
 #include "tests/unit/support/check.h"
 
 #include "daemon/http/address.h"
-#include "daemon/http/pyroscope.h"
 #include "daemon/http/tokens.h"
+#include "daemon/pyroscope/sender.h"
 #include "lib/query/query.h"
 #include "lib/wire/http.h"
 
@@ -93,7 +93,7 @@ static void reads_pyroscope(void **state) {
     SCOPED(params_deinit) struct params params = {0};
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     assert_ok(http_read_form(bytes_of(row->query), &params, &err));
-    assert_ok(pyroscope_read_envelope(&params, "127.0.0.1", &envelope, &err));
+    assert_ok(pyroscope_read_url(&params, &(struct pyroscope_sender){.address = "127.0.0.1"}, &envelope, &err));
     assert_string_equal(envelope.service, "app");
     assert_string_equal(envelope.process, row->process);
     assert_int_equal(envelope.time_ms, row->time_ms);

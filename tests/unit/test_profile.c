@@ -75,7 +75,10 @@ static void checks_names(void **state) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     struct err err;
     (void)state;
-    assert_refused(service_check("../up", &err), ERR_USAGE, "slash");
+    assert_refused(service_check("../up", &err), ERR_USAGE, "dot");
+    assert_ok(service_check("team/../up", &err));
+    assert_string_equal(service_file_name("a/../b%2F%25 100%").s, "a%2F..%2Fb%252F%2525 100%");
+    assert_string_equal(service_of_file_name("a%2F..%2Fb%252F%2525 100%").s, "a/../b%2F%25 100%");
     assert_refused(service_check("..", &err), ERR_USAGE, "dot");
     assert_refused(service_check("a\nb", &err), ERR_USAGE, "control character");
     assert_refused(service_check("", &err), ERR_USAGE, "empty");

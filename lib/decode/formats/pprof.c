@@ -55,7 +55,7 @@ static enum field field_of_type(struct bytes name, struct bytes unit) {
     return FIELD_COUNT;
 }
 
-static bool read_types(struct reader *reader, struct err *err) {
+static bool read_types(struct reader *reader, struct decoded *out, struct err *err) {
     const struct pprof_file *file = &reader->file;
     SCOPED(buf_deinit) struct buf listing = {0};
     if (!file->sample_types.len)
@@ -84,6 +84,7 @@ static bool read_types(struct reader *reader, struct err *err) {
     }
     if (!buf_ok(&listing, err))
         return false;
+    out->is_other_kind = !reader->fields;
     return reader->fields ||
            err_set(err, ERR_UNSUPPORTED, "this is not a heap profile: it measures %s", (const char *)listing.data);
 }
@@ -150,7 +151,7 @@ static bool read_sample(struct reader *reader, struct cursor message, struct pro
 static bool decode_pprof(const struct decode_input *input, struct decoded *out, struct err *err) {
     SCOPED(reader_deinit) struct reader reader = {.differences = input->envelope && input->envelope->differenced};
     const struct pprof_file *file = &reader.file;
-    if (!pprof_file_init(&reader.file, input->bytes, err) || !read_types(&reader, err) ||
+    if (!pprof_file_init(&reader.file, input->bytes, err) || !read_types(&reader, out, err) ||
         !pprof_file_build_id(file, &out->build, err))
         return false;
     read_tcmalloc_kind(&reader, out);

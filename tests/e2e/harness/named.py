@@ -22,7 +22,9 @@ def _message(*fields: tuple[int, int | bytes]) -> bytes:
     )
 
 
-def profile(stacks: Mapping[str, int]) -> bytes:
+def profile(
+    stacks: Mapping[str, int], time_ms: int = 0, duration_ms: int = 0, types: list[tuple[str, str]] = TYPES
+) -> bytes:
     """From "root;...;leaf" to the bytes of one object that is in use. A frame is NAME or NAME@FILE:LINE."""
     strings = {"": 0}
     frames: dict[str, int] = {}
@@ -30,7 +32,8 @@ def profile(stacks: Mapping[str, int]) -> bytes:
     def text(value: str) -> int:
         return strings.setdefault(value, len(strings))
 
-    fields: list[tuple[int, int | bytes]] = [(1, _message((1, text(name)), (2, text(unit)))) for name, unit in TYPES]
+    fields: list[tuple[int, int | bytes]] = [(1, _message((1, text(name)), (2, text(unit)))) for name, unit in types]
+    fields += [(tag, ms * 10**6) for tag, ms in [(9, time_ms), (10, duration_ms)] if ms]
     for stack, size in stacks.items():
         ids = [frames.setdefault(frame, len(frames) + 1) for frame in reversed(stack.split(";")) if frame]
         fields.append((2, _message(*((1, frame) for frame in ids), *((2, value) for value in (1, size) * 2))))
