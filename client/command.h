@@ -17,6 +17,7 @@ struct command {
     const char *summary;  /* one line for the list of commands, without a full stop */
     const char *details;  /* more for --help and the manual page, or NULL */
     const char *operands; /* such as "FILE..."; NULL if it takes none */
+    bool runs_operands;   /* they are a command line, so our options end at the first */
     const char *example;
     const char *query;                                 /* the query whose parameters it takes as options, or NULL */
     const struct param_spec *options[PARAM_LISTS - 2]; /* its own, which stay on this side */

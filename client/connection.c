@@ -12,12 +12,6 @@ static const char *from_environment(const char *name) {
     return value && value[0] ? value : NULL;
 }
 
-static bool open_default_socket(struct connection **out, struct err *err) {
-    char own[PATH_MAX];
-    bool has_own = wire_user_socket(own, err) && (access(own, F_OK) == 0 || access(WIRE_SYSTEM_SOCKET, F_OK) != 0);
-    return socket_connection_create(has_own ? own : WIRE_SYSTEM_SOCKET, out, err);
-}
-
 /* `first` is the first --server, or else the variable's value. */
 static bool open_servers(const char *first, const struct params *options, struct connection **out, struct err *err) {
     SCOPED(server_list_deinit) struct server_list servers = {0};
@@ -31,16 +25,26 @@ static bool open_servers(const char *first, const struct params *options, struct
                                 err);
 }
 
-bool connection_open(const struct params *options, struct connection **out, struct err *err) {
+bool connection_find_socket(const struct params *options, char out[static PATH_MAX], struct err *err) {
     const char *socket = params_get(options, "socket");
-    const char *server = params_get(options, "server");
-    if (socket && server)
+    bool has_server = params_get(options, "server");
+    if (socket && has_server)
         return err_set(err, ERR_USAGE, "give --socket or --server, not both");
-    if (!socket && !server) {
-        socket = from_environment("MEMPROFD_SOCKET");
-        server = from_environment("MEMPROFD_SERVER");
+    if (has_server || (!socket && from_environment("MEMPROFD_SERVER")))
+        socket = "";
+    else if (!socket && !(socket = from_environment("MEMPROFD_SOCKET"))) {
+        if (wire_user_socket(out, err) && (access(out, F_OK) == 0 || access(WIRE_SYSTEM_SOCKET, F_OK) != 0))
+            return true;
+        socket = WIRE_SYSTEM_SOCKET;
     }
-    if (server)
-        return open_servers(server, options, out, err);
-    return socket ? socket_connection_create(socket, out, err) : open_default_socket(out, err);
+    return path_format(out, err, "%s", socket);
+}
+
+bool connection_open(const struct params *options, struct connection **out, struct err *err) {
+    char socket[PATH_MAX];
+    const char *server = params_get(options, "server");
+    if (!connection_find_socket(options, socket, err))
+        return false;
+    server = server || params_get(options, "socket") ? server : from_environment("MEMPROFD_SERVER");
+    return server ? open_servers(server, options, out, err) : socket_connection_create(socket, out, err);
 }

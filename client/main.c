@@ -11,14 +11,15 @@ static void invocation_deinit(struct invocation *invocation) {
     vec_deinit(&invocation->operands);
 }
 
-static bool read_arguments(char *const *argv, const struct param_spec *specs, struct invocation *invocation,
-                           struct err *err) {
+static bool read_arguments(char *const *argv, const struct command *command, const struct param_spec *specs,
+                           struct invocation *invocation, struct err *err) {
     const struct param_spec *const lists[PARAM_LISTS] = {specs, global_params};
     bool options_ended = false;
     for (size_t at = 0; argv[at];) {
         if (options_ended || !argument_is_option(argv[at])) {
             if (!vec_push(&invocation->operands, argv[at]))
                 return err_nomem(err);
+            options_ended |= command->runs_operands;
             at++;
         } else if (strcmp(argv[at], "--") == 0) {
             options_ended = true;
@@ -36,7 +37,7 @@ static bool run_command(const struct command *command, char *const *argv, struct
     SCOPED(free_scoped) struct param_spec *specs = command_specs(command);
     if (!specs)
         return err_nomem(err);
-    if (!read_arguments(argv, specs, invocation, err))
+    if (!read_arguments(argv, command, specs, invocation, err))
         return false;
     if (params_switch(&invocation->options, "help")) {
         help_print_command(command, specs, stdout);

@@ -7,7 +7,16 @@
 #include <stddef.h>
 #include <uv.h>
 
-enum pool_kind { POOL_DECODE, POOL_COMMIT, POOL_FILES, POOL_QUERY, POOL_SNAPSHOT, POOL_UPKEEP, POOL_COUNT };
+enum pool_kind {
+    POOL_DECODE,
+    POOL_COMMIT,
+    POOL_FILES,
+    POOL_QUERY,
+    POOL_SNAPSHOT,
+    POOL_UPKEEP,
+    POOL_SCRAPE,
+    POOL_COUNT
+};
 
 /* Part of its owner's memory, which must last until `done` is called. It may then be used again. */
 struct work_item {

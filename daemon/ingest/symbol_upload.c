@@ -1,9 +1,13 @@
 /* Spools a symbol file to disk a buffer at a time, and then hands it to the symbol store. */
+#include "daemon/ingest/symbol_upload.h"
+
 #include "daemon/ingest/upload_kind.h"
 #include "daemon/log.h"
 #include "daemon/state_folder.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/symbols.h"
+
+#include <fcntl.h>
 
 enum { BUFFER_BYTES = 256 << 10 };
 
@@ -144,5 +148,18 @@ bool upload_symbols(struct daemon *daemon, const char *name, const struct build_
         return err_nomem(err);
     }
     *out = &upload->base;
+    return true;
+}
+
+bool upload_take_file(struct upload *base, int fd, struct err *err) {
+    struct symbol_receiver *upload = (struct symbol_receiver *)base;
+    int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (own < 0 || !(upload->spool = fdopen(own, "r"))) {
+        (void)err_errno(err, "cannot read the file");
+        fd_scoped(&own);
+        return false;
+    }
+    base->received = base->size;
+    upload_end(base);
     return true;
 }

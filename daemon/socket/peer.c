@@ -31,6 +31,20 @@ bool peer_init(struct peer *out, int socket, struct err *err) {
     return true;
 }
 
+bool peer_add_users_groups(struct peer *peer, struct err *err) {
+    char strings[PATH_MAX];
+    struct passwd entry, *user;
+    int count = 0;
+    if (getpwuid_r(peer->uid, &entry, strings, sizeof strings, &user) != 0 || !user)
+        return true;
+    getgrouplist(user->pw_name, user->pw_gid, &(gid_t){0}, &count); /* only to learn the count */
+    if (!vec_reserve(&peer->groups, (size_t)count))
+        return err_nomem(err);
+    if (getgrouplist(user->pw_name, user->pw_gid, peer->groups.at + peer->groups.len, &count) > 0)
+        peer->groups.len += (size_t)count;
+    return true;
+}
+
 void peer_deinit(struct peer *peer) {
     vec_deinit(&peer->groups);
 }

@@ -16,6 +16,8 @@ struct peer {
 
 /* *out starts zeroed, and the caller ends it even after a failure. */
 bool peer_init(struct peer *out, int socket, struct err *err);
+/* Adds the groups that the user database gives its user. It may wait for a directory service. */
+bool peer_add_users_groups(struct peer *peer, struct err *err);
 void peer_deinit(struct peer *peer);
 /* Looks the process up, so call it while that still lives. One that is gone is the program "unknown". */
 void peer_identify(struct peer *peer);

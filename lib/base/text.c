@@ -68,13 +68,16 @@ static double size_unit(const char *unit) {
     static const char prefixes[] = "KMGT";
     if (!unit[0] || strcasecmp(unit, "B") == 0)
         return 1;
+    double decimal = 1, binary = 1;
     for (int i = 0; prefixes[i]; i++) {
+        decimal *= 1000;
+        binary *= 1024;
         if (strncasecmp(unit, &prefixes[i], 1) != 0)
             continue;
         if (strcasecmp(unit + 1, "B") == 0)
-            return pow(1000, i + 1);
+            return decimal;
         if (!unit[1] || strcasecmp(unit + 1, "iB") == 0)
-            return pow(1024, i + 1);
+            return binary;
     }
     return 0;
 }
@@ -85,7 +88,8 @@ bool text_to_size(const char *text, uint64_t *bytes, struct err *err) {
     double unit = rest ? size_unit(rest + strspn(rest, " ")) : 0;
     if (unit == 0 || number * unit >= 0x1p63)
         return err_set(err, ERR_USAGE, "\"%.80s\" is not a size such as 4096, 512M or 1.5GiB", text);
-    *bytes = (uint64_t)llround(number * unit);
+    *bytes = (uint64_t)(number * unit);
+    *bytes += (number * unit) - (double)*bytes >= 0.5; /* the sampler links no libm */
     return true;
 }
 

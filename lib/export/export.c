@@ -1,6 +1,7 @@
 #include "lib/export/export.h"
 
 #include "lib/analysis/metric.h"
+#include "lib/base/buf.h"
 #include "lib/memprof/hint.h"
 #include "lib/memprof/indexed_version.h"
 #include "lib/symbols/elf_file.h"
@@ -50,6 +51,22 @@ bool exporter_choose(const struct params *params, const struct exporter **out, s
         return false;
     *out = chosen == SIZE_MAX ? &exporter_memprof : exporters[chosen];
     return true;
+}
+
+bool exporter_of_path(const char *path, const struct exporter **out, struct err *err) {
+    SCOPED(buf_deinit) struct buf suffixes = {0};
+    size_t longest = 0;
+    for (size_t i = 0; i < COUNT_OF(exporters); i++) {
+        size_t len = strlen(exporters[i]->suffix);
+        buf_printf(&suffixes, "%s%s", i ? ", " : "", exporters[i]->suffix);
+        if (len > longest && len <= strlen(path) && strcasecmp(path + strlen(path) - len, exporters[i]->suffix) == 0) {
+            longest = len;
+            *out = exporters[i];
+        }
+    }
+    return longest ||
+           (buf_ok(&suffixes, err) && err_set(err, ERR_USAGE, "give --format, or a file name that ends with one of %s",
+                                              (const char *)suffixes.data));
 }
 
 struct reported_module {

@@ -36,6 +36,8 @@ extern const struct param_spec export_params[];
 
 /* The format that --format names; memprof by default. */
 bool exporter_choose(const struct params *params, const struct exporter **out, struct err *err);
+/* The format whose suffix the path has. */
+bool exporter_of_path(const char *path, const struct exporter **out, struct err *err);
 /* Symbolizes the profile and writes it. *report is a new object: what the format adds, and "format", "profiles",
  * "first_time", "last_time" and "modules" (each with "name", "build_id", "symbols" and "problem"). input->frames
  * is ignored. */

@@ -31,6 +31,7 @@ LAYERS: list[tuple[tuple[str, ...], tuple[str, ...]]] = [
     (("lib/decode", "lib/decode/formats"), ("lib/text", "proto")),
     (("lib/symbols",), ("lib/profile",)),
     (("lib/symbolizer",), ("lib/symbols",)),
+    (("lib/scrape",), ("lib/decode", "lib/symbols")),
     (("lib/cluster",), ("lib/decode", "lib/wire")),
     (("lib/store/db",), ("lib/profile",)),
     (STORE, ("lib/store/db", "lib/decode", "lib/symbols")),
@@ -41,8 +42,8 @@ LAYERS: list[tuple[tuple[str, ...], tuple[str, ...]]] = [
     (("lib/api",), ("lib/local",)),
     (("lib/query",), ("lib/select", "lib/export", "lib/cluster")),
     (("lib/commands",), ("lib/query",)),
-    (("daemon",), ("lib/commands", "lib/local", "lib/remote")),
-    (("client",), ("lib/commands", "lib/local", "lib/remote")),
+    (("daemon",), ("lib/commands", "lib/local", "lib/remote", "lib/scrape")),
+    (("client",), ("lib/commands", "lib/local", "lib/remote", "lib/scrape")),
 ]
 
 # What only some of those above it may include, by how the paths of both start.

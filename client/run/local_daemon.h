@@ -1,0 +1,10 @@
+/* The daemon on this host, as a reader of samplers' tables. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether one reads the tables beside that socket. One that is stalled counts. */
+bool local_daemon_is_there(const char *socket);
+/* Waits until it has stored the processes that have ended. False, within a quarter of a second, if it is stalled or
+ * gone. */
+bool local_daemon_flush(const char *socket);

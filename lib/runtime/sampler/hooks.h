@@ -1,0 +1,7 @@
+/* What the library's constructor asks of the hooks. Until then they work, more slowly. */
+#pragma once
+
+void hooks_new_resolve(void);
+void hooks_jemalloc_resolve(void);
+void hooks_mmap_resolve(void);
+void hooks_process_resolve(void);

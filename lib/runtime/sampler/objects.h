@@ -1,0 +1,42 @@
+/* The sampled objects that are alive, by address. Thread: under the sampler's lock, except where it says otherwise. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct object {
+    uintptr_t address; /* 0: the place is free */
+    uint64_t size;
+    uint64_t bytes; /* that it stands for, */
+    uint32_t count; /* and objects */
+    uint32_t stack;
+    int64_t born_ms;     /* by the monotonic clock */
+    uint32_t next;       /* objects.c's */
+    uint16_t watch;      /* touch.c's; 0: none */
+    uint16_t forks : 15; /* how many lay behind the process that allocated it */
+    uint16_t moved : 1;  /* it was given pages of its own, so only free() may release it */
+};
+
+/* A count of the objects for each hash of an address. Near addresses share a cache line, and only a sample writes. */
+enum { OBJECT_FILTER_SIZE = 1 << 16 };
+extern uint8_t object_filter[OBJECT_FILTER_SIZE] __attribute__((visibility("hidden")));
+
+static inline uint16_t object_filter_slot(uintptr_t address) {
+    return (uint16_t)((address >> 4) ^ (address >> 20));
+}
+
+/* False for nearly every address that is no object's. Thread: any. */
+static inline bool objects_may_hold(const void *pointer) {
+    return __builtin_expect(__atomic_load_n(&object_filter[object_filter_slot((uintptr_t)pointer)], __ATOMIC_RELAXED),
+                            0);
+}
+
+/* Without the lock it reads only valid memory, but is right only if nothing has changed meanwhile. */
+struct object *objects_find(uintptr_t address);
+/* Keeps a copy, which never moves. NULL if there is no room. */
+struct object *objects_add(const struct object *object);
+void objects_remove(struct object *object);
+/* The first at or after place *at, which it steps past; NULL at the end. Start from 0. */
+struct object *objects_next(uint32_t *at);
+/* For a child that was forked while another thread held the lock. */
+void objects_repair(void);

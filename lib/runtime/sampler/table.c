@@ -1,0 +1,99 @@
+#include "lib/runtime/sampler/table.h"
+
+#include "lib/base/times.h"
+#include "lib/runtime/sampler/pages.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct table table;
+
+/* The rest stays inaccessible, so that mlockall() does not fill it. Writing to a new page of a file on a full disk
+ * would raise SIGBUS, whereas a system call that writes there first merely fails. */
+static bool make_usable(struct table *growing, size_t bytes) {
+    if (bytes <= growing->usable)
+        return true;
+    if (bytes > growing->capacity ||
+        syscall(SYS_mprotect, growing->base, page_ceiling(bytes), PROT_READ | PROT_WRITE) != 0)
+        return false;
+    for (; growing->usable < bytes; growing->usable += PAGE_BYTES) {
+        uint8_t *page = growing->base + growing->usable;
+        if (growing->is_shared && syscall(SYS_clock_gettime, CLOCK_MONOTONIC, page + PAGE_BYTES / 2) != 0)
+            return false;
+        memset(page + (PAGE_BYTES / 2), 0, sizeof(struct timespec));
+    }
+    return true;
+}
+
+/* A file longer than RLIMIT_FSIZE would raise SIGXFSZ. */
+static bool size_file(int fd, size_t *capacity) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0)
+        return false;
+    *capacity = page_floor(MIN(*capacity, limit.rlim_cur));
+    return ftruncate(fd, (off_t)*capacity) == 0;
+}
+
+bool table_init(struct table *out, size_t capacity, int fd) {
+    if (fd >= 0 && !size_file(fd, &capacity))
+        return false;
+    struct table made = {.base = pages_map(capacity, PROT_NONE, fd),
+                         .used = sizeof(struct table_header),
+                         .capacity = capacity,
+                         .started_monotonic_ms = time_monotonic_ms(),
+                         .is_shared = fd >= 0};
+    /* A fault would otherwise read megabytes of the file's hole ahead. */
+    if (made.base && made.is_shared)
+        madvise(made.base, capacity, MADV_RANDOM);
+    if (!made.base || !make_usable(&made, made.used)) {
+        table_deinit(&made);
+        return false;
+    }
+    *out = made;
+    return true;
+}
+
+void table_deinit(struct table *ended) {
+    pages_free(ended->base, ended->capacity);
+    *ended = (struct table){0};
+}
+
+bool table_share(int fd) {
+    struct table shared = {0}, private = table;
+    if (!table_init(&shared, table.capacity, fd) || !make_usable(&shared, table.used)) {
+        table_deinit(&shared);
+        return false;
+    }
+    memcpy(shared.base, table.base, table.used);
+    shared.used = table.used;
+    shared.started_monotonic_ms = table.started_monotonic_ms;
+    table = shared;
+    table_deinit(&private);
+    return true;
+}
+
+uint32_t table_append(enum table_record_kind kind, const void *head, size_t head_bytes, const void *tail,
+                      size_t tail_bytes) {
+    struct table_record record = {kind, (uint32_t)roundup(head_bytes + tail_bytes, sizeof(uint64_t))};
+    size_t content = table.used + sizeof record, end = content + record.bytes;
+    if (!make_usable(&table, end))
+        return 0;
+    memcpy(table.base + table.used, &record, sizeof record);
+    if (head)
+        memcpy(table.base + content, head, head_bytes);
+    if (tail)
+        memcpy(table.base + content + head_bytes, tail, tail_bytes);
+    atomic_thread_fence(memory_order_release);
+    table_header()->used_bytes = table.used = end;
+    return (uint32_t)content;
+}
+
+uint64_t table_stamp(void) {
+    uint64_t age_ms = (uint64_t)(time_monotonic_ms() - table.started_monotonic_ms);
+    table_header()->age_ms = age_ms;
+    return age_ms;
+}

@@ -1,0 +1,41 @@
+/* The program's side of its table (lib/base/sampler_table.h). The table is private memory until it is given a file.
+ * Offsets and sizes are never read back from it, so nobody who writes there can make the program crash.
+ * Thread: under the sampler's lock. */
+#pragma once
+
+#include "lib/base/sampler_table.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A zeroed one is none. */
+struct table {
+    uint8_t *base;
+    size_t used, usable, capacity;
+    int64_t started_monotonic_ms;
+    bool is_shared;
+};
+
+/* That of this process. */
+extern struct table table;
+
+/* Makes an empty table, in the file unless `fd` is -1. The mapping keeps the file open without a descriptor. */
+bool table_init(struct table *out, size_t capacity, int fd);
+void table_deinit(struct table *ended);
+/* Moves the process's table into the file. */
+bool table_share(int fd);
+
+/* Appends a record with the content `head` and then `tail`; if `head` is NULL, zeros. Returns the content's offset, or
+ * 0 if the table is full. */
+uint32_t table_append(enum table_record_kind kind, const void *head, size_t head_bytes, const void *tail,
+                      size_t tail_bytes);
+/* Reads the clock, and notes in the header that the table changes now. */
+uint64_t table_stamp(void);
+
+static inline void *table_at(uint32_t offset) {
+    return table.base + offset;
+}
+
+static inline struct table_header *table_header(void) {
+    return table_at(0);
+}
