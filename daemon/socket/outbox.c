@@ -43,6 +43,13 @@ void outbox_receipt(struct outbox *outbox, const Memprofd__Receipt *receipt) {
                                           .receipt = (Memprofd__Receipt *)receipt});
 }
 
+static void add_done(struct outbox *outbox, Memprofd__Done done, struct bytes json) {
+    done.json_size = json.len;
+    add(outbox, (Memprofd__DaemonMessage){.kind_case = MEMPROFD__DAEMON_MESSAGE__KIND_DONE, .done = &done});
+    if (json.len > 0 && !outbox->discarding)
+        buf_append(&outbox->ready, json.data, json.len);
+}
+
 void outbox_done(struct outbox *outbox, const struct err *err, struct bytes json) {
     Memprofd__Done done = MEMPROFD__DONE__INIT;
     Memprofd__Error error;
@@ -50,10 +57,13 @@ void outbox_done(struct outbox *outbox, const struct err *err, struct bytes json
         error = wire_error(err);
         done.error = &error;
     }
-    done.json_size = json.len;
-    add(outbox, (Memprofd__DaemonMessage){.kind_case = MEMPROFD__DAEMON_MESSAGE__KIND_DONE, .done = &done});
-    if (json.len > 0 && !outbox->discarding)
-        buf_append(&outbox->ready, json.data, json.len);
+    add_done(outbox, done, json);
+}
+
+void outbox_symbols_done(struct outbox *outbox, enum symbol_quality held, struct bytes json) {
+    Memprofd__Done done = MEMPROFD__DONE__INIT;
+    done.held = (Memprofd__WantedSymbols__Quality)held;
+    add_done(outbox, done, json);
 }
 
 static void add_next_of_file(struct outbox *outbox) {

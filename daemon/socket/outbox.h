@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/ask.h"
+#include "lib/base/symbol_quality.h"
 #include "proto/memprofd.pb-c.h"
 
 struct outbox {
@@ -21,6 +22,7 @@ void outbox_hello(struct outbox *outbox);
 void outbox_receipt(struct outbox *outbox, const Memprofd__Receipt *receipt);
 /* `err` is NULL on success, and `json` may be empty. */
 void outbox_done(struct outbox *outbox, const struct err *err, struct bytes json);
+void outbox_symbols_done(struct outbox *outbox, enum symbol_quality held, struct bytes json);
 /* The file, if there is one, and Done. Nothing else may be added until the outbox is empty. */
 void outbox_reply(struct outbox *outbox, struct reply *reply);
 /* Drops what it holds and whatever is added, for a client that can no longer read. */

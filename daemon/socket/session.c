@@ -1,7 +1,9 @@
 #include "daemon/socket/session.h"
 
 #include "daemon/log.h"
+#include "daemon/socket/process_watch.h"
 #include "lib/query/query.h"
+#include "lib/symbols/elf_file.h"
 #include "lib/wire/wire.h"
 
 #include <sys/param.h>
@@ -22,6 +24,8 @@ struct session {
     struct session_options options;
     enum phase phase;
     bool greeted, bare, paused;
+    bool send_only, lasting; /* as in its Hello */
+    struct process_watch *watch;
     uint8_t prefix[WIRE_LENGTH_BYTES];
     struct buf message;
     size_t left; /* of the prefix, the message or the chunk */
@@ -76,7 +80,11 @@ static void on_uploaded(void *context, const struct err *err, const json_t *answ
         (void)err_nomem(&no_memory);
         err = &no_memory;
     }
-    outbox_done(&session->outbox, err, (struct bytes){(const uint8_t *)json, json ? strlen(json) : 0});
+    if (json)
+        outbox_symbols_done(&session->outbox, symbol_quality_named(json_text_at(answer, "symbols")),
+                            (struct bytes){(const uint8_t *)json, strlen(json)});
+    else
+        outbox_done(&session->outbox, err, (struct bytes){0});
     drop_request(session);
     if (err || session->bare)
         close_session(session);
@@ -96,7 +104,8 @@ static void on_reply(void *context, struct reply *reply) {
 static const struct upload_events upload_events = {on_receipt, on_resume, on_uploaded};
 
 static unsigned rights_of(const struct session *session) {
-    return access_rights(session->options.access, session->options.peer);
+    unsigned rights = access_rights(session->options.access, session->options.peer);
+    return session->send_only ? rights & RIGHT_SEND : rights;
 }
 
 static bool check_place(const struct session *session, struct err *err) {
@@ -127,6 +136,7 @@ static bool start_bare(struct session *session, struct err *err) {
 static bool start_dumps(struct session *session, const Memprofd__Upload *request, struct err *err) {
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     return check_may_send(session, err) && wire_read_envelope(request->envelope, &envelope, err) &&
+           (!session->lasting || process_watch_note(&session->watch, &envelope, session->options.peer->pid, err)) &&
            upload_dumps(session->options.daemon, &envelope, request->size, &upload_events, session, &session->upload,
                         err);
 }
@@ -158,6 +168,8 @@ static bool greet(struct session *session, const Memprofd__ClientMessage *messag
     if (message->hello->version < WIRE_VERSION)
         return err_set(err, ERR_UNSUPPORTED, "there is no protocol version %u", message->hello->version);
     session->greeted = true;
+    session->send_only = message->hello->send_only;
+    session->lasting = message->hello->lasting;
     outbox_hello(&session->outbox);
     return true;
 }
@@ -250,6 +262,7 @@ void session_destroy(struct session *session) {
     if (!session)
         return;
     drop_request(session);
+    process_watch_destroy(session->watch);
     buf_deinit(&session->message);
     outbox_deinit(&session->outbox);
     free(session);
@@ -309,6 +322,7 @@ void session_received(struct session *session, size_t len) {
 
 void session_input_ended(struct session *session) {
     if (session->phase != PHASE_BARE) {
+        process_watch_hang_up(session->watch, session->options.daemon, session_is_at_rest(session));
         close_session(session);
         return;
     }
@@ -327,7 +341,7 @@ bool session_is_at_rest(const struct session *session) {
 }
 
 bool session_is_dormant(const struct session *session) {
-    return !session->greeted && session_is_at_rest(session);
+    return (!session->greeted || session->lasting) && session_is_at_rest(session);
 }
 
 enum connection_state session_state(const struct session *session) {

@@ -45,7 +45,7 @@ struct outbox *session_outbox(struct session *session);
 /* Whether no request or bare dump is under way. */
 bool session_is_at_rest(const struct session *session);
 /* Whether this may be a program that holds its connection open for a later bare dump: it has sent nothing, or whole
- * bare dumps. */
+ * bare dumps. A lasting connection at rest is dormant too. */
 bool session_is_dormant(const struct session *session);
 enum connection_state session_state(const struct session *session);
 /* Tells the client why, and ends the session. */

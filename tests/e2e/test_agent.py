@@ -8,41 +8,20 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness.allocators import AGENT, JEMALLOC, PLAIN_FLAGS, TCMALLOC
+from harness.allocators import AGENT, JEMALLOC, OFTEN, PLAIN_FLAGS, TCMALLOC
 from harness.allocators import agent_environment, finish, flat, holding, host_for, plain_host
+from harness.allocators import run_host, said, wait_for_reports
 from harness.operate import frozen
 from harness.product import LONG, run, wait_until
-from harness.programs import PROGRAMS, build
+from harness.programs import PROGRAMS, build, cached
 
 ALLOCATORS = ["memprof-22", "jemalloc", "gperftools"]
-OFTEN = {"interval": "20ms", "verbose": "1"}
 
 
-def said(folder, pattern):
-    return re.findall(pattern, (folder / "stderr").read_text())
-
-
-def wait_for_reports(folder, count, patience=120):
-    """Waits until a verbose agent has begun that many more dumps, and the last of them is stored."""
-
-    def stored():
-        return [int(number) for number in said(folder, r"dump (\d+) is stored")]
-
-    # One may be on its way, and the next to be sent is the newest. Yet another may have been begun.
-    known = len(stored())
-    wait_until(lambda: len(stored()) >= known + 2, "two reports")
-    wanted = max(stored()) + 1 + count
-    wait_until(lambda: max(stored()) >= wanted, f"{count} reports", patience)
-
-
-def run_host(allocator, daemon, folder, steps, **settings):
-    env = agent_environment(allocator, daemon.socket, **settings)
-    return run(host_for(allocator), *steps.split(), env=env, cwd=folder)
-
-
-def test_it_needs_only_libc_and_exports_one_symbol():
+def test_it_needs_only_libc_and_exports_only_its_hooks():
     assert re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", AGENT).stdout) == ["libc.so.6"]
-    assert run("nm", "-Dj", "--defined-only", AGENT).stdout.split() == ["__libc_start_main"]
+    exports = {name for name in run("nm", "-Dj", "--defined-only", AGENT).stdout.split() if "exec" not in name}
+    assert exports == {"__libc_start_main", "_exit", "_Exit", "daemon", "unshare", "setns"}
     imports = {line.partition("@")[0] for line in run("nm", "-Dj", "--undefined-only", AGENT).stdout.split()}
     assert not imports & {"malloc", "calloc", "realloc", "strdup", "fopen", "dl_iterate_phdr"}
 
@@ -58,7 +37,7 @@ def test_a_killed_server_has_each_live_object_once(allocator, daemon, tmp_path):
     assert flat(daemon, "churn_objects", "alloc_objects") == 500
     assert flat(daemon, "churn_objects", "inuse_objects") == 0
     stacks = daemon.folded("--metric", "alloc_bytes")
-    assert not [stack for stack in stacks if re.search("enter_main.*take_steps|sampler_run|courier_run", stack)]
+    assert not [stack for stack in stacks if re.search("enter_main.*take_steps|dumper_run|courier_run", stack)]
     assert sum(stacks.values()) < 102400 + 32000 + 100000, "the agent's dumps show as allocations"
 
 
@@ -118,6 +97,38 @@ def test_tcmalloc_samples(daemon, tmp_path):
     assert flat(daemon, "keep_objects", "inuse_bytes") == 64 << 20
 
 
+def test_gperftools_totals_survive_its_cut_at_a_mebibyte(daemon, tmp_path):
+    env = agent_environment("gperftools", daemon.socket, interval="200ms", verbose="1")
+    with holding(plain_host(), "spread 10000 hold", env, tmp_path) as host:
+        wait_for_reports(tmp_path, 0)
+        finish(host)
+    for metric in ("alloc_bytes", "inuse_bytes"):
+        stacks = daemon.folded("--metric", metric, "--profile", "last")
+        assert 10_000_000 <= sum(stacks.values()) < 10_100_000, "all of the program's, and none of the agent's buffers"
+        assert stacks["[stacks that gperftools left out]"] > 5_000_000
+
+
+@pytest.mark.parametrize("prefix", ["_rjem_", "own_"])
+def test_a_jemalloc_with_any_prefix_is_found_though_the_program_exports_nothing(prefix, daemon, tmp_path):
+    def rename(folder):
+        names = [f"--redefine-sym={name}={prefix}{name}" for name in ("mallctl", "malloc_conf", "malloc", "free")]
+        run("objcopy", *names, run("gcc", "-print-file-name=libjemalloc_pic.a").stdout.strip(), folder / "whole.a")
+        kept = [f"--keep-global-symbol={prefix}{name}" for name in ("malloc", "free")]
+        run("ld", "-r", "-u", f"{prefix}malloc", "whole.a", "-o", "whole.o", cwd=folder)
+        run("objcopy", *kept, "whole.o", "jemalloc.o", cwd=folder)
+
+    library = cached("jemalloc", [prefix], rename) / "jemalloc.o"
+    program = plain_host(f"-Dmalloc={prefix}malloc", f"-Dfree={prefix}free", library, "-lm")
+    assert "mallctl" not in run("nm", "-D", program).stdout
+    run(program, "keep", 7, 4096, env=agent_environment("jemalloc", daemon.socket) | {"LD_PRELOAD": str(AGENT)})
+    assert daemon.total("alloc_objects", "--focus", "keep_objects") == 7
+
+
+def test_it_says_when_jemalloc_does_not_sample(daemon):
+    env = agent_environment("jemalloc", daemon.socket) | {"MALLOC_CONF": "prof:true,prof_active:false"}
+    assert "set prof_active:true" in run(plain_host(), env=env).stderr
+
+
 def test_three_processes_of_a_gibibyte_give_three(daemon, tmp_path):
     with contextlib.ExitStack() as hosts:
         for interval in ("300ms", "500ms", "700ms"):
@@ -131,17 +142,29 @@ def test_three_processes_of_a_gibibyte_give_three(daemon, tmp_path):
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
-@pytest.mark.parametrize("step", ["fork", "daemon"])
+@pytest.mark.parametrize("step", ["fork", "daemon", "orphan", "detach"])
 def test_an_allocation_before_a_fork_counts_once(allocator, step, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, verbose="1")
     with holding(host_for(allocator), f"keep 100 1024 churn 50 64 {step} hold keep 11 1024", env, tmp_path) as host:
-        if step == "daemon":
+        if step != "fork":
             host.wait()
         # On a busy machine the child does not wait for its agent to record what it has inherited.
         wait_until(lambda: set(said(tmp_path, r"reporting .*/(\d+)/")) - {str(host.pid)}, "the child's agent")
         finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 111
     assert flat(daemon, "churn_objects", "alloc_bytes") == 50 * 64
+
+
+@pytest.mark.parametrize("allocator", ["memprof-22", "jemalloc"])
+@pytest.mark.parametrize("step", ["miss", "quit", "exec"])
+def test_what_was_allocated_since_the_last_report_survives_an_end_without_exit(allocator, step, daemon, tmp_path):
+    env = agent_environment(allocator, daemon.socket, verbose="1")
+    with holding(host_for(allocator), f"keep 5 1024 hold keep 20 1024 {step} keep 100 1024", env, tmp_path) as host:
+        wait_until(lambda: said(tmp_path, "dump 1 is stored"), "the first report")
+        host.communicate()
+        assert host.returncode == 0
+    assert flat(daemon, "keep_objects", "alloc_objects") == (25 if step == "quit" else 125)
+    assert "vanished" not in daemon.log
 
 
 def test_children_can_be_left_out(daemon, tmp_path):
@@ -226,6 +249,17 @@ def test_a_daemon_that_is_absent_or_never_answers_does_not_hold_the_host(allocat
     result = run_host(allocator, daemon, tmp_path, "keep 1 1024")
     assert result.stdout == "done\n" and "memprofd" not in result.stderr
     assert len(list(tmp_path.glob("memprof.profraw.*"))) == (2 if "memprof" in allocator else 0)
+
+
+def test_memprof_writes_its_own_file_if_the_daemon_has_gone_by_the_exit(daemon, tmp_path):
+    env = agent_environment("memprof-22", daemon.socket, **OFTEN)
+    with holding(host_for("memprof-22"), "keep 1 1024 hold churn 40 64", env, tmp_path) as host:
+        wait_for_reports(tmp_path, 0)
+        daemon.stop()
+        finish(host)
+    daemon.start()
+    daemon.push(tmp_path / f"memprof.profraw.{host.pid}", service="rest")
+    assert flat(daemon, "churn_objects", "alloc_objects", "--service", "rest") == 40
 
 
 def test_a_peer_that_hangs_up_raises_no_signal(tmp_path):

@@ -4,16 +4,23 @@
 
 #include "lib/runtime/common/region.h"
 
+/* By the allocator's own count. 0 is unknown. */
+struct allocator_usage {
+    uint64_t allocated_bytes; /* in objects that the program holds */
+    uint64_t held_bytes;      /* all that it has not given back to the kernel */
+};
+
 struct allocator {
     const char *name;
-    /* Whether it is there and profiling. If it is there but is not, *advice says how to turn that on. */
+    /* Whether it is there and profiling. *advice says what to set if it is there, but records nothing. */
     bool (*is_active)(const char **advice);
     /* Fills the empty *out, which the caller ends even after a failure. Called from one thread. */
     bool (*dump)(struct region *out, struct err *err);
+    struct allocator_usage (*usage)(void);
     /* May be NULL. Called at exit, if the daemon has what the allocator is about to write to a file. */
     void (*skip_exit_dump)(void);
-    bool paired;           /* a dump is MemProf's totals, then its live objects */
-    bool holds_locks;      /* while it dumps, so a child forked meanwhile would hang in malloc */
+    bool paired;        /* a dump is MemProf's totals, then its live objects */
+    bool dumps_in_copy; /* else it holds its locks in the host, where a child forked meanwhile would hang in malloc */
     bool uses_descriptors; /* that it keeps open in the host's table, so it must be called with that table */
 };
 

@@ -6,7 +6,6 @@
 #include "lib/base/file.h"
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
-#include "lib/decode/raw_memprof.h"
 #include "lib/runtime/agent/large_objects.h"
 
 #include <fcntl.h>
@@ -24,8 +23,11 @@
 
 int memprof_dump(void) __asm__("__memprof_profile_dump") WEAK_IMPORT;
 void memprof_set_report_fd(intptr_t fd) __asm__("__sanitizer_set_report_fd") WEAK_IMPORT;
+size_t memprof_allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes") WEAK_IMPORT;
 
-enum { ATTEMPTS = 24, PATIENCE_MS = 60000, LAST_LOOK_MS = 20, RAW_SIZE_AT = 16 };
+enum { ATTEMPTS = 24, PATIENCE_MS = 60000, LAST_LOOK_MS = 20 };
+enum { RAW_SIZE_AT = 16, RAW_HEADER_BYTES = 48 };
+static const uint64_t RAW_MAGIC = 0xff6d70726f667281;
 
 static bool is_active(const char **advice) {
     (void)advice;
@@ -120,10 +122,19 @@ static bool dump(struct region *out, struct err *err) {
     return err_set(err, ERR_UNAVAILABLE, "no copy of the process wrote a whole dump");
 }
 
+static struct allocator_usage usage(void) {
+    return (struct allocator_usage){.allocated_bytes = memprof_allocated_bytes ? memprof_allocated_bytes() : 0};
+}
+
 /* The runtime ignores a failed write. */
 static void skip_exit_dump(void) {
     memprof_set_report_fd(INT_MAX);
 }
 
-const struct allocator allocator_memprof = {
-    .name = "MemProf", .is_active = is_active, .dump = dump, .skip_exit_dump = skip_exit_dump, .paired = true};
+const struct allocator allocator_memprof = {.name = "MemProf",
+                                            .is_active = is_active,
+                                            .dump = dump,
+                                            .usage = usage,
+                                            .skip_exit_dump = skip_exit_dump,
+                                            .paired = true,
+                                            .dumps_in_copy = true};

@@ -2,6 +2,7 @@
  * time, since each dump counts from the start of the process. A zeroed one is empty and ready. It has no lock. */
 #pragma once
 
+#include "lib/base/process.h"
 #include "lib/runtime/common/region.h"
 
 enum { BACKLOG_MAX_REPORTS = 16, BACKLOG_MAX_BYTES = 64 << 20 };
@@ -10,7 +11,9 @@ struct report {
     struct region dump;
     uint64_t sequence;
     int64_t time_ms;
+    int64_t interval_ms; /* the longest until the next */
     bool exiting;
+    struct memory_figures memory;
 };
 
 struct backlog {

@@ -1,99 +1,92 @@
+/* Sends the backlog to the daemon, and keeps the connection by which that learns of the process's end. */
+#include "lib/base/file.h"
 #include "lib/base/vec.h"
 #include "lib/runtime/agent/agent.h"
+#include "lib/runtime/agent/exit_wait.h"
 #include "lib/runtime/agent/symbol_sender.h"
+#include "lib/runtime/agent/upload.h"
 #include "lib/runtime/common/modules.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-enum { UPLOAD_ENVELOPE = 1, UPLOAD_SIZE };
-enum { ENVELOPE_SERVICE = 1, ENVELOPE_LABEL, ENVELOPE_PROCESS, ENVELOPE_FILE_NAME, ENVELOPE_SEQUENCE, ENVELOPE_TIME };
-enum { ENVELOPE_INTERVAL = 8, ENVELOPE_EXITING = 10, ENVELOPE_PAIRED };
-enum { ENVELOPE_DROPPED = 13, ENVELOPE_MAPPED_FILE, ENVELOPE_INHERITED };
-enum { LABEL_KEY = 1, LABEL_VALUE };
-enum { MAPPED_PATH = 1, MAPPED_BUILD_ID };
 enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 10000 };
+/* How often it looks whether the host is exiting while it waits for the daemon, and whether children ask the relay. */
+enum { EXIT_LOOK_MS = 50, RELAY_LOOK_MS = 500 };
 
 enum outcome { DELIVERED, REFUSED, POSTPONED };
 
-static void write_mapped_files(struct message *message, const struct report *report, struct bytes current_map) {
-    struct bytes records, map;
-    if (!memory_map_split(region_bytes(&report->dump), &records, &map))
-        return;
-    struct lines lines = lines_over(map);
-    for (struct map_line line; memory_map_next_code(&lines, &line);) {
-        struct build_id id = modules_identify(&line, report->time_ms, current_map);
-        if (!id.len)
-            continue;
-        size_t opened = message_open(message, ENVELOPE_MAPPED_FILE);
-        message_bytes(message, MAPPED_PATH, line.written.data, line.written.len);
-        message_bytes(message, MAPPED_BUILD_ID, id.bytes, id.len);
-        message_close(message, opened);
-    }
+struct courier {
+    struct agent *agent;
+    struct link link;
+    struct symbol_sender symbols;
+    struct exit_wait exit_wait;
+    int relay; /* the listener, or -1 */
+    int64_t retry_at_ms, retry_ms;
+    uint64_t tried; /* the newest sequence that it has tried to send */
+    bool has_complained;
+};
+
+static int patience(void *context) {
+    struct courier *courier = context;
+    if (courier->agent->phase < AGENT_SENDING)
+        return EXIT_LOOK_MS;
+    int64_t left_ms = exit_wait_left_ms(&courier->exit_wait, courier->agent, &courier->link);
+    return (int)MIN(left_ms, EXIT_LOOK_MS);
 }
 
-static void write_upload(struct message *message, const struct agent *agent, const struct report *report,
-                         uint64_t dropped, struct bytes map) {
-    const struct runtime_settings *settings = agent->settings;
-    message_begin(message, CLIENT_UPLOAD);
-    message_number(message, UPLOAD_SIZE, report->dump.len + agent->inherited.len);
-    size_t envelope = message_open(message, UPLOAD_ENVELOPE);
-    message_text(message, ENVELOPE_SERVICE, settings->service);
-    for (size_t i = 0; i < settings->label_count; i++) {
-        size_t label = message_open(message, ENVELOPE_LABEL);
-        message_text(message, LABEL_KEY, settings->labels[i].key);
-        message_text(message, LABEL_VALUE, settings->labels[i].value);
-        message_close(message, label);
+/* A daemon that is away is no news, but one that keeps this user out will do so for ever. */
+static void explain_failure(struct courier *courier, const struct report *report, const struct err *err) {
+    const struct agent *agent = courier->agent;
+    bool has_parents_rights = agent->is_child && agent->is_root == (geteuid() == 0);
+    if (agent->settings->verbose) {
+        runtime_say("dump %" PRIu64 " is %s: %s", report->sequence, courier->link.refused ? "dropped" : "kept",
+                    err->msg);
+    } else if ((courier->link.is_denied || courier->link.refused) && !courier->has_complained && !has_parents_rights) {
+        agent_complain(agent, err->msg);
+        courier->has_complained = true;
     }
-    message_text(message, ENVELOPE_PROCESS, agent->identity.process);
-    message_text(message, ENVELOPE_FILE_NAME, "the agent's dump");
-    message_number(message, ENVELOPE_SEQUENCE, report->sequence);
-    message_number(message, ENVELOPE_TIME, (uint64_t)report->time_ms);
-    message_number(message, ENVELOPE_INTERVAL, (uint64_t)settings->interval_ms);
-    message_number(message, ENVELOPE_EXITING, report->exiting);
-    message_number(message, ENVELOPE_PAIRED, agent->allocator->paired);
-    message_number(message, ENVELOPE_DROPPED, dropped);
-    message_number(message, ENVELOPE_INHERITED, agent->inherited.len);
-    if (!agent->allocator->paired)
-        write_mapped_files(message, report, map);
-    message_close(message, envelope);
 }
 
 /* Runs without agent->lock. */
-static enum outcome deliver(struct agent *agent, struct symbol_sender *sender, const struct report *report,
-                            uint64_t dropped) {
-    SCOPED(link_deinit) struct link link = LINK_INIT(agent->settings);
+static enum outcome deliver(struct courier *courier, const struct report *report, uint64_t dropped) {
+    struct agent *agent = courier->agent;
+    struct link *link = &courier->link;
     SCOPED(region_deinit) struct region map = {0};
     const struct bytes payload[] = {region_bytes(&report->dump), region_bytes(&agent->inherited)};
     bool verbose = agent->settings->verbose;
     struct err err;
     if (!modules_read_map(&map, &err) && verbose)
         runtime_say("%s", err.msg);
-    write_upload(&link.request, agent, report, dropped, region_bytes(&map));
-    if (!link_send_bytes(&link, payload, COUNT_OF(payload), &err)) {
-        if (verbose)
-            runtime_say("dump %" PRIu64 " is %s: %s", report->sequence, link.refused ? "dropped" : "kept", err.msg);
-        return link.refused ? REFUSED : POSTPONED;
+    upload_write(&link->request, agent, report, dropped, region_bytes(&map));
+    if (!link_send_bytes(link, payload, report->dump.len ? COUNT_OF(payload) : 0, &err)) {
+        explain_failure(courier, report, &err);
+        return link->refused ? REFUSED : POSTPONED;
     }
-    pthread_mutex_lock(&agent->lock);
-    agent->delivered = true;
-    pthread_mutex_unlock(&agent->lock);
-    if (!symbol_sender_run(sender, &link, region_bytes(&map), &err) && verbose)
+    agent->is_complete |= report->exiting && report->dump.len;
+    if (!symbol_sender_run(&courier->symbols, link, region_bytes(&map), &err) && verbose)
         runtime_say("symbols are not sent: %s", err.msg);
     if (verbose)
         runtime_say("dump %" PRIu64 " is stored", report->sequence);
     return DELIVERED;
 }
 
-/* Called and returns with agent->lock held. False if the daemon is away. */
-static bool send_newest(struct agent *agent, struct symbol_sender *sender) {
+/* The functions below are called and return with agent->lock held, which they give up meanwhile. */
+
+/* False if the daemon is away. */
+static bool send_newest(struct courier *courier) {
+    struct agent *agent = courier->agent;
     struct report report = backlog_take(&agent->backlog);
     uint64_t dropped = agent->backlog.dropped;
+    courier->tried = MAX(courier->tried, report.sequence);
     pthread_mutex_unlock(&agent->lock);
-    enum outcome outcome = deliver(agent, sender, &report, dropped);
+    enum outcome outcome = deliver(courier, &report, dropped);
     if (outcome != POSTPONED)
         region_deinit(&report.dump);
+    /* A descriptor in the host's table cannot be kept: the host may close it and reuse the number. */
+    if (!courier->link.is_lasting)
+        link_disconnect(&courier->link);
     pthread_mutex_lock(&agent->lock);
     if (outcome == POSTPONED)
         backlog_put(&agent->backlog, &report);
@@ -101,26 +94,80 @@ static bool send_newest(struct agent *agent, struct symbol_sender *sender) {
     return outcome != POSTPONED;
 }
 
+static void serve_relay(struct courier *courier) {
+    struct agent *agent = courier->agent;
+    pthread_mutex_unlock(&agent->lock);
+    for (int request; (request = relay_accept(courier->relay, &agent->relay)) >= 0; close(request)) {
+        SCOPED(link_deinit) struct link link = {
+            .settings = agent->settings, .is_lasting = true, .patience = patience, .context = courier, .fd = -1};
+        struct err err;
+        if (link_connect(&link, &err))
+            relay_pass(request, link.fd);
+    }
+    pthread_mutex_lock(&agent->lock);
+}
+
+static uint64_t newest_sequence(const struct backlog *backlog) {
+    return backlog->count ? backlog->reports[backlog->count - 1].sequence : 0;
+}
+
+static void take_turn(struct courier *courier) {
+    struct agent *agent = courier->agent;
+    int64_t now_ms = time_monotonic_ms();
+    bool relays = courier->relay >= 0 && agent->has_forked;
+    if (relays)
+        serve_relay(courier);
+    if (agent->phase >= AGENT_SENDING)
+        return;
+    if (!agent->backlog.count ||
+        (now_ms < courier->retry_at_ms && newest_sequence(&agent->backlog) <= courier->tried)) {
+        int64_t until_ms = agent->backlog.count ? courier->retry_at_ms : AGENT_FOREVER;
+        agent_wait(agent, relays ? MIN(until_ms, now_ms + RELAY_LOOK_MS) : until_ms);
+    } else if (send_newest(courier)) {
+        courier->retry_at_ms = courier->retry_ms = 0;
+    } else {
+        courier->retry_ms = MIN(MAX(2 * courier->retry_ms, FIRST_RETRY_MS), LAST_RETRY_MS);
+        courier->retry_at_ms = time_monotonic_ms() + courier->retry_ms;
+    }
+}
+
+/* Without a last dump the daemon must still hear of the exit, or it would take the process to have vanished. */
+static void send_rest(struct courier *courier) {
+    struct backlog *backlog = &courier->agent->backlog;
+    if (courier->tried && !(backlog->count && backlog->reports[backlog->count - 1].exiting))
+        backlog_put(backlog, &(struct report){
+                                 .sequence = ++courier->agent->sequence, .time_ms = time_now_ms(), .exiting = true});
+    while (backlog->count && send_newest(courier))
+        ;
+}
+
 void *courier_run(void *argument) {
     struct agent *agent = argument;
-    struct symbol_sender sender = {0};
-    int64_t retry_ms = FIRST_RETRY_MS;
+    struct courier courier = {.agent = agent, .relay = -1};
+    struct err away;
+    agent->courier = gettid();
     prctl(PR_SET_NAME, "memprofd-send");
-    agent_isolate_descriptors(agent);
+    courier.link = (struct link){.settings = agent->settings,
+                                 .is_lasting = agent_isolate_descriptors(agent),
+                                 .patience = patience,
+                                 .context = &courier,
+                                 .fd = -1};
+    if (agent->is_root && courier.link.is_lasting) {
+        (void)link_connect(&courier.link, &away);
+        courier.relay = relay_listen(&agent->relay);
+    }
+    courier.link.relay = &agent->ancestors_relay;
 
     pthread_mutex_lock(&agent->lock);
-    while (agent->phase != AGENT_DONE) {
-        bool last_chance = agent->phase == AGENT_SENDING;
-        if (agent->backlog.count && send_newest(agent, &sender)) {
-            retry_ms = FIRST_RETRY_MS;
-        } else if (last_chance) {
-            agent_set_phase(agent, AGENT_DONE);
-        } else if (agent->phase < AGENT_SENDING) {
-            /* A new dump ends either wait. */
-            agent_wait(agent, agent->backlog.count ? time_monotonic_ms() + retry_ms : AGENT_FOREVER);
-            retry_ms = MIN(2 * retry_ms, LAST_RETRY_MS);
-        }
-    }
+    agent->is_connecting = false;
+    pthread_cond_broadcast(&agent->changed);
+    while (agent->phase < AGENT_SENDING)
+        take_turn(&courier);
+    send_rest(&courier);
+    agent_advance(agent, AGENT_DONE);
     pthread_mutex_unlock(&agent->lock);
+    fd_scoped(&courier.relay);
+    region_deinit(&courier.symbols.offers);
+    link_deinit(&courier.link);
     return NULL;
 }

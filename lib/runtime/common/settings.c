@@ -12,7 +12,7 @@
 #define DEFAULT_EXIT_TIMEOUT_MS (2 * SECOND_MS)
 enum { MIN_INTERVAL_MS = 10, LINE_BYTES = 1200 };
 
-void runtime_say(const char *fmt, ...) {
+void runtime_say_to(int fd, const char *fmt, ...) {
     char line[LINE_BYTES];
     size_t len = (size_t)snprintf(line, sizeof line, "%s: ", runtime_name);
     va_list args;
@@ -23,7 +23,7 @@ void runtime_say(const char *fmt, ...) {
         if (line[len] < ' ' || line[len] > '~')
             line[len] = '?';
     line[len++] = '\n';
-    (void)!write(STDERR_FILENO, line, len);
+    (void)!write(fd, line, len);
 }
 
 const char *runtime_variable(const char *name) {
@@ -106,6 +106,7 @@ static bool read_labels(struct runtime_settings *out, struct err *err) {
 bool runtime_settings_read(struct runtime_settings *out, struct err *err) {
     out->interval_ms = DEFAULT_INTERVAL_MS;
     out->exit_timeout_ms = DEFAULT_EXIT_TIMEOUT_MS;
+    out->exit_timeout_is_stated = runtime_variable("MEMPROFD_EXIT_TIMEOUT");
     out->follows_forks = true;
     return runtime_switch("MEMPROFD_VERBOSE", &out->verbose, err) &&
            runtime_switch("MEMPROFD_FORKS", &out->follows_forks, err) &&

@@ -5,6 +5,7 @@
 #include "lib/base/times.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 struct runtime_settings {
     char socket[PATH_MAX]; /* absolute, or "" if only the system's daemon comes into question */
@@ -14,6 +15,7 @@ struct runtime_settings {
     size_t label_count;
     char label_text[LABELS_MAX * (LABEL_KEY_MAX_BYTES + LABEL_VALUE_MAX_BYTES + 2)];
     int64_t interval_ms, exit_timeout_ms;
+    bool exit_timeout_is_stated;
     bool follows_forks, verbose;
 };
 
@@ -29,5 +31,6 @@ bool runtime_switch(const char *name, bool *out, struct err *err);
 
 /* Writes a line to standard error, without stdio's locks and buffers. It starts with runtime_name, which each library
  * defines. */
-void runtime_say(const char *fmt, ...) PRINTF_LIKE(1);
+#define runtime_say(...) runtime_say_to(STDERR_FILENO, __VA_ARGS__)
+void runtime_say_to(int fd, const char *fmt, ...) PRINTF_LIKE(2);
 extern const char runtime_name[];

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import subprocess
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
-from .product import BUILD, PATIENCE, Daemon, environment, run
+from .product import BUILD, PATIENCE, Daemon, environment, run, wait_until
 from .programs import FRAME_FLAGS, PROGRAMS, build, build_memprof
 
 AGENT = BUILD / "lib" / "libmemprofd-agent.so"
 JEMALLOC = "libjemalloc.so.2"
 TCMALLOC = "libtcmalloc.so.4"
 EXACT_JEMALLOC = "prof:true,prof_accum:true,lg_prof_sample:0"
+OFTEN = {"interval": "20ms", "verbose": "1"}
 PLAIN_FLAGS = ("-O2", "-g", "-fPIE", "-pie", "-fno-ipa-cp", *FRAME_FLAGS, "-Wl,--build-id")
 
 
@@ -72,3 +74,25 @@ def flat(daemon: Daemon, function: str, metric: str, *selection: object) -> int:
     """What the function itself allocates."""
     stacks = daemon.folded("--metric", metric, *selection)
     return sum(value for stack, value in stacks.items() if stack.rpartition(";")[2].partition("(")[0] == function)
+
+
+def said(folder: Path, pattern: str) -> list[Any]:
+    return re.findall(pattern, (folder / "stderr").read_text())
+
+
+def wait_for_reports(folder: Path, count: int, patience: float = PATIENCE) -> None:
+    """Waits until a verbose agent has begun that many more dumps, and the last of them is stored."""
+
+    def stored() -> list[int]:
+        return [int(number) for number in said(folder, r"dump (\d+) is stored")]
+
+    # One may be on its way, and the next to be sent is the newest. Yet another may have been begun.
+    known = len(stored())
+    wait_until(lambda: len(stored()) >= known + 2, "two reports")
+    wanted = max(stored()) + 1 + count
+    wait_until(lambda: max(stored()) >= wanted, f"{count} reports", patience)
+
+
+def run_host(allocator: str, daemon: Daemon, folder: Path, steps: str, **settings: str) -> Any:
+    env = agent_environment(allocator, daemon.socket, **settings)
+    return run(host_for(allocator), *steps.split(), env=env, cwd=folder)

@@ -99,21 +99,29 @@ class Nginx:
 
 
 @contextlib.contextmanager
-def nginx(folder: Path, env: dict[str, str] | None = None, prefix: Sequence[object] = ()) -> Iterator[Nginx]:
+def nginx(
+    folder: Path, env: dict[str, str] | None = None, prefix: Sequence[object] = (), detached: bool = False
+) -> Iterator[Nginx]:
     """A master and two workers, in a public folder. As root, the workers become nobody. `prefix` is a command that runs
-    the server."""
+    the server. Only one that is detached takes an upgrade."""
     user = f"user {NOBODY.pw_name} {run('id', '-gn', NOBODY.pw_name).stdout.strip()};" if UNPRIVILEGED else ""
     buffers = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(
-        f"{user} daemon off; worker_processes 2; pid nginx.pid; error_log stderr notice; events {{}}\n"
+        f"{user} daemon {'on' if detached else 'off'}; worker_processes 2; pid nginx.pid;\n"
+        "error_log nginx.log notice; events {}\n"
         f"http {{ access_log off; {buffers} server {{ listen unix:{folder}/nginx.sock; return 200 hello; }} }}\n"
     )
     argv = [*prefix, program("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
     with serving(argv, folder / "nginx.log", env) as process:
         server = Nginx(folder, process)
-        wait_until(lambda: process.poll() is not None or server.get(), "nginx to serve")
-        assert process.poll() is None, server.log
-        yield server
+        try:
+            wait_until(lambda: process.poll() or server.get(), "nginx to serve")
+            assert not process.poll(), server.log
+            yield server
+        finally:
+            for pid_file in folder.glob("nginx.pid*") if detached else []:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(os.getpgid(int(pid_file.read_text())), signal.SIGKILL)
 
 
 class Postgres:

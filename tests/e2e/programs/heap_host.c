@@ -2,9 +2,16 @@
  *
  *     keep N BYTES    allocates in keep_objects(), and never frees
  *     churn N BYTES   allocates in churn_objects(), and frees at once
+ *     fill N BYTES    allocates in fill_objects(), writes to every page, and never frees
+ *     spread N        allocates 1,000 bytes under each of N different stacks, and never frees
  *     hold            prints "holding" and waits for a line or the end of its input
  *     fork            the child takes the remaining steps, and the parent waits for it
  *     daemon          the same, but the parent leaves at once
+ *     orphan          the same, but the parent leaves by exit()
+ *     detach          the same through daemon()
+ *     quit            ends with _exit()
+ *     miss            tries to exec a file that does not exist
+ *     unshare         enters a new user namespace
  *     exec            starts again with the remaining steps
  *     close           closes every descriptor above 2, and opens own.txt under the numbers up to 63
  *     hide            loses the right to read its own pagemap, as a server does that gives up root
@@ -19,6 +26,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -29,7 +37,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { BUSY_THREADS = 4, OWN_DESCRIPTORS = 64, NOBODY = 65534 };
+enum { BUSY_THREADS = 4, OWN_DESCRIPTORS = 64, NOBODY = 65534, PAGE_BYTES = 4096, SPREAD_LEVELS = 16 };
 
 static void *volatile last;
 static atomic_bool stopping, expects_children;
@@ -52,6 +60,27 @@ __attribute__((noinline)) static void churn_objects(long count, size_t bytes) {
     for (long i = 0; i < count; i++) {
         void *volatile object = malloc(bytes);
         free(object);
+    }
+}
+
+__attribute__((noinline)) static void fill_objects(long count, size_t bytes) {
+    for (long i = 0; i < count; i++) {
+        volatile char *object = last = malloc(bytes);
+        for (size_t at = 0; at < bytes; at += PAGE_BYTES)
+            object[at] = 1;
+    }
+}
+
+/* The bits of `path` choose between two calls at each level. */
+__attribute__((noinline)) static void descend(long path, int levels) {
+    if (levels == 0) {
+        last = malloc(1000);
+    } else if (path & 1) {
+        descend(path >> 1, levels - 1);
+        __asm__ volatile("nop");
+    } else {
+        descend(path >> 1, levels - 1);
+        __asm__ volatile("nop; nop");
     }
 }
 
@@ -136,6 +165,24 @@ static void *take_steps(void *steps) {
         } else if (strcmp(*step, "fork") == 0 || strcmp(*step, "daemon") == 0) {
             if (!split(**step == 'f'))
                 break;
+        } else if (strcmp(*step, "fill") == 0) {
+            fill_objects(strtol(step[1], NULL, 10), strtoul(step[2], NULL, 10));
+            step += 2;
+        } else if (strcmp(*step, "spread") == 0) {
+            for (long path = strtol(*++step, NULL, 10); path-- > 0;)
+                descend(path, SPREAD_LEVELS);
+        } else if (strcmp(*step, "orphan") == 0) {
+            expects_children = true;
+            if (fork())
+                exit(0);
+        } else if (strcmp(*step, "detach") == 0) {
+            require(daemon(1, 1) == 0, "daemon");
+        } else if (strcmp(*step, "quit") == 0) {
+            _exit(0);
+        } else if (strcmp(*step, "miss") == 0) {
+            require(execl("/nonexistent", "nonexistent", NULL) < 0 && errno == ENOENT, "miss");
+        } else if (strcmp(*step, "unshare") == 0) {
+            require(unshare(CLONE_NEWUSER) == 0, "unshare");
         } else if (strcmp(*step, "hold") == 0) {
             hold();
         } else if (strcmp(*step, "close") == 0) {

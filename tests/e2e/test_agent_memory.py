@@ -1,0 +1,82 @@
+"""What the agent tells of a process beside its stacks, and when. A listener stands in for the daemon and reads it."""
+
+import contextlib
+import os
+import socket
+import struct
+import time
+
+import pytest
+from harness import wire
+from harness.allocators import agent_environment, holding, host_for, plain_host, said
+from harness.operate import wait_for_log
+from harness.product import PATIENCE, wait_until
+from harness.servers import public_folder
+
+MIB = 1 << 20
+
+
+@contextlib.contextmanager
+def envelopes(allocator, steps, **settings):
+    """The host, and its uploads' envelopes as they come."""
+
+    def receive(listener):
+        connection = listener.accept()[0]
+        connection.settimeout(PATIENCE)
+        with connection, connection.makefile("rb") as stream:
+            while head := stream.read(4):
+                message = wire.schema().ClientMessage.FromString(stream.read(struct.unpack("<I", head)[0]))
+                stream.read(message.chunk.size)
+                if message.HasField("upload"):
+                    envelope = message.upload.envelope
+                if message.HasField("end"):
+                    done = wire.schema().DaemonMessage(done={}).SerializeToString()
+                    connection.sendall(struct.pack("<I", len(done)) + done)
+                    yield envelope
+
+    with public_folder() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "sock"))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        env = agent_environment(allocator, folder / "sock", **settings)
+        with holding(host_for(allocator), steps, env, folder) as host, contextlib.closing(receive(listener)) as uploads:
+            yield host, uploads
+
+
+def figures(envelope):
+    return {wire.schema().MemoryFigure.Kind.Name(figure.kind).lower(): figure.bytes for figure in envelope.memory}
+
+
+@pytest.mark.parametrize("allocator", ["memprof-22", "jemalloc", "gperftools"])
+def test_a_process_is_described_long_before_its_interval_and_again_when_it_grows(allocator):
+    steps = f"hold fill 64 {MIB} hold"
+    before_ms = time.time() * 1000
+    with envelopes(allocator, steps, interval="1h") as (host, uploads):
+        first = next(uploads)
+        assert (first.host, first.pid, first.parent_pid) == (socket.gethostname(), host.pid, os.getpid())
+        assert first.command.decode() == f"{host_for(allocator)} {steps}"
+        assert before_ms - 1 <= first.started_ms <= first.time_ms and first.interval_ms == 3_600_000
+        print(file=host.stdin, flush=True)
+        # The last dump may be a quarter behind.
+        memory = next(grown for grown in map(figures, uploads) if grown["resident"] > 50 * MIB)
+    assert 30 * MIB < memory["heap"] < 66 * MIB and memory["files"] > 0
+    assert memory["heap"] + memory.get("allocator", 0) + memory["files"] <= memory["resident"]
+    assert ("allocator" in memory) == (allocator != "memprof-22")
+
+
+def test_a_stretched_interval_is_declared():
+    with envelopes("jemalloc", "spread 60000 hold", interval="10ms") as (host, uploads):
+        holding_ms = time.time() * 1000
+        report = next(envelope for envelope in uploads if envelope.time_ms > holding_ms)
+    assert report.interval_ms > 10, "a dump of 60,000 stacks takes more than 5 ms"
+
+
+def test_a_process_that_is_killed_has_vanished_and_one_that_outlives_the_daemon_has_not(daemon, tmp_path):
+    env = agent_environment("jemalloc", daemon.socket, interval="100ms", verbose="1")
+    with holding(plain_host(), "keep 3 1024 hold", env, tmp_path):
+        wait_until(lambda: said(tmp_path, "is stored"), "a report")
+        daemon.restart()
+        stored = len(said(tmp_path, "is stored"))
+        wait_until(lambda: len(said(tmp_path, "is stored")) > stored + 1, "a report to the new daemon")
+        assert "vanished" not in daemon.log
+    wait_for_log(daemon, "process vanished")
