@@ -18,6 +18,13 @@ struct short_text text_of_items(uint64_t count, const char *one, const char *man
     return text;
 }
 
+struct short_text text_of_error(const char *lead, const json_t *object, const char *key) {
+    struct short_text text = {""};
+    if (json_object_get(object, key))
+        snprintf(text.s, sizeof text.s, "%.8s±%.32s", lead, text_of_bytes(json_number_at(object, key)).s);
+    return text;
+}
+
 bool answer_is_empty(const json_t *answer) {
     return !json_u64_at(json_object_get(answer, "selection"), "profiles");
 }

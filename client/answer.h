@@ -10,6 +10,8 @@ bool answer_print_selection(const char *lead, const json_t *selection, struct er
 bool answer_is_empty(const json_t *answer);
 /* "1 profile", "2,000 profiles". */
 struct short_text text_of_items(uint64_t count, const char *one, const char *many);
+/* `lead`, "±" and the standard error under `key`; "" if there is none. */
+struct short_text text_of_error(const char *lead, const json_t *object, const char *key);
 /* Says how many rows --limit has left out, if any. */
 bool answer_print_rest(size_t shown, uint64_t all, struct err *err);
 

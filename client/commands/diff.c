@@ -20,18 +20,20 @@ static enum style style_of(double change) {
     return change > 0 ? STYLE_BAD : change < 0 ? STYLE_GOOD : STYLE_DIM;
 }
 
-static bool print_change(const char *lead, double base, double value, double change, const char *unit,
+static bool print_change(const char *lead, const json_t *object, double base, double value, const char *unit,
                          struct err *err) {
-    return table_line(STYLE_BOLD, err, "%s%s (%s), from %s to %s", lead, text_of_change(change, unit).s,
-                      text_of_ratio(change, base).s, text_of_amount(base, unit).s, text_of_amount(value, unit).s);
+    double change = json_number_at(object, "change");
+    return table_line(STYLE_BOLD, err, "%s%s%s (%s), from %s to %s", lead, text_of_change(change, unit).s,
+                      text_of_error(" ", object, "change_error").s, text_of_ratio(change, base).s,
+                      text_of_amount(base, unit).s, text_of_amount(value, unit).s);
 }
 
 static bool print_heading(const json_t *answer, struct err *err) {
     const char *per = json_text_at(answer, "per");
     struct short_text lead;
     snprintf(lead.s, sizeof lead.s, "%s%s%s: ", json_text_at(answer, "metric"), *per ? " per " : "", per);
-    return print_change(lead.s, json_number_at(answer, "base_total"), json_number_at(answer, "total"),
-                        json_number_at(answer, "change"), json_text_at(answer, "unit"), err) &&
+    return print_change(lead.s, answer, json_number_at(answer, "base_total"), json_number_at(answer, "total"),
+                        json_text_at(answer, "unit"), err) &&
            answer_print_selection("base: ", json_object_get(answer, "base"), err) &&
            answer_print_selection("now:  ", json_object_get(answer, "selection"), err);
 }
@@ -41,7 +43,7 @@ static bool print_stacks(const json_t *answer, bool whole_stacks, struct err *er
     const json_t *row;
     json_array_foreach (json_object_get(answer, "rows"), i, row) {
         putchar('\n');
-        if (!print_change("", json_number_at(row, "base"), json_number_at(row, "value"), json_number_at(row, "change"),
+        if (!print_change("", row, json_number_at(row, "base"), json_number_at(row, "value"),
                           json_text_at(answer, "unit"), err) ||
             !answer_print_frames(row, whole_stacks, err))
             return false;
@@ -54,6 +56,7 @@ static bool print_rows(const json_t *answer, bool by_cum, struct err *err) {
     const char *unit = json_text_at(answer, "unit");
     const struct column columns[] = {
         {by_cum ? "CUM CHANGE" : "CHANGE", COLUMN_NUMBER},
+        {"", COLUMN_NUMBER},
         {"", COLUMN_NUMBER},
         {"BASE", COLUMN_NUMBER},
         {"NOW", COLUMN_NUMBER},
@@ -71,6 +74,8 @@ static bool print_rows(const json_t *answer, bool by_cum, struct err *err) {
         double base = json_number_at(row, by_cum ? "base_cum" : "base");
         table_text(&table, text_of_change(change, unit).s);
         table_style(&table, style_of(change));
+        table_text(&table, text_of_error("", row, by_cum ? "cum_change_error" : "change_error").s);
+        table_style(&table, STYLE_DIM);
         table_text(&table, change != 0 ? text_of_ratio(change, base).s : "");
         table_style(&table, STYLE_DIM);
         table_amount(&table, base, unit);

@@ -11,7 +11,8 @@ static bool print_heading(const json_t *answer, struct err *err) {
     const char *unit = json_text_at(answer, "unit");
     double total = json_number_at(answer, "total"), matched = json_number_at(answer, "matched");
     bool filtered = matched != total;
-    return table_line(STYLE_BOLD, err, "%s: %s%s%s", json_text_at(answer, "metric"), text_of_amount(matched, unit).s,
+    return table_line(STYLE_BOLD, err, "%s: %s%s%s%s", json_text_at(answer, "metric"), text_of_amount(matched, unit).s,
+                      text_of_error(" ", answer, "matched_error").s,
                       filtered ? " in the stacks that match; overall " : "",
                       filtered ? text_of_amount(total, unit).s : "") &&
            answer_print_selection("", json_object_get(answer, "selection"), err);
@@ -24,7 +25,8 @@ static bool print_stacks(const json_t *answer, bool whole_stacks, struct err *er
         double flat = json_number_at(row, "flat"), whole = whole_of(answer, row);
         struct short_text value = text_of_amount(flat, json_text_at(answer, "unit"));
         putchar('\n');
-        if (!(whole > 0 ? table_line(STYLE_BOLD, err, "%s (%.1f%%)", value.s, 100 * flat / whole)
+        if (!(whole > 0 ? table_line(STYLE_BOLD, err, "%s%s (%.1f%%)", value.s, text_of_error(" ", row, "flat_error").s,
+                                     100 * flat / whole)
                         : table_line(STYLE_BOLD, err, "%s", value.s)) ||
             !answer_print_frames(row, whole_stacks, err))
             return false;
@@ -37,6 +39,7 @@ static bool print_rows(const json_t *answer, struct err *err) {
     bool nests = !json_object_get(answer, "label");
     const struct column columns[] = {
         {nests ? "FLAT" : "TOTAL", COLUMN_NUMBER},
+        {"", COLUMN_NUMBER},
         {nests ? "FLAT%" : "SHARE", COLUMN_NUMBER},
         {"OBJECTS", COLUMN_NUMBER},
         {"CUM", COLUMN_NUMBER},
@@ -53,6 +56,8 @@ static bool print_rows(const json_t *answer, struct err *err) {
         double flat = json_number_at(row, "flat"), cum = json_number_at(row, "cum"), whole = whole_of(answer, row);
         table_amount(&table, flat, unit);
         table_style(&table, flat > 0 ? STYLE_PLAIN : STYLE_DIM);
+        table_text(&table, text_of_error("", row, "flat_error").s);
+        table_style(&table, STYLE_DIM);
         table_percent(&table, flat, whole);
         table_style(&table, STYLE_DIM);
         table_text(&table, json_object_get(row, "objects") ? text_of_count(json_u64_at(row, "objects")).s : "");
@@ -89,9 +94,10 @@ const struct command command_top = {
     .name = "top",
     .group = GROUP_ASK,
     .summary = "show the functions, lines or stacks that use the most memory",
-    .details = "FLAT is what a row allocates itself, and CUM includes all that it calls; recursion counts once. The "
-               "allocator's own frames are cut, so that its caller gets the bytes. In-use values are those at the "
-               "newest profile, or their average if a time range is given.",
+    .details =
+        "FLAT is what a row allocates itself, and CUM includes all that it calls; recursion counts once. The "
+        "allocator's own frames are cut, so that its caller gets the bytes. In-use values are those at the "
+        "newest profile, or their average if a time range is given. ± is the standard error of a sampled figure.",
     .example = "memprofctl top --service shop --since 2h --by line --skip-std",
     .query = "top",
     .options = {stack_options},

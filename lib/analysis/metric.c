@@ -1,28 +1,34 @@
 #include "lib/analysis/metric.h"
 
 #include "lib/base/buf.h"
+#include "lib/base/text.h"
 #include "lib/memprof/contexts.h"
 #include "lib/memprof/hint.h"
+
+#include <math.h>
 
 /* MemProf counts densities in hundredths. */
 enum { DENSITY_SCALE = 100 };
 
+#define SOURCES_LIFETIME (SOURCES_COMPILER | SOURCE_BIT(SOURCE_SAMPLER) | SOURCE_BIT(SOURCE_HEAPTRACK))
+
 #define PLAIN(field, unit_name) .unit = (unit_name), .fields = FIELD_BIT(field), .summed = (field)
-#define MEAN(field, unit_name, scale)                                                                                  \
+#define MEAN(field, unit_name, scale, from)                                                                            \
     .unit = (unit_name), .fields = FIELD_BIT(field) | FIELD_BIT(FIELD_ALLOC_OBJECTS), .summed = (field),               \
-    .sources = SOURCES_MEMPROF, .divisor = (scale)
+    .sources = (from), .divisor = (scale)
 
 /* The default is the first of these that the data has. */
 #define EACH_METRIC(ROW)                                                                                               \
-    ROW("inuse_bytes", PLAIN(FIELD_INUSE_BYTES, "bytes"))                                                              \
-    ROW("alloc_bytes", PLAIN(FIELD_ALLOC_BYTES, "bytes"))                                                              \
+    ROW("inuse_bytes", PLAIN(FIELD_INUSE_BYTES, "bytes"), .variance = FIELD_BIT(FIELD_INUSE_VARIANCE))                 \
+    ROW("alloc_bytes", PLAIN(FIELD_ALLOC_BYTES, "bytes"), .variance = FIELD_BIT(FIELD_ALLOC_VARIANCE))                 \
     ROW("inuse_objects", PLAIN(FIELD_INUSE_OBJECTS, "count"))                                                          \
     ROW("alloc_objects", PLAIN(FIELD_ALLOC_OBJECTS, "count"))                                                          \
+    ROW("mapped_bytes", PLAIN(FIELD_MAPPED_BYTES, "bytes"))                                                            \
     ROW("accesses", PLAIN(FIELD_ACCESSES, "count"))                                                                    \
-    ROW("mean_lifetime", MEAN(FIELD_LIFETIME_MS, "milliseconds", 1))                                                   \
-    ROW("access_density", MEAN(FIELD_LIFETIME_DENSITY, "accesses/byte/s", DENSITY_SCALE))                              \
+    ROW("mean_lifetime", MEAN(FIELD_LIFETIME_MS, "milliseconds", 1, SOURCES_LIFETIME))                                 \
+    ROW("access_density", MEAN(FIELD_LIFETIME_DENSITY, "accesses/byte/s", DENSITY_SCALE, SOURCES_COMPILER))            \
     ROW("cold_bytes", .unit = "bytes", .fields = FIELDS_CLANG, .summed = FIELD_ALLOC_BYTES,                            \
-        .sources = SOURCES_MEMPROF, .mode = SELECT_FOR_COMPILER, .cold_only = true)
+        .sources = SOURCES_COMPILER, .mode = SELECT_FOR_COMPILER, .cold_only = true)
 
 #define AS_METRIC(text, ...) {.name = (text), __VA_ARGS__},
 #define AS_NAME(text, ...) (text),
@@ -33,8 +39,8 @@ const struct param_spec metric_params[] = {
     {.name = "metric",
      .value = "NAME",
      .choices = metric_names,
-     .help = "inuse_bytes (the default, if the data has it), alloc_bytes, inuse_objects, alloc_objects; from MemProf "
-             "also accesses, mean_lifetime, access_density, cold_bytes"},
+     .help = "inuse_bytes (the default, if the data has it), alloc_bytes, inuse_objects, alloc_objects; from some "
+             "profilers also mapped_bytes, accesses, mean_lifetime, access_density, cold_bytes"},
     HINT_PARAM_SPECS,
     {0},
 };
@@ -52,7 +58,13 @@ static bool refuse_absent(const struct metric *wanted, field_set available, stru
         if (metric_is_available(metric, available))
             buf_printf(&names, "%s%s", names.len ? ", " : "", metric->name);
     const char *reason = "";
-    if (wanted->fields & ~(FIELDS_ALLOC | FIELDS_INUSE))
+    if (wanted->summed == FIELD_MAPPED_BYTES)
+        reason = " (only the sampler of `memprofctl run` measures it)";
+    else if (wanted->summed == FIELD_LIFETIME_MS)
+        reason = " (only the sampler, MemProf and heaptrack measure it)";
+    else if (wanted->fields & FIELD_BIT(FIELD_LIFETIME_DENSITY))
+        reason = " (only MemProf and `memprofctl run --touch` measure it)";
+    else if (wanted->summed == FIELD_ACCESSES)
         reason = " (only MemProf measures it)";
     else if (metric_is_gauge(wanted) && (available & FIELD_BIT(FIELD_LIFETIME_MS)))
         reason = " (MemProf has in-use values only through libmemprofd-agent)";
@@ -82,6 +94,17 @@ json_t *json_of_amount(const struct metric *metric, struct amount amount) {
     return metric->divisor ? json_real(amount_value(metric, amount)) : json_of_u64(amount.sum);
 }
 
+double amount_error(struct amount amount) {
+    return sqrt((double)amount.variance) * 1024;
+}
+
+bool amount_put(json_t *object, const char *key, const struct metric *metric, struct amount amount, struct err *err) {
+    struct short_text error_key;
+    snprintf(error_key.s, sizeof error_key.s, "%s_error", key);
+    return json_put(object, key, json_of_amount(metric, amount), err) &&
+           (!amount.variance || json_put(object, error_key.s, json_of_u64((uint64_t)amount_error(amount)), err));
+}
+
 static bool keep_cold(struct measure *measure, const struct profile *profile, const struct frames *frames,
                       const struct params *params, struct err *err) {
     struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
@@ -106,6 +129,8 @@ bool measure_init(struct measure *out, const struct metric *metric, const struct
         return true;
     out->sums = profile->columns[metric->summed];
     out->objects = metric->divisor ? profile->columns[FIELD_ALLOC_OBJECTS] : NULL;
+    FOR_EACH_FIELD (field, metric->variance)
+        out->variances = profile->columns[field];
     return !metric->cold_only || keep_cold(out, profile, frames, params, err);
 }
 

@@ -11,6 +11,7 @@ struct metric {
     const char *unit;      /* "bytes", "count", "milliseconds" or "accesses/byte/s" */
     field_set fields;      /* that it is worked out from */
     enum field summed;     /* the field that is added up */
+    field_set variance;    /* the one that holds its variance where it is sampled, or none */
     source_set sources;    /* the only ones that it draws on; 0: all */
     enum select_mode mode; /* how its profile is selected */
     unsigned divisor;      /* 0 for a plain sum; else it is a mean: sum / objects / divisor */
@@ -34,18 +35,20 @@ static inline bool metric_is_available(const struct metric *metric, field_set av
 
 /* Whether it is a level at a moment, which never adds over time. */
 static inline bool metric_is_gauge(const struct metric *metric) {
-    return metric->fields & FIELDS_INUSE;
+    return metric->fields & FIELDS_GAUGE;
 }
 
 /* A metric over some stacks. A mean is added up as its numerator and denominator, and divided last. */
 struct amount {
     uint64_t sum;
-    uint64_t objects; /* 0 unless the metric is a mean */
+    uint64_t objects;  /* 0 unless the metric is a mean */
+    uint64_t variance; /* of a sum that is estimated from samples, in KiB squared */
 };
 
 static inline void amount_add(struct amount *total, struct amount part) {
     total->sum = add_saturating(total->sum, part.sum);
     total->objects = add_saturating(total->objects, part.objects);
+    total->variance = add_saturating(total->variance, part.variance);
 }
 
 static inline bool amount_is_empty(struct amount amount) {
@@ -55,11 +58,15 @@ static inline bool amount_is_empty(struct amount amount) {
 double amount_value(const struct metric *metric, struct amount amount);
 /* An exact integer for a sum, and a real for a mean. */
 json_t *json_of_amount(const struct metric *metric, struct amount amount);
+/* The standard error of the sum. */
+double amount_error(struct amount amount);
+/* Puts the amount under `key`, and its standard error under "KEY_error" if it has one. */
+bool amount_put(json_t *object, const char *key, const struct metric *metric, struct amount amount, struct err *err);
 
 /* A metric's amount for each stack of a profile, which it borrows. A zeroed one is empty. */
 struct measure {
     const struct metric *metric;
-    const uint64_t *sums, *objects; /* by stack id; NULL reads as 0 */
+    const uint64_t *sums, *objects, *variances; /* by stack id; NULL reads as 0 */
     uint64_t *owned;
 };
 
@@ -69,5 +76,6 @@ bool measure_init(struct measure *out, const struct metric *metric, const struct
 void measure_deinit(struct measure *measure);
 
 static inline struct amount measure_at(const struct measure *measure, size_t stack) {
-    return (struct amount){measure->sums ? measure->sums[stack] : 0, measure->objects ? measure->objects[stack] : 0};
+    return (struct amount){measure->sums ? measure->sums[stack] : 0, measure->objects ? measure->objects[stack] : 0,
+                           measure->variances ? measure->variances[stack] : 0};
 }

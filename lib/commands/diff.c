@@ -59,8 +59,8 @@ static double change_of(const struct diff *diff, const struct amount *amounts) {
     return value_of(diff, amounts, SIDE_MAIN) - value_of(diff, amounts, SIDE_BASE);
 }
 
-/* Puts the main side's value, the base's and the change under these three keys. */
-static bool put_values(const struct diff *diff, const struct amount *amounts, const char *const keys[static 3],
+/* Puts the main side's value, the base's, the change and, if it has one, its standard error under these keys. */
+static bool put_values(const struct diff *diff, const struct amount *amounts, const char *const keys[static 4],
                        json_t *object, struct err *err) {
     for (enum side side = 0; side < SIDE_COUNT; side++)
         if (!json_put(object, keys[side],
@@ -68,7 +68,10 @@ static bool put_values(const struct diff *diff, const struct amount *amounts, co
             return false;
     int64_t change;
     bool whole = is_exact(diff) && !__builtin_sub_overflow(amounts[SIDE_MAIN].sum, amounts[SIDE_BASE].sum, &change);
-    return json_put(object, keys[2], whole ? json_integer(change) : json_real(change_of(diff, amounts)), err);
+    double error = hypot(amount_error(amounts[SIDE_MAIN]) / diff->divisors[SIDE_MAIN],
+                         amount_error(amounts[SIDE_BASE]) / diff->divisors[SIDE_BASE]);
+    return json_put(object, keys[2], whole ? json_integer(change) : json_real(change_of(diff, amounts)), err) &&
+           (error == 0 || json_put(object, keys[3], json_of_u64((uint64_t)error), err));
 }
 
 static bool score_row(const void *context, uint32_t id, struct score *out) {
@@ -88,8 +91,9 @@ static bool put_rows(const struct diff *diff, json_t *answer, struct err *err) {
         const struct tally_row *row = &diff->tally.rows.at[ranking.best.at[i].row];
         json_t *object;
         if (!tally_describe(&diff->tally, ranking.best.at[i].row, rows, &object, err) ||
-            !put_values(diff, row->flat, (const char *[]){"value", "base", "change"}, object, err) ||
-            !put_values(diff, row->cum, (const char *[]){"cum", "base_cum", "cum_change"}, object, err))
+            !put_values(diff, row->flat, (const char *[]){"value", "base", "change", "change_error"}, object, err) ||
+            !put_values(diff, row->cum, (const char *[]){"cum", "base_cum", "cum_change", "cum_change_error"}, object,
+                        err))
             return false;
     }
     return json_put(answer, "row_count", json_of_u64(ranking.candidates), err);
@@ -138,7 +142,8 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     return view_check(query->params, err) && compare(&diff, query, answer, err) &&
            tally_describe_by(&diff.tally, answer, err) &&
            json_put(answer, "per", json_of_text(per_name(diff.per)), err) &&
-           put_values(&diff, diff.tally.matched, (const char *[]){"total", "base_total", "change"}, answer, err) &&
+           put_values(&diff, diff.tally.matched, (const char *[]){"total", "base_total", "change", "change_error"},
+                      answer, err) &&
            put_verdict(&diff, answer, err) && put_rows(&diff, answer, err);
 }
 

@@ -27,8 +27,8 @@ static bool put_rows(const struct top *top, json_t *answer, struct err *err) {
         const struct tally_row *row = &top->tally.rows.at[ranking.best.at[i].row];
         json_t *object;
         if (!tally_describe(&top->tally, ranking.best.at[i].row, rows, &object, err) ||
-            !json_put(object, "flat", json_of_amount(top->metric, row->flat[SIDE_MAIN]), err) ||
-            !json_put(object, "cum", json_of_amount(top->metric, row->cum[SIDE_MAIN]), err) ||
+            !amount_put(object, "flat", top->metric, row->flat[SIDE_MAIN], err) ||
+            !amount_put(object, "cum", top->metric, row->cum[SIDE_MAIN], err) ||
             (top->metric->divisor && !json_put(object, "objects", json_of_u64(row->flat[SIDE_MAIN].objects), err)))
             return false;
     }
@@ -48,9 +48,8 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     if (!amount_is_empty(total) && amount_is_empty(matched) &&
         !json_warn(answer, err, "no stack of the selection passes --focus and --ignore"))
         return false;
-    return tally_describe_by(&top.tally, answer, err) &&
-           json_put(answer, "total", json_of_amount(top.metric, total), err) &&
-           json_put(answer, "matched", json_of_amount(top.metric, matched), err) && put_rows(&top, answer, err);
+    return tally_describe_by(&top.tally, answer, err) && amount_put(answer, "total", top.metric, total, err) &&
+           amount_put(answer, "matched", top.metric, matched, err) && put_rows(&top, answer, err);
 }
 
 const struct query_command query_top = {

@@ -77,7 +77,7 @@ bool load_measure(struct load *load, const struct query *query, struct store_rea
                   const struct metric *metric, field_set extra, struct err *err) {
     if (metric->sources)
         load->selection.sources = metric->sources;
-    return load_stacks(load, query, reader, metric->mode, metric->fields | extra, err) &&
+    return load_stacks(load, query, reader, metric->mode, metric->fields | metric->variance | extra, err) &&
            measure_init(&load->measure, metric, &load->profile, &load->frames, query->params, err) &&
            view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
                      query->cancelled, err);
