@@ -12,19 +12,23 @@
 static bool load_secrets(struct http_server *server, const struct settings *settings, struct err *err) {
     SCOPED(tokens_deinit) struct tokens tokens = {0};
     SCOPED(identity_release) struct identity *identity = NULL;
+    SCOPED(access_deinit) struct access access = {0};
     if (!settings->token_file && !address_is_loopback(&server->address))
         return err_set(err, ERR_USAGE,
                        "--listen %s reaches beyond loopback, which needs tokens: give --token-file, or listen on "
                        "127.0.0.1",
                        settings->listen);
     if ((settings->token_file && !tokens_load(settings->token_file, &tokens, err)) ||
-        !identity_load(settings->tls_cert, settings->tls_key, &identity, err))
+        !access_init(&access, settings, err) || !identity_load(settings->tls_cert, settings->tls_key, &identity, err))
         return false;
     if (server->mhd && !identity != !server->identity)
         return err_set(err, ERR_USAGE, "only a restart turns TLS on or off");
     tokens_deinit(&server->tokens);
     server->tokens = tokens;
     tokens = (struct tokens){0};
+    access_deinit(&server->access);
+    server->access = access;
+    access = (struct access){0};
     identity_release(&server->identity);
     server->identity = identity;
     identity = NULL;
@@ -37,6 +41,7 @@ static bool configure(struct http_server *server, const struct settings *setting
 
 static void server_deinit(struct http_server *server) {
     tokens_deinit(&server->tokens);
+    access_deinit(&server->access);
     identity_release(&server->identity);
     buf_deinit(&server->url);
 }

@@ -18,6 +18,8 @@ struct http_peer {
     struct MHD_Connection *connection;
     int fd;
     struct identity *identity;
+    unsigned users_rights;         /* without tokens, once they are known */
+    uint64_t users_rights_reloads; /* the settings under which they were found */
     struct connection_slot slot;
     void (*on_slow_body)(struct http_peer *peer); /* must answer the request */
     bool ends_with_client;                        /* as the route of its request says */

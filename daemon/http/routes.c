@@ -1,5 +1,6 @@
 #include "daemon/http/routes.h"
 
+#include "daemon/http/local_user.h"
 #include "daemon/http/respond.h"
 #include "lib/query/query.h"
 #include "lib/wire/http.h"
@@ -55,10 +56,21 @@ static bool read_basic(struct request *request, const struct tokens *tokens, str
     return request->rights || err_set(err, ERR_DENIED, "the password is no token that the daemon knows");
 }
 
+static bool check_user(struct request *request, struct err *err) {
+    struct http_peer *peer = request->peer;
+    const struct settings *settings = request->daemon->settings;
+    if (peer->server->tokens.items.len > 0 || request->route->is_public)
+        return true;
+    if ((!peer->users_rights || peer->users_rights_reloads != settings->reloads) &&
+        !local_user_rights(peer->fd, settings->socket, &peer->server->access, &peer->users_rights, err))
+        return false;
+    peer->users_rights_reloads = settings->reloads;
+    request->rights = peer->users_rights;
+    return true;
+}
+
 static bool authenticate(struct request *request, struct err *err) {
     const struct tokens *tokens = &request->peer->server->tokens;
-    if (tokens->items.len == 0)
-        request->rights = RIGHT_SEND | RIGHT_READ | RIGHT_ADMIN;
     if (tokens->items.len == 0 || request->route->is_public)
         return true;
     if (request_header_is(request, MHD_HTTP_HEADER_AUTHORIZATION, "Basic"))
@@ -75,7 +87,8 @@ static bool authenticate(struct request *request, struct err *err) {
 static bool check_right(const struct request *request, struct err *err) {
     unsigned right = request->route->right;
     return !right || (request->rights & right) ||
-           err_set(err, ERR_DENIED, "this token lacks the right \"%s\"", tokens_right_name(right));
+           err_set(err, ERR_DENIED, "this %s lacks the right \"%s\"",
+                   request->peer->server->tokens.items.len ? "token" : "user", tokens_right_name(right));
 }
 
 static bool check_method(const struct request *request, struct err *err) {
@@ -105,7 +118,7 @@ static bool begin(struct request *request, struct err *err) {
 void routes_dispatch(struct request *request) {
     struct err err;
     request->route = route_for(request->path);
-    if (!check_host(request, &err) || !check_site(request, &err))
+    if (!check_host(request, &err) || !check_site(request, &err) || !check_user(request, &err))
         respond_error_as(request, MHD_HTTP_FORBIDDEN, &err, NULL);
     else if (!authenticate(request, &err))
         respond_error_as(request, MHD_HTTP_UNAUTHORIZED, &err, NULL);

@@ -5,6 +5,7 @@
 #include "daemon/http/address.h"
 #include "daemon/http/identity.h"
 #include "daemon/http/tokens.h"
+#include "daemon/socket/peer.h"
 
 #include <microhttpd.h>
 #include <sys/queue.h>
@@ -13,7 +14,8 @@ struct http_server {
     struct daemon *daemon;
     struct address address;
     struct buf url;
-    struct tokens tokens;      /* none: anyone on this machine may do anything */
+    struct tokens tokens; /* if there are none, `access` decides */
+    struct access access;
     struct identity *identity; /* NULL without TLS */
     struct MHD_Daemon *mhd;    /* NULL before the start and after the stop */
     LIST_HEAD(, http_peer) peers;

@@ -1,10 +1,14 @@
 """Tokens, TLS, and what keeps other sites out."""
 
+import os
 import signal
+import socket
 
 import pytest
 from harness import raw
+from harness.operate import counter, frozen, store
 from harness.product import MEMPROFD, Daemon, run, wait_until
+from harness.servers import UNPRIVILEGED, expose
 from harness.web import LISTEN, Server, make_certificate
 
 DUMP = raw.dump(raw.Site((0x1100,), size=8))
@@ -135,3 +139,46 @@ def test_other_sites_can_neither_read_nor_write(start_daemon):
     assert page.status == 200 and "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert "unsafe" not in page.headers["Content-Security-Policy"]
     assert server.get("/../CMakeLists.txt").status == 404
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+@pytest.mark.parametrize(
+    "flags, reachable, allowed",
+    [
+        ((), True, ""),
+        (("--socket-mode", "0666"), False, ""),
+        (("--socket-mode", "0666"), True, "read send"),
+        (("--socket-mode", "0666", "--allow-send", "root"), True, "read"),
+        (("--socket-mode", "0666", "--allow-admin", "nobody"), True, "read send admin"),
+    ],
+)
+def test_without_tokens_a_user_has_its_rights_on_the_socket(start_daemon, tmp_path, host, flags, reachable, allowed):
+    server = Server(start_daemon("--listen", f"{host}:0", *flags))
+    if reachable:
+        expose(server.daemon)
+    store(server.daemon, DUMP)
+
+    def status(target, body=None):
+        argv = ["curl", "-gs", "--noproxy", "*", "-o", os.devnull, "-w", "%{http_code}", server.url + target]
+        argv += [] if body is None else ["--data-binary", "@-"]
+        return int(run(*argv, input=body or b"", text=False, cwd="/", **UNPRIVILEGED).stdout)
+
+    got = {
+        "read": status("/api/v1/top"),
+        "send": status("/api/v1/upload/dumps?service=shop", DUMP),
+        "admin": status("/api/v1/verify", b""),
+    }
+    # Only root can ask as another user. The daemon's own may do everything.
+    assert got == {right: 200 if right in allowed or not UNPRIVILEGED else 403 for right in got}
+    assert status("/healthz") == 200 and server.post("/api/v1/verify").status == 200
+
+
+def test_a_connection_whose_user_cannot_be_told_has_no_rights(start_daemon):
+    server = Server(start_daemon(*LISTEN))
+    store(server.daemon, DUMP)
+    request = b"POST /api/v1/upload/dumps?service=other HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    with frozen(server.daemon), socket.create_connection(server.address) as closed:
+        closed.sendall(request % len(DUMP) + DUMP)  # the kernel shows a closed socket as root's
+    assert server.get("/api/v1/top").status == 200
+    wait_until(lambda: counter(server.daemon, "connections") == 1 and counter(server.daemon, "in_flight_bytes") == 0)
+    assert [row["service"] for row in server.daemon.json("services")["services"]] == ["shop"]

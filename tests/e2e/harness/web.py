@@ -57,7 +57,7 @@ class Server:
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
         self.url: str = daemon.json("status")["url"]
-        self.address = ("127.0.0.1", urlsplit(self.url).port or 0)
+        self.address = ("::1" if "[" in self.url else "127.0.0.1", urlsplit(self.url).port or 0)
 
     def request(self, method: str, target: str, body: Any = None, headers: dict[str, str] | None = None) -> Response:
         connection = http.client.HTTPConnection(*self.address, timeout=PATIENCE)
