@@ -128,7 +128,9 @@ static enum forward_step forward_packed(struct forwarder *forwarder, struct err 
     }
     /* First, so that whoever sees an empty spool sees these figures too. */
     show_figures(forwarder);
-    return spool_mark_sent(spool, &item, time_now_ms(), err) ? STEP_MOVED : STEP_FAILED;
+    bool marked = outcome == DELIVERY_REFUSED ? spool_mark_refused(spool, &item, err)
+                                              : spool_mark_sent(spool, &item, time_now_ms(), err);
+    return marked ? STEP_MOVED : STEP_FAILED;
 }
 
 /* Symbols go first, so that profiles find them there. Trouble with them does not hold the profiles up. */
@@ -269,7 +271,7 @@ static bool forwarder_status(void *self, json_t *status, struct err *err) {
     struct spool_figures spool = spool_figures(forwarder->daemon->spool);
     struct forward_figures figures = figures_of(forwarder);
     return json_put(status, "forward",
-                    json_pack("{so so so so so so so so so so so sb so so}", "url",
+                    json_pack("{so so so so so so so so so so so sb so so so so}", "url",
                               json_of_text(settings_upstream(forwarder->settings)), "problem",
                               json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
                               json_of_u64(spool.waiting), "backlog_bytes", json_of_u64(spool.waiting_bytes),
@@ -279,7 +281,8 @@ static bool forwarder_status(void *self, json_t *status, struct err *err) {
                               "last_refusal", json_of_text(figures.refusal.cause ? figures.refusal.msg : NULL),
                               "symbols_wait", !figures.symbols_done, "symbol_files_sent",
                               json_of_u64(figures.symbol_files_sent), "symbol_files_refused",
-                              json_of_u64(figures.symbol_files_refused)),
+                              json_of_u64(figures.symbol_files_refused), "refused_kept", json_of_u64(spool.refused),
+                              "refused_kept_bytes", json_of_u64(spool.refused_bytes)),
                     err);
 }
 
@@ -290,6 +293,8 @@ static void forwarder_metrics(void *self, struct buf *out) {
     monitor_metric(out, "forward_failing", "1 if the last try to forward has failed.", figures.problem.cause != 0);
     monitor_metric(out, "forward_backlog", "Profiles that wait to be forwarded.", (double)spool.waiting);
     monitor_metric(out, "forward_backlog_bytes", "Their share of spool-size.", (double)spool.waiting_bytes);
+    monitor_metric(out, "forward_refused_kept_bytes", "The share of those that were refused upstream.",
+                   (double)spool.refused_bytes);
     monitor_metric(out, "forward_sent_total", "Profiles that the upstream has acknowledged.", (double)figures.sent);
     monitor_metric(out, "forward_sent_bytes_total", "Their compressed size.", (double)figures.sent_bytes);
     monitor_metric(out, "forward_refused_total", "Profiles and symbol files that were refused upstream, or damaged.",

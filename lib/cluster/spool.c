@@ -16,6 +16,7 @@
 
 #define WAITING ""
 #define SENT ".sent"
+#define REFUSED ".refused"
 #define DAMAGED ".damaged"
 
 enum { DISK_BLOCK_BYTES = 4096, NUMBER_DIGITS = 16 };
@@ -35,7 +36,8 @@ struct spool {
     VEC(struct spool_entry) entries;
     size_t first, next; /* those before `first` are gone, and those from `next` on wait */
     uint64_t last_number;
-    uint64_t waiting_bytes, kept_bytes, resends;
+    VEC(struct spool_entry) refused;
+    uint64_t waiting_bytes, kept_bytes, refused_bytes, resends;
 
     pthread_mutex_t figures_lock; /* never held for long */
     struct spool_figures figures;
@@ -66,6 +68,8 @@ static void unlock(struct spool *const *held) {
                                             .waiting_bytes = spool->waiting_bytes,
                                             .kept = spool->next - spool->first,
                                             .kept_bytes = spool->kept_bytes,
+                                            .refused = spool->refused.len,
+                                            .refused_bytes = spool->refused_bytes,
                                             .oldest_ms = waiting ? spool->entries.at[spool->next].time_ms : TIME_NONE,
                                             .resends = spool->resends};
     pthread_mutex_unlock(&spool->figures_lock);
@@ -89,16 +93,20 @@ static bool load_entry(struct spool *spool, const char *name, struct err *err) {
     if (strspn(name, "0123456789abcdef") != NUMBER_DIGITS)
         return true;
     const char *state = name + NUMBER_DIGITS;
-    bool sent = strcmp(state, SENT) == 0;
+    bool sent = strcmp(state, SENT) == 0, refused = strcmp(state, REFUSED) == 0;
     uint64_t number = strtoull(name, NULL, 16);
     spool->last_number = number;
-    if (!sent && strcmp(state, WAITING) != 0)
+    if (!sent && !refused && strcmp(state, WAITING) != 0)
         return true;
     struct stat status;
     if (fstatat(spool->dir_fd, name, &status, 0) != 0)
         return err_errno(err, "cannot examine %s/%s", spool->dir, name);
     struct spool_entry entry = {number, roundup((uint64_t)status.st_size, DISK_BLOCK_BYTES),
                                 time_of_timespec(status.st_mtim)};
+    if (refused) {
+        spool->refused_bytes += entry.bytes;
+        return vec_push(&spool->refused, entry) || err_nomem(err);
+    }
     /* A power cut can keep a later rename and lose an earlier one. */
     bool kept = sent && spool->next == spool->entries.len;
     if (sent && !kept && !change_state(spool, number, SENT, WAITING, err))
@@ -142,6 +150,7 @@ void spool_close(struct spool *spool) {
         return;
     fd_scoped(&spool->dir_fd);
     vec_deinit(&spool->entries);
+    vec_deinit(&spool->refused);
     free(spool);
 }
 
@@ -196,13 +205,15 @@ void spool_draft_destroy(struct spool_draft *draft) {
 }
 
 size_t spool_admit(struct spool *spool, struct spool_draft *const *drafts, size_t count, struct err *err) {
-    uint64_t bytes = spool_figures(spool).waiting_bytes;
+    struct spool_figures figures = spool_figures(spool);
+    uint64_t bytes = figures.waiting_bytes + figures.refused_bytes;
     size_t admitted = 0;
     while (admitted < count && bytes < spool->limits.max_bytes)
         bytes += drafts[admitted++]->bytes;
     if (admitted < count)
         err_fill(err, ERR_UNAVAILABLE, ERR_NO_OFFSET,
-                 "the spool is full of profiles that wait to be forwarded (spool-size is %s)",
+                 "the spool is full of profiles that wait to be forwarded%s (spool-size is %s)",
+                 figures.refused ? ", or were refused upstream and need `memprofctl resend`" : "",
                  text_of_bytes((double)spool->limits.max_bytes).s);
     return admitted;
 }
@@ -211,7 +222,7 @@ static int64_t trim(struct spool *spool, int64_t now_ms) {
     for (; spool->first < spool->next; spool->first++) {
         const struct spool_entry *entry = &spool->entries.at[spool->first];
         if (entry->time_ms + spool->limits.keep_ms > now_ms &&
-            spool->kept_bytes + spool->waiting_bytes <= spool->limits.max_bytes)
+            spool->kept_bytes + spool->waiting_bytes + spool->refused_bytes <= spool->limits.max_bytes)
             break;
         unlinkat(spool->dir_fd, name_of(entry->number, SENT).s, 0);
         spool->kept_bytes -= entry->bytes;
@@ -250,6 +261,16 @@ bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t co
     return sync_names(held, err);
 }
 
+/* Takes the first that waits out of the queue. */
+static bool set_aside(struct spool *spool, const char *state, struct err *err) {
+    struct spool_entry *entry = &spool->entries.at[spool->next];
+    if (!change_state(spool, entry->number, WAITING, state, err))
+        return false;
+    spool->waiting_bytes -= entry->bytes;
+    memmove(entry, entry + 1, (--spool->entries.len - spool->next) * sizeof *entry);
+    return true;
+}
+
 static bool read_item(const char *path, struct spool_item *item, struct err *err) {
     if (!file_load(path, &item->content, err))
         return err->cause == ERR_NOT_FOUND && err_set(err, ERR_DAMAGED, "%s is gone", path);
@@ -273,10 +294,8 @@ bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err) {
     out->number = entry->number;
     if (path_format(path, err, "%s/%s", held->dir, name_of(entry->number, WAITING).s) && read_item(path, out, err))
         return true;
-    if (err->cause == ERR_DAMAGED && change_state(held, entry->number, WAITING, DAMAGED, err)) {
-        held->waiting_bytes -= entry->bytes;
-        memmove(entry, entry + 1, (--held->entries.len - held->next) * sizeof *entry);
-    }
+    if (err->cause == ERR_DAMAGED)
+        set_aside(held, DAMAGED, err);
     return false;
 }
 
@@ -300,6 +319,40 @@ bool spool_mark_sent(struct spool *spool, const struct spool_item *item, int64_t
     return true;
 }
 
+bool spool_mark_refused(struct spool *spool, const struct spool_item *item, struct err *err) {
+    SCOPED(unlock) struct spool *held = lock(spool);
+    struct spool_entry entry = held->entries.at[held->next];
+    if (entry.number != item->number)
+        return true;
+    if (!vec_reserve(&held->refused, 1))
+        return err_nomem(err);
+    if (!set_aside(held, REFUSED, err))
+        return false;
+    held->refused.at[held->refused.len++] = entry;
+    held->refused_bytes += entry.bytes;
+    return true;
+}
+
+/* They join the end of the queue under new numbers. One that the operator has removed is forgotten. */
+static bool queue_refused(struct spool *spool, uint64_t *count, struct err *err) {
+    if (!vec_reserve(&spool->entries, spool->refused.len))
+        return err_nomem(err);
+    for (; spool->refused.len > 0; spool->refused.len--) {
+        struct spool_entry entry = spool->refused.at[spool->refused.len - 1];
+        struct short_text name = name_of(entry.number, REFUSED);
+        entry.number = ++spool->last_number;
+        if (renameat(spool->dir_fd, name.s, spool->dir_fd, name_of(entry.number, WAITING).s) == 0) {
+            spool->entries.at[spool->entries.len++] = entry;
+            spool->waiting_bytes += entry.bytes;
+            ++*count;
+        } else if (errno != ENOENT) {
+            return err_errno(err, "cannot rename %s/%s", spool->dir, name.s);
+        }
+        spool->refused_bytes -= entry.bytes;
+    }
+    return true;
+}
+
 bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct err *err) {
     SCOPED(unlock) struct spool *held = lock(spool);
     size_t from = held->first;
@@ -314,5 +367,5 @@ bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct
         held->kept_bytes -= entry->bytes;
         held->waiting_bytes += entry->bytes;
     }
-    return sync_names(held, err);
+    return queue_refused(held, count, err) && sync_names(held, err);
 }

@@ -3,6 +3,7 @@
  *
  *     NUMBER           waits; its time is that of its arrival
  *     NUMBER.sent      its time is that of its sending
+ *     NUMBER.refused   the upstream would not take it; it stays, and takes room, until it is sent again
  *     NUMBER.damaged   failed its checksum, and is the operator's to remove
  *
  * It holds the XXH3 of the rest, the service's name with a NUL, and the packed dump. Thread: any; calls block, except
@@ -21,7 +22,7 @@ struct spool_limits {
 
 /* Bytes are those on disk. */
 struct spool_figures {
-    uint64_t waiting, waiting_bytes, kept, kept_bytes;
+    uint64_t waiting, waiting_bytes, kept, kept_bytes, refused, refused_bytes;
     int64_t oldest_ms; /* since when the first one waits, or TIME_NONE */
     uint64_t resends;  /* calls of spool_resend() */
 };
@@ -61,7 +62,8 @@ bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err);
 void spool_item_deinit(struct spool_item *item);
 /* A crash can undo this, and the packed dump is then sent twice. */
 bool spool_mark_sent(struct spool *spool, const struct spool_item *item, int64_t now_ms, struct err *err);
-/* Durably queues again what was sent at or after `since_ms`. */
+bool spool_mark_refused(struct spool *spool, const struct spool_item *item, struct err *err);
+/* Durably queues again what was sent at or after `since_ms`, and all that was refused. */
 bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct err *err);
 /* Removes sent packed dumps that are past a limit. Returns when the next one will be, or TIME_NONE. */
 int64_t spool_trim(struct spool *spool, int64_t now_ms);

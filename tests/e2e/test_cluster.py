@@ -67,7 +67,7 @@ def test_every_acknowledged_profile_arrives_once_whatever_fails(start_daemon, tm
         everywhere = ",".join(node.url for node in nodes)
 
         def start_aggregator(shard):
-            return start_daemon("--consume-from", everywhere, "--shard", f"{shard}/2", "--stream-replicas", 3)
+            return start_daemon("--consume-from", everywhere, "--shard", f"{shard}/2")
 
         aggregators = [(shard, start_aggregator(shard)) for shard in (1, 1, 2)]
         victim = aggregators[0][1]

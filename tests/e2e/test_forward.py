@@ -266,3 +266,21 @@ def test_a_loop_is_named_and_holds_the_profile_until_it_is_opened(start_daemon, 
 def test_a_mistake_in_the_settings_is_named(flags, message):
     complaint = run(MEMPROFD, "--check-config", *flags.split(), status=2).stderr
     assert message in complaint and "secret" not in complaint
+
+
+def test_a_refused_profile_is_kept_past_spool_keep_until_it_is_taken(start_collector, start_daemon, link):
+    strict = start_daemon(*LISTEN, "--max-dump-size", "1K")
+    link.target = Server(strict).address
+    collector = start_collector("--spool-keep", "1ms")
+    for dump in (noisy_dump(1, 40_000), small_dump(4)):
+        store(collector, dump)
+    wait_until(lambda: forwarding(collector)["sent"] == 1 and forwarding(collector)["kept"] == 0)
+    collector.restart()
+    assert "1 profile" in re.search(".* kept after a refusal", collector.ctl("status").stdout)[0]
+
+    strict.flags = list(LISTEN)
+    strict.restart()
+    link.target = Server(strict).address
+    assert collector.json("resend", "--since", "1s")["profiles"] == 1
+    wait_until_forwarded(collector)
+    assert strict.total() == collector.total() and forwarding(collector)["refused_kept"] == 0

@@ -345,6 +345,25 @@ def test_a_broker_that_lost_its_messages_is_noticed_and_refilled(node, start_col
         assert daemon.total() == 63
 
 
+def test_an_empty_stream_is_never_asked_for_a_message(node, start_collector, start_aggregator):
+    """That makes nats-server 2.9 panic if the stream is only just being created."""
+    node.config = "trace: true"
+    node.start()
+    collector, aggregator = start_collector(), start_aggregator()
+    send(collector, 1)
+    wait_until_holding(aggregator, 1)
+    aggregator.stop()
+    node.kill()
+    shutil.rmtree(node.folder / "jetstream")
+    node.start()
+    wait_until_holding(aggregator.start(), 1)
+    collector.ctl("symbols", "add", shapes())
+    wait_until_holding(aggregator, 1, build_ids=1)
+    before_any_message, published, _ = (node.folder / "log").read_text(errors="replace").partition("PUB memprofd.")
+    assert published and "STREAM.INFO" in before_any_message and "PUB $JS.API.STREAM.MSG.GET" not in before_any_message
+    assert "the stream has lost messages" in aggregator.log
+
+
 def test_what_is_sent_straight_to_an_aggregator_reaches_its_replica_and_no_other_fleet(node, start_aggregator):
     node.start()
     one, replica, other = start_aggregator(), start_aggregator(), start_aggregator("--stream-name", "other")

@@ -10,6 +10,7 @@ enum {
     CONNECT_TIMEOUT_MS = 5000,
     REQUEST_TIMEOUT_MS = 5000,
     PUBLISH_TIMEOUT_MS = 10000,
+    USUAL_REPLICAS = 3,
     HEADER_BYTES = 128, /* the server's limit covers headers too */
 };
 
@@ -87,6 +88,7 @@ static bool configure(struct broker *broker, struct err *err) {
         (status = natsOptions_SetSendAsap(options, true)) ||
         (status = natsOptions_SetErrorHandler(options, on_async_error, NULL)))
         return broker_fail(broker, status, "set libnats up", err);
+    broker->listed_servers = servers.len;
     broker->is_secure = urls.scheme == SCHEME_TLS;
     return (!broker->is_secure || set_tls(settings, options, err)) &&
            (!settings->upstream_credentials ||
@@ -147,10 +149,16 @@ static natsStatus add_stream(struct broker *broker, enum stream stream, jsStream
     config.SubjectsLen = COUNT_OF(subjects);
     config.Storage = js_FileStorage;
     config.MaxAge = stream == STREAM_PROFILES ? settings->stream_age_ms * NS_PER_MS : 0;
-    config.Replicas = (int64_t)settings->stream_replicas;
+    config.Replicas = settings->stream_replicas ? (int64_t)settings->stream_replicas : USUAL_REPLICAS;
     config.AllowDirect = true;
     jsErrCode code = 0;
     natsStatus status = js_AddStream(info, broker->jetstream, &config, NULL, &code);
+    /* A cluster that is still forming has too few servers as well, so only the settings can tell that it has two. */
+    if (!settings->stream_replicas && status != NATS_OK &&
+        (code == JSStreamReplicasNotSupportedErr || (code == JSClusterNoPeersErr && broker->listed_servers == 2))) {
+        config.Replicas = code == JSClusterNoPeersErr ? 2 : 1;
+        status = js_AddStream(info, broker->jetstream, &config, NULL, &code);
+    }
     /* Another daemon, with other settings, has come first. */
     return code == JSStreamNameExistErr ? js_GetStreamInfo(info, broker->jetstream, name.s, NULL, NULL) : status;
 }
@@ -188,8 +196,22 @@ bool broker_publish(struct broker *broker, const char *subject, const char *id, 
     return *sequence > 0 || err_set(err, ERR_UNAVAILABLE, "%s: an equal message is still being stored", broker->url);
 }
 
+/* nats-server 2.9 lists a stream that is being created before that has its storage, and panics if it is asked for a
+ * message then. So only a stream that is known to hold one is asked. */
+static bool holds_messages(struct broker *broker, enum stream stream, bool *out, struct err *err) {
+    struct stream_facts facts;
+    if (!broker_need_stream(broker, stream, &facts, err))
+        return false;
+    *out = facts.first_ms != TIME_NONE;
+    return true;
+}
+
 bool broker_has_subject(struct broker *broker, enum stream stream, const char *subject, bool *out, struct err *err) {
     SCOPED(message_scoped) natsMsg *message = NULL;
+    if (!holds_messages(broker, stream, out, err))
+        return false;
+    if (!*out)
+        return true;
     natsStatus status =
         js_GetLastMsg(&message, broker->jetstream, stream_name(broker->settings, stream).s, subject, NULL, NULL);
     *out = status == NATS_OK;
@@ -198,7 +220,12 @@ bool broker_has_subject(struct broker *broker, enum stream stream, const char *s
 
 bool broker_get(struct broker *broker, enum stream stream, uint64_t sequence, natsMsg **out, struct err *err) {
     jsErrCode code = 0;
+    bool has_any;
     *out = NULL;
+    if (!holds_messages(broker, stream, &has_any, err))
+        return false;
+    if (!has_any)
+        return true;
     natsStatus status =
         js_GetMsg(out, broker->jetstream, stream_name(broker->settings, stream).s, sequence, NULL, &code);
     return status == NATS_OK || code == JSNoMessageFoundErr || broker_fail(broker, status, "read the stream", err);

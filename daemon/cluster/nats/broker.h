@@ -15,6 +15,7 @@ enum stream { STREAM_PROFILES, STREAM_SYMBOLS, STREAM_COUNT };
 struct broker {
     const struct settings *settings;
     const char *url;
+    size_t listed_servers;
     bool is_secure;
     struct credentials credentials;
     natsOptions *options;
