@@ -156,7 +156,8 @@ bool ask_start(struct daemon *daemon, const char *command, struct params *params
         ask->is_aggregator = true;
         ask->shard_state = running->part->shard_state(running->self);
     }
-    if (!ask->name || (strcmp(command, "status") == 0 && !monitor_status(daemon, &ask->status, err))) {
+    bool needs_status = strcmp(command, "status") == 0 || strcmp(command, "snapshots") == 0;
+    if (!ask->name || (needs_status && !monitor_status(daemon, &ask->status, err))) {
         ask_destroy(ask);
         return err_nomem(err);
     }

@@ -11,7 +11,8 @@ static bool show_list(const struct invocation *invocation, const json_t *answer,
         {"LEFT OUT", COLUMN_NUMBER}, {"", COLUMN_NOTE},         {0}};
     SCOPED(table_deinit) struct table table = {.columns = columns};
     const json_t *snapshots = json_object_get(answer, "snapshots"), *snapshot;
-    if (json_array_size(snapshots) == 0)
+    const json_t *held_back = json_object_get(answer, "held_back");
+    if (json_array_size(snapshots) + json_array_size(held_back) == 0)
         return table_line(STYLE_PLAIN, err, "No snapshots yet; `memprofctl status` says when the next are made.");
     size_t i;
     json_array_foreach (snapshots, i, snapshot) {
@@ -27,7 +28,15 @@ static bool show_list(const struct invocation *invocation, const json_t *answer,
         else
             table_text(&table, json_is_true(json_object_get(snapshot, "latest")) ? "latest" : "");
     }
-    return table_print(&table, err);
+    if (json_array_size(snapshots) && !table_print(&table, err))
+        return false;
+    json_array_foreach (held_back, i, snapshot) {
+        if (!table_line(STYLE_WARN, err, "The next %s snapshot of %s is held back: %s.",
+                        json_text_at(snapshot, "format"), json_text_at(snapshot, "service"),
+                        json_text_at(snapshot, "message")))
+            return false;
+    }
+    return true;
 }
 
 static bool show_download(const struct invocation *invocation, const json_t *answer, struct err *err) {

@@ -30,6 +30,14 @@ static void add_activity(struct table *table, const json_t *answer) {
     table_text(table, "Snapshots");
     table_printf(table, "%s written to %s, %s failed%s%s", count(snapshots, "written").s,
                  json_text_at(answer, "snapshot_dir"), count(snapshots, "failures").s, *next ? ", next at " : "", next);
+    size_t i;
+    const json_t *held;
+    json_array_foreach (json_object_get(snapshots, "held_back"), i, held) {
+        table_text(table, "");
+        table_printf(table, "%s's %s snapshot is held back: %s", json_text_at(held, "service"),
+                     json_text_at(held, "format"), json_text_at(held, "message"));
+        table_style(table, STYLE_WARN);
+    }
     table_text(table, "Received");
     table_printf(table, "%s stored (%s), %s repeated, %s refused", many(counters, "dumps_stored", "dump").s,
                  bytes(counters, "dump_bytes").s, count(counters, "dumps_repeated").s,
@@ -57,6 +65,12 @@ static void add_forwarding(struct table *table, const json_t *forward) {
     if (*json_text_at(forward, "last_refusal")) {
         table_text(table, "");
         table_printf(table, "the last refusal: %s", json_text_at(forward, "last_refusal"));
+        table_style(table, STYLE_WARN);
+    }
+    if (json_u64_at(forward, "refused_kept")) {
+        table_text(table, "");
+        table_printf(table, "%s (%s) kept after a refusal, until `memprofctl resend`",
+                     many(forward, "refused_kept", "profile").s, bytes(forward, "refused_kept_bytes").s);
         table_style(table, STYLE_WARN);
     }
     table_text(table, "Backlog");

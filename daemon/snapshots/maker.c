@@ -63,7 +63,10 @@ static bool export_draft(struct candidate *candidate, struct err *err) {
                           .cancelled = &order->task->cancelled,
                           .reservation = &reservation,
                           .body = candidate->draft.stream};
-    return query_run("export", &query, &candidate->report, err) && file_flush(candidate->draft.stream, path, err) &&
+    /* With nothing to export, there is no report. */
+    if (!query_run("export", &query, &candidate->report, err))
+        return err->cause == ERR_NOT_FOUND;
+    return file_flush(candidate->draft.stream, path, err) &&
            file_load(candidate->draft.temporary, &candidate->content, err);
 }
 
@@ -154,23 +157,42 @@ static bool lacks_symbols(const json_t *report) {
     return false;
 }
 
+static enum snapshot_flaw flaw_of(const json_t *report) {
+    if (json_is_true(json_object_get(report, "has_own_code")))
+        return FLAW_NONE;
+    return json_number_at(report, "bytes_total") > 0 ? FLAW_NO_OWN_CODE : FLAW_EMPTY;
+}
+
+static bool publish(struct candidate *candidate, const char *hook_mark, bool *published, struct err *err) {
+    const struct settings *settings = candidate->order->task->settings;
+    struct history *history = &candidate->history;
+    char newest[PATH_MAX];
+    /* The two are checked apart, as a crash can come between them and a user can remove either. */
+    if (!history_path(history, history_newest(history), newest, err) ||
+        (!file_holds(newest, candidate->content.bytes) && !add_to_history(candidate, err)))
+        return false;
+    if (!file_holds(history->latest, candidate->content.bytes)) {
+        if ((settings->snapshot_hook && !file_replace(hook_mark, (struct bytes){(const uint8_t *)"", 0}, err)) ||
+            !link_latest(candidate, err))
+            return false;
+        *published = true;
+    }
+    return drop_old(history, settings->snapshot_keep, err);
+}
+
 bool snapshot_make(const struct snapshot_order *order, struct snapshot_outcome *out, struct err *err) {
     const struct settings *settings = order->task->settings;
     SCOPED(candidate_deinit) struct candidate candidate = {.order = order};
     struct history *history = &candidate.history;
-    char newest[PATH_MAX];
     if (!history_read(settings->snapshot_dir, order->service, order->format, history, err) ||
-        !export_draft(&candidate, err) || !history_path(history, history_newest(history), newest, err))
+        !history_hook_path(history, out->hook_mark, err) || !export_draft(&candidate, err))
         return false;
     out->lacks_symbols = lacks_symbols(candidate.report);
+    out->flaw = flaw_of(candidate.report);
     memcpy(out->path, history->latest, sizeof out->path);
-    /* The two are checked apart, as a crash can come between them and a user can remove either. */
-    if (!file_holds(newest, candidate.content.bytes) && !add_to_history(&candidate, err))
+    if (!out->flaw && !publish(&candidate, out->hook_mark, &out->published, err))
         return false;
-    if (!file_holds(history->latest, candidate.content.bytes)) {
-        if (!link_latest(&candidate, err))
-            return false;
-        out->published = true;
-    }
-    return drop_old(history, settings->snapshot_keep, err);
+    if (!settings->snapshot_hook || access(out->hook_mark, F_OK) != 0 || access(out->path, F_OK) != 0)
+        out->hook_mark[0] = '\0';
+    return true;
 }

@@ -1,4 +1,5 @@
-/* Makes one snapshot through the query `export`, and publishes it if it differs from the latest. Thread: one worker. */
+/* Makes one snapshot through the query `export`, and publishes it if it is of use and differs from the latest.
+ * Thread: one worker. */
 #pragma once
 
 #include "daemon/task.h"
@@ -13,8 +14,13 @@ struct snapshot_order {
     int64_t now_ms;
 };
 
+/* Why an export is not worth publishing. */
+enum snapshot_flaw { FLAW_NONE, FLAW_EMPTY, FLAW_NO_OWN_CODE, FLAW_COUNT };
+
 struct snapshot_outcome {
     bool published;
+    enum snapshot_flaw flaw;
+    char hook_mark[PATH_MAX]; /* unless it is "", the hook is due for `path`, until this file is removed */
     bool lacks_symbols;
     char path[PATH_MAX];
 };

@@ -7,6 +7,16 @@
 #include "lib/store/listing.h"
 #include "lib/symbols/symbols.h"
 
+#include <unistd.h>
+
+static const struct {
+    const char *name, *explanation;
+} flaws[FLAW_COUNT] = {
+    [FLAW_EMPTY] = {"empty", "it would be empty"},
+    [FLAW_NO_OWN_CODE] = {"no_own_code",
+                          "it would have nothing of the program's own code; `memprofctl doctor` says why"},
+};
+
 /* All that a service's snapshots depend on. While it stays the same they are not even made. */
 struct basis {
     uint64_t revision, profiles, symbols_generation, reloads;
@@ -17,6 +27,7 @@ struct service {
     const char *name;
     struct basis basis;
     source_set sources;
+    enum snapshot_flaw flaws[SNAPSHOT_FORMATS];
     bool settled; /* its snapshots are those of `basis` */
 };
 
@@ -33,6 +44,8 @@ struct snapshot_counts {
 struct snapshots {
     struct task task;
     struct snapshot_counts tally;
+
+    json_t *held_back; /* as of the last run, or NULL */
 
     /* A run's own. */
     struct services known;
@@ -65,51 +78,58 @@ static bool list_services(const struct task *task, int64_t now_ms, struct servic
            store_list_services(reader, &selection, add_service, out, err);
 }
 
-static void announce(struct snapshots *snapshots, const char *service, const char *path) {
+static bool run_hook(struct snapshots *snapshots, const struct snapshot_outcome *outcome) {
     const struct settings *settings = snapshots->task.settings;
     struct err err;
-    snapshots->run.published++;
-    log_event(LEVEL_INFO, "snapshot written", "service", service, "path", path);
-    if (settings->snapshot_hook && !hook_run(settings->snapshot_hook, path, settings->snapshot_hook_timeout_ms,
-                                             &snapshots->task.cancelled, &err)) {
+    if (!hook_run(settings->snapshot_hook, outcome->path, settings->snapshot_hook_timeout_ms,
+                  &snapshots->task.cancelled, &err)) {
         snapshots->run.hook_failures++;
-        log_event(LEVEL_ERROR, "snapshot hook failed", "path", path, "error", err.msg);
+        log_event(LEVEL_ERROR, "snapshot hook failed", "path", outcome->path, "error", err.msg);
+        return false;
     }
+    unlink(outcome->hook_mark);
+    return true;
 }
 
 /* Returns whether the snapshot will stay right for as long as its basis does. */
-static bool make(struct snapshots *snapshots, const char *service, size_t format, int64_t now_ms) {
+static bool make(struct snapshots *snapshots, struct service *service, size_t format, int64_t now_ms) {
     const struct settings *settings = snapshots->task.settings;
-    struct snapshot_order order = {&snapshots->task, service, &snapshot_formats[format], now_ms};
+    struct snapshot_order order = {&snapshots->task, service->name, &snapshot_formats[format], now_ms};
     struct snapshot_outcome outcome = {0};
     struct err err;
     if (!snapshot_make(&order, &outcome, &err)) {
         snapshots->run.failures++;
-        log_event(LEVEL_ERROR, "snapshot failed", "service", service, "format", order.format->name, "error", err.msg);
+        log_event(LEVEL_ERROR, "snapshot failed", "service", service->name, "format", order.format->name, "error",
+                  err.msg);
         return false;
     }
     if (outcome.published)
-        announce(snapshots, service, outcome.path);
+        log_event(LEVEL_INFO, "snapshot written", "service", service->name, "path", outcome.path);
+    else if (outcome.flaw != service->flaws[format] && outcome.flaw)
+        log_event(LEVEL_WARNING, "snapshot held back", "service", service->name, "path", outcome.path, "reason",
+                  flaws[outcome.flaw].explanation);
     else
-        log_event(LEVEL_DEBUG, "snapshot unchanged", "service", service, "path", outcome.path);
+        log_event(LEVEL_DEBUG, "snapshot unchanged", "service", service->name, "path", outcome.path);
+    snapshots->run.published += outcome.published;
+    service->flaws[format] = outcome.flaw;
+    if (outcome.hook_mark[0] && !run_hook(snapshots, &outcome))
+        return false;
     /* Nobody tells us when a file appears in one of these places. */
     return !outcome.lacks_symbols || !(settings->debuginfod || params_get(&settings->values, "symbol-path"));
 }
 
-static bool is_settled(const struct services *known, const struct service *service) {
-    uint32_t id = string_set_find(&known->names, service->name, strlen(service->name));
-    return id != ID_NONE && known->items.at[id].settled &&
-           memcmp(&known->items.at[id].basis, &service->basis, sizeof service->basis) == 0;
-}
-
 static void refresh(struct snapshots *snapshots, struct service *service, int64_t now_ms) {
+    uint32_t id = string_set_find(&snapshots->known.names, service->name, strlen(service->name));
     service->basis.symbols_generation = symbols_generation(snapshots->task.daemon->symbols);
-    service->settled = is_settled(&snapshots->known, service);
+    if (id != ID_NONE) {
+        const struct service *before = &snapshots->known.items.at[id];
+        memcpy(service->flaws, before->flaws, sizeof service->flaws);
+        service->settled = before->settled && memcmp(&before->basis, &service->basis, sizeof service->basis) == 0;
+    }
     if (service->settled)
         return;
-    service->settled =
-        !(service->sources & SOURCES_MEMPROF) || make(snapshots, service->name, SNAPSHOT_MEMPROF, now_ms);
-    service->settled &= make(snapshots, service->name, SNAPSHOT_PPROF, now_ms);
+    service->settled = !(service->sources & SOURCES_MEMPROF) || make(snapshots, service, SNAPSHOT_MEMPROF, now_ms);
+    service->settled &= make(snapshots, service, SNAPSHOT_PPROF, now_ms);
 }
 
 static void run(void *context) {
@@ -148,11 +168,30 @@ static void snapshots_changed(void *self) {
         task_schedule(&snapshots->task, interval_ms);
 }
 
+/* NULL if memory is short. */
+static json_t *list_held_back(const struct services *services) {
+    json_auto_t *list = json_array();
+    for (size_t i = 0; i < services->items.len; i++) {
+        const struct service *service = &services->items.at[i];
+        for (size_t format = 0; format < SNAPSHOT_FORMATS; format++) {
+            enum snapshot_flaw flaw = service->flaws[format];
+            if (flaw &&
+                json_array_append_new(list, json_pack("{so ss ss ss}", "service", json_of_text(service->name), "format",
+                                                      snapshot_formats[format].name, "reason", flaws[flaw].name,
+                                                      "message", flaws[flaw].explanation)) != 0)
+                return NULL;
+        }
+    }
+    return json_incref(list);
+}
+
 static void done(void *context) {
     struct snapshots *snapshots = context;
     snapshots->tally.published += snapshots->run.published;
     snapshots->tally.failures += snapshots->run.failures;
     snapshots->tally.hook_failures += snapshots->run.hook_failures;
+    json_decref(snapshots->held_back);
+    snapshots->held_back = list_held_back(&snapshots->known);
     if (snapshots->again)
         snapshots_changed(snapshots);
 }
@@ -182,13 +221,28 @@ static bool snapshots_status(void *self, json_t *status, struct err *err) {
     int64_t next_ms =
         uv_is_active((const uv_handle_t *)timer) ? time_now_ms() + (int64_t)uv_timer_get_due_in(timer) : TIME_NONE;
     return json_put(status, "snapshots",
-                    json_pack("{s:o, s:o, s:o, s:b, s:o}", "written", json_of_u64(tally->published), "failures",
+                    json_pack("{s:o, s:o, s:o, s:b, s:o, s:o}", "written", json_of_u64(tally->published), "failures",
                               json_of_u64(tally->failures), "hook_failures", json_of_u64(tally->hook_failures),
-                              "running", snapshots->task.running, "next", json_of_time(next_ms)),
+                              "running", snapshots->task.running, "next", json_of_time(next_ms), "held_back",
+                              snapshots->held_back ? json_deep_copy(snapshots->held_back) : json_array()),
                     err);
 }
 
+static void held_back_metrics(const struct snapshots *snapshots, struct buf *out) {
+    buf_printf(out, "# HELP memprofd_snapshots_held_back Snapshots that are not published, as they would be useless.\n"
+                    "# TYPE memprofd_snapshots_held_back gauge\n");
+    for (enum snapshot_flaw flaw = FLAW_EMPTY; flaw < FLAW_COUNT; flaw++) {
+        size_t i, count = 0;
+        const json_t *row;
+        json_array_foreach (snapshots->held_back, i, row) {
+            count += strcmp(json_text_at(row, "reason"), flaws[flaw].name) == 0;
+        }
+        buf_printf(out, "memprofd_snapshots_held_back{reason=\"%s\"} %zu\n", flaws[flaw].name, count);
+    }
+}
+
 static void snapshots_metrics(void *self, struct buf *out) {
+    held_back_metrics(self, out);
     const struct snapshot_counts *tally = &((const struct snapshots *)self)->tally;
     monitor_metric(out, "snapshots_written_total", "New snapshots.", (double)tally->published);
     monitor_metric(out, "snapshot_failures_total", "Snapshots that could not be made.", (double)tally->failures);
@@ -203,6 +257,7 @@ static void snapshots_destroy(void *self) {
     struct snapshots *snapshots = self;
     task_deinit(&snapshots->task);
     services_deinit(&snapshots->known);
+    json_decref(snapshots->held_back);
     free(snapshots);
 }
 

@@ -45,7 +45,7 @@ static bool run_snapshot(const struct query *query, json_t *answer, struct err *
     uint64_t number;
     char path[PATH_MAX];
     if (!find(query, service, &history, &number, err) || !history_manifest(&history, number, &manifest, err) ||
-        !history_path(&history, number, path, err) || !file_load(path, &content, err))
+        !history_path(&history, number, path, err) || !history_load(&history, number, manifest, &content, err))
         return false;
     fwrite(content.bytes.data, 1, content.bytes.len, query->body);
     if (json_object_update(answer, manifest) != 0)

@@ -7,6 +7,11 @@ static const struct param_spec snapshots_params[] = {
     {0},
 };
 
+/* What cannot be read of one service must not hide the others. */
+static bool pass_over(json_t *answer, struct err *err) {
+    return err->cause != ERR_NOMEM && json_warn(answer, err, "%s", err->msg);
+}
+
 static bool add_history(const struct history *history, json_t *answer, struct err *err) {
     uint64_t published = history_published(history);
     for (size_t i = history->numbers.len; i-- > 0;) {
@@ -17,7 +22,7 @@ static bool add_history(const struct history *history, json_t *answer, struct er
                 !json_put(manifest, "unpublished", json_boolean(number > published), err) ||
                 !json_push(json_object_get(answer, "snapshots"), json_incref(manifest), err))
                 return false;
-        } else if (err->cause == ERR_DAMAGED ? !json_warn(answer, err, "%s", err->msg) : err->cause != ERR_NOT_FOUND) {
+        } else if (err->cause != ERR_NOT_FOUND && !pass_over(answer, err)) {
             return false;
         }
     }
@@ -34,9 +39,22 @@ static bool add_service(const struct query *query, const char *service, json_t *
     return true;
 }
 
+static bool add_held_back(const struct query *query, const char *service, json_t *answer, struct err *err) {
+    json_t *all = json_object_get(json_object_get(query->daemon_status, "snapshots"), "held_back"), *row;
+    size_t i;
+    if (!json_put(answer, "held_back", json_array(), err))
+        return false;
+    json_array_foreach (all, i, row) {
+        if ((!service || strcmp(json_text_at(row, "service"), service) == 0) &&
+            !json_push(json_object_get(answer, "held_back"), json_incref(row), err))
+            return false;
+    }
+    return true;
+}
+
 static bool run_snapshots(const struct query *query, json_t *answer, struct err *err) {
     const char *service = params_get(query->params, "service");
-    if (!json_put(answer, "snapshots", json_array(), err))
+    if (!json_put(answer, "snapshots", json_array(), err) || !add_held_back(query, service, answer, err))
         return false;
     if (service)
         return add_service(query, service, answer, err);
@@ -46,7 +64,7 @@ static bool run_snapshots(const struct query *query, json_t *answer, struct err 
         return false;
     for (size_t i = 0; i < services.names.len; i++) {
         struct service_text name = service_of_file_name(services.names.at[i]);
-        if (service_check(name.s, err) && !add_service(query, name.s, answer, err))
+        if (service_check(name.s, err) && !add_service(query, name.s, answer, err) && !pass_over(answer, err))
             return false;
     }
     return true;

@@ -1,8 +1,11 @@
 #include "lib/export/memprof_model.h"
 
+#include "lib/analysis/own_code.h"
 #include "lib/memprof/from_profile.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/stable.h"
+
+#include <sys/param.h>
 
 static memprof_schema chosen_schema(const struct params *params) {
     return params_switch(params, "full-schema") ? SCHEMA_FULL : SCHEMA_CLANG;
@@ -33,7 +36,8 @@ static bool report_tally(const struct memprof *memprof, const struct memprof_tal
         !json_put(report, "bytes_left_out", json_of_u64(tally->bytes_left_out), err))
         return false;
     return tally->bytes_left_out == 0 ||
-           json_warn(report, err, "%s of %s (%.1f%%) are left out, as no frame of their stacks has DWARF",
+           json_warn(report, err,
+                     "%s of %s (%.1f%%) are left out, as no frame of the program's own in their stacks has DWARF",
                      text_of_bytes((double)tally->bytes_left_out).s, text_of_bytes((double)tally->bytes_total).s,
                      100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
 }
@@ -50,11 +54,17 @@ static bool stabilize(struct memprof *memprof, const struct params *params, stru
 
 bool export_memprof_model(const struct export_input *input, struct memprof *out, json_t *report, struct err *err) {
     struct memprof_tally tally;
+    struct own_code own;
     if (!memprof_from_profile(input->profile, input->frames, chosen_schema(input->params), out, &tally, err) ||
         (params_switch(input->params, "stable") && !stabilize(out, input->params, err)))
         return false;
     if ((input->coverage->sources & ~SOURCES_MEMPROF) &&
         !json_warn(report, err, "profiles that are not MemProf's are left out, as they record no lifetimes"))
         return false;
-    return report_tally(out, &tally, report, err);
+    if (!own_code_measure(input->profile, input->frames, true, &own, err))
+        return false;
+    /* A stack of libc's frames alone is written, but can give no hint. */
+    tally.bytes_left_out = MAX(tally.bytes_left_out, tally.bytes_total - own.alloc_bytes);
+    return json_put(report, "has_own_code", json_boolean(own.is_present), err) &&
+           report_tally(out, &tally, report, err);
 }

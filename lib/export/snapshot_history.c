@@ -3,6 +3,7 @@
 #include "lib/profile/envelope.h"
 
 #include <inttypes.h>
+#include <sha2.h>
 
 #define MANIFEST_SUFFIX ".json"
 
@@ -62,6 +63,20 @@ bool history_manifest(const struct history *history, uint64_t number, json_t **o
         return err_set(err, ERR_DAMAGED, "%s is not a manifest: %s", path, manifest ? "not an object" : problem.text);
     *out = json_incref(manifest);
     return true;
+}
+
+bool history_load(const struct history *history, uint64_t number, const json_t *manifest, struct file_content *out,
+                  struct err *err) {
+    char path[PATH_MAX], checksum[SHA256_DIGEST_STRING_LENGTH];
+    if (!history_path(history, number, path, err) || !file_load(path, out, err))
+        return false;
+    return strcmp(SHA256Data(out->bytes.data, out->bytes.len, checksum), json_text_at(manifest, "sha256")) == 0 ||
+           err_set(err, ERR_DAMAGED, "%s does not match the checksum in its manifest; a reload makes the latest anew",
+                   path);
+}
+
+bool history_hook_path(const struct history *history, char out[static PATH_MAX], struct err *err) {
+    return path_format(out, err, "%s/.hook-due%s", history->folder, history->format->suffix);
 }
 
 /* A hard link needs no reading. A folder that was restored from a copy has none. */

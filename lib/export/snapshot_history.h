@@ -4,6 +4,7 @@
  *     history/SERVICE/000042.memprof        one that is kept
  *     history/SERVICE/000042.memprof.json   its manifest, written last: without it the snapshot does not count
  *
+ * While the hook has yet to succeed for the latest, history/SERVICE/.hook-due.memprof exists.
  * SERVICE is spelled by service_file_name().
  * Numbers give the order, so a step of the clock cannot confuse it. Thread: any number of readers, and one writer. */
 #pragma once
@@ -36,6 +37,10 @@ bool history_path(const struct history *history, uint64_t number, char out[stati
 bool history_manifest_path(const struct history *history, uint64_t number, char out[static PATH_MAX], struct err *err);
 /* The caller owns *out. ERR_NOT_FOUND if it has been dropped meanwhile. */
 bool history_manifest(const struct history *history, uint64_t number, json_t **out, struct err *err);
+/* Reads a snapshot, and refuses one that does not match its manifest's checksum. The caller ends *out even then. */
+bool history_load(const struct history *history, uint64_t number, const json_t *manifest, struct file_content *out,
+                  struct err *err);
+bool history_hook_path(const struct history *history, char out[static PATH_MAX], struct err *err);
 /* The number of the one that is published as the latest, or 0. It is not the newest if publishing that failed. */
 uint64_t history_published(const struct history *history);
 

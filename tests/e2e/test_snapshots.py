@@ -1,13 +1,16 @@
 """Scheduled snapshots."""
 
+import gzip
 import hashlib
 import shutil
 import time
 
 import pytest
+from harness.allocators import agent_environment, finish, holding, plain_host
 from harness.operate import reload, small_dump, status, store, wait_for_log
 from harness.product import wait_until
 from harness.programs import build_memprof, run_memprof
+from harness.web import LISTEN, Server
 
 pytestmark = pytest.mark.threads
 OFTEN = ("--snapshot-interval", "20ms", "--log-level", "debug")
@@ -39,11 +42,11 @@ def test_it_equals_the_export_and_is_redone_when_symbols_arrive(start_daemon, pr
     content = (daemon.snapshots / "shop.memprof").read_bytes()
     assert content == daemon.export()
     assert (daemon.snapshots / "shop.pb.gz").read_bytes() == daemon.export("--format", "pprof")
-    named, nameless = manifests(daemon, "memprof")
+    (named,) = manifests(daemon, "memprof")
     assert (named["latest"], named["profiles"], named["size"]) == (True, 1, len(content))
     assert named["sha256"] == hashlib.sha256(content).hexdigest() and named["first_time"] == named["last_time"]
     assert any(build_id in str(added) for build_id in named["build_ids"])
-    assert named["share_left_out"] < nameless["share_left_out"] == 1
+    assert named["share_left_out"] < 0.5 and not daemon.json("snapshots")["held_back"]
 
 
 def test_symbols_that_appear_in_the_search_path_are_noticed(start_daemon, program, tmp_path):
@@ -53,7 +56,7 @@ def test_symbols_that_appear_in_the_search_path_are_noticed(start_daemon, progra
     wait_until(lambda: manifests(daemon))
     shutil.copy(program, tmp_path / "copy")
     (tmp_path / "copy").rename(tmp_path / "debug" / program.name)
-    wait_until(lambda: manifests(daemon, "memprof")[0]["share_left_out"] < 1)
+    wait_until(lambda: manifests(daemon, "memprof"))
 
 
 def test_an_unchanged_one_is_left_untouched_and_a_removed_one_comes_back(start_daemon):
@@ -151,7 +154,7 @@ def test_the_hook_gets_each_new_snapshot_without_a_shell(start_daemon, tmp_path)
     settle(daemon)
     reload(daemon)
     settle(daemon)
-    assert {path.name for path in cache.iterdir()} == {f"{service}.memprof", f"{service}.pb.gz"}
+    assert {path.name for path in cache.iterdir()} == {f"{service}.pb.gz"}
     assert (cache / f"{service}.pb.gz").read_bytes() == daemon.export("--format", "pprof")
 
 
@@ -163,5 +166,75 @@ def test_a_failed_hook_is_logged_and_harms_nothing(start_daemon, hook, timeout, 
     daemon = start_daemon(*OFTEN, "--snapshot-hook", hook, "--snapshot-hook-timeout", timeout)
     store(daemon, small_dump())
     wait_for_log(daemon, message, 2)
+    wait_until(lambda: status(daemon)["snapshots"]["hook_failures"] >= 2)
+    assert len(manifests(daemon)) == 1
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_failed_hook_is_run_again_until_it_succeeds(start_daemon, tmp_path, restarts):
+    cache = tmp_path / "cache"
+    daemon = start_daemon(*OFTEN, "--snapshot-hook", f"cp --backup=numbered -t {cache}")
+    store(daemon, small_dump())
+    wait_for_log(daemon, "snapshot hook failed")
+    if restarts:
+        daemon.stop()
+    cache.mkdir()
+    if restarts:
+        daemon.start()
     settle(daemon)
-    assert status(daemon)["snapshots"]["hook_failures"] == 2 and len(manifests(daemon)) == 1
+    daemon.restart()
+    settle(daemon)
+    assert [path.name for path in cache.iterdir()] == ["shop.pb.gz"]
+
+
+@pytest.mark.parametrize("libc", [(), ("--symbol-path", "/usr/lib/debug")])
+def test_none_is_published_without_the_programs_own_code(start_daemon, program, tmp_path, libc):
+    server = Server(daemon := start_daemon(*OFTEN, *LISTEN, *libc))
+    store(daemon, run_memprof(program, tmp_path).read_bytes())
+    wait_for_log(daemon, "snapshot held back")
+    (held,) = wait_until(lambda: daemon.json("snapshots")["held_back"])
+    assert (held["service"], held["format"], held["reason"]) == ("shop", "memprof", "no_own_code")
+    assert not (daemon.snapshots / "shop.memprof").exists()
+    for command in ("status", "snapshots"):
+        assert "held back: it would have nothing of the program's own code" in daemon.ctl(command).stdout
+    assert b'memprofd_snapshots_held_back{reason="no_own_code"} 1\n' in server.get("/metrics").body
+    report = daemon.json("export", "-o", tmp_path / "export")
+    assert report["bytes_left_out"] == report["bytes_total"] and bool(report["stacks"]) == bool(libc)
+
+
+def test_a_good_one_stays_when_the_services_processes_exit(start_daemon, tmp_path):
+    daemon = start_daemon(*OFTEN)
+    env = agent_environment("jemalloc", daemon.socket, interval="100ms") | {
+        "MALLOC_CONF": "prof:true,lg_prof_sample:24"
+    }
+    path = daemon.snapshots / "shop.pb.gz"
+    with holding(plain_host(), f"keep 1 {1 << 30} hold drop", env, tmp_path) as host:
+        wait_until(path.exists)
+        finish(host)
+    settle(daemon)
+    assert [held["reason"] for held in status(daemon)["snapshots"]["held_back"]] == ["empty"]
+    assert b"keep_objects" in gzip.decompress(path.read_bytes())
+
+
+def test_a_damaged_one_is_not_served_and_is_made_anew(start_daemon):
+    daemon = start_daemon(*OFTEN)
+    store(daemon, small_dump())
+    settle(daemon)
+    path = daemon.snapshots / "history/shop/000001.pb.gz"
+    good = path.read_bytes()
+    path.write_bytes(good[:-1] + bytes([good[-1] ^ 1]))
+    download = ("snapshots", "--service", "shop", "--format", "pprof", "-o", "-")
+    refused = daemon.ctl(*download, status=1)
+    assert "does not match the checksum" in refused.stderr and refused.stdout == ""
+    reload(daemon)
+    settle(daemon)
+    assert daemon.ctl(*download, text=False).stdout == good == (daemon.snapshots / "shop.pb.gz").read_bytes()
+
+
+def test_an_unreadable_history_hides_no_other(start_daemon):
+    daemon = start_daemon(*OFTEN)
+    store(daemon, small_dump())
+    settle(daemon)
+    (daemon.snapshots / "history/broken").symlink_to("broken")
+    answer = daemon.json("snapshots")
+    assert [entry["service"] for entry in answer["snapshots"]] == ["shop"] and "history/broken" in answer["warnings"][0]

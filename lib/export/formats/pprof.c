@@ -1,6 +1,7 @@
 /* pprof's gzipped protobuf, with names, so that reading it needs no binary. It states no time, so that equal content
  * gives equal bytes. */
 #include "lib/analysis/metric.h"
+#include "lib/analysis/own_code.h"
 #include "lib/base/cancel.h"
 #include "lib/export/export.h"
 #include "lib/export/pprof_samples.h"
@@ -238,7 +239,10 @@ static bool write_pprof(const struct export_input *input, FILE *out, json_t *rep
         if (!put_location(&writer, rank, err))
             return false;
     enum field bytes = profile->fields & FIELD_BIT(FIELD_ALLOC_BYTES) ? FIELD_ALLOC_BYTES : FIELD_INUSE_BYTES;
-    return pprof_stream_finish(&writer.stream, err) && json_put(report, "metric", json_string(metric->name), err) &&
+    struct own_code own;
+    return pprof_stream_finish(&writer.stream, err) && own_code_measure(profile, input->frames, false, &own, err) &&
+           json_put(report, "has_own_code", json_boolean(own.is_present), err) &&
+           json_put(report, "metric", json_string(metric->name), err) &&
            json_put(report, "stacks", json_of_u64(writer.samples.values.len), err) &&
            json_put(report, "bytes_total", json_of_u64(profile_total(profile, bytes)), err) &&
            json_put(report, "bytes_left_out", json_integer(0), err);

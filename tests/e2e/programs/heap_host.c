@@ -4,6 +4,7 @@
  *     churn N BYTES   allocates in churn_objects(), and frees at once
  *     fill N BYTES    allocates in fill_objects(), writes to every page, and never frees
  *     spread N        allocates 1,000 bytes under each of N different stacks, and never frees
+ *     drop            frees the last object that was kept
  *     hold            prints "holding" and waits for a line or the end of its input
  *     fork            the child takes the remaining steps, and the parent waits for it
  *     daemon          the same, but the parent leaves at once
@@ -177,6 +178,8 @@ static void *take_steps(void *steps) {
                 exit(0);
         } else if (strcmp(*step, "detach") == 0) {
             require(daemon(1, 1) == 0, "daemon");
+        } else if (strcmp(*step, "drop") == 0) {
+            free(last);
         } else if (strcmp(*step, "quit") == 0) {
             _exit(0);
         } else if (strcmp(*step, "miss") == 0) {
