@@ -12,6 +12,10 @@ const struct param_spec view_params[] = {
      .repeats = true},
     {.name = "ignore", .value = "REGEX", .help = "leave out stacks in which one matches", .repeats = true},
     {.name = "hide", .value = "REGEX", .help = "leave out frames that match, but keep their stacks", .repeats = true},
+    {.name = "root",
+     .value = "FUNCTION",
+     .help = "only stacks that start with this function; repeat it for those that follow",
+     .repeats = true},
     {.name = "skip-std", .help = "give what the standard library of C++ or Rust allocates to its caller"},
     {0},
 };
@@ -86,7 +90,7 @@ bool view_check(const struct params *params, struct err *err) {
 }
 
 bool view_is_filtered(const struct params *params) {
-    return params_get(params, "focus") || params_get(params, "ignore");
+    return params_get(params, "focus") || params_get(params, "ignore") || params_get(params, "root");
 }
 
 static bool match_patterns(const struct view_builder *builder, const char *text, uint8_t *traits, struct err *err) {
@@ -180,6 +184,14 @@ static bool add_frames(struct view_builder *builder, const atomic_bool *cancelle
     return view->current ? add_frame(builder, &no_stack, ID_NONE, "", err) : err_nomem(err);
 }
 
+static bool read_root(struct view *view, const struct params *params, struct err *err) {
+    const char *name;
+    for (size_t at = 0; (name = params_next(params, "root", &at));)
+        if (!vec_push(&view->root, string_set_find(&view->functions, name, strlen(name))))
+            return err_nomem(err);
+    return true;
+}
+
 bool view_init(struct view *out, const struct stack_table *table, const struct frames *frames, source_set sources,
                const struct params *params, const atomic_bool *cancelled, struct err *err) {
     const source_set raw = SOURCE_BIT(SOURCE_MEMPROF_RAW) | SOURCE_BIT(SOURCE_MEMPROF_AGENT);
@@ -193,11 +205,12 @@ bool view_init(struct view *out, const struct stack_table *table, const struct f
         return false;
     for (size_t i = 0; i < builder.filters.len; i++)
         out->focused |= builder.filters.at[i].trait == TRAIT_FOCUSED;
-    return add_frames(&builder, cancelled, err);
+    return add_frames(&builder, cancelled, err) && read_root(out, params, err);
 }
 
 void view_deinit(struct view *view) {
     vec_deinit(&view->frames);
+    vec_deinit(&view->root);
     string_set_deinit(&view->functions);
     free(view->traits);
     free(view->current);
@@ -259,6 +272,13 @@ static size_t drop_hidden(struct view *view, size_t start, size_t depth) {
     return end;
 }
 
+static bool starts_with_root(const struct view *view, size_t start, size_t depth) {
+    for (size_t i = 0; i < view->root.len; i++)
+        if (i == depth - start || view->frames.at[view->current[depth - 1 - i]].function != view->root.at[i])
+            return false;
+    return true;
+}
+
 struct view_stack view_stack(struct view *view, size_t stack) {
     uint8_t any;
     size_t depth = expand(view, stack_table_stack(view->table, stack), &any);
@@ -272,5 +292,5 @@ struct view_stack view_stack(struct view *view, size_t stack) {
     if (any & TRAIT_HIDDEN)
         depth = drop_hidden(view, start, depth);
     start = skip_leading(view, start, depth, TRAIT_SKIPPED);
-    return (struct view_stack){view->current + start, depth - start};
+    return (struct view_stack){view->current + start, starts_with_root(view, start, depth) ? depth - start : 0};
 }

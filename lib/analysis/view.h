@@ -26,6 +26,7 @@ struct view {
     const struct frames *symbols;
     uint8_t *traits; /* by frame id */
     uint32_t *current;
+    VEC(uint32_t) root; /* the functions of --root; ID_NONE for one that no frame has */
     bool focused;
 };
 
@@ -35,19 +36,19 @@ struct view_stack {
     size_t depth;
 };
 
-/* --focus, --ignore, --hide and --skip-std. */
+/* --focus, --ignore, --hide, --root and --skip-std. */
 extern const struct param_spec view_params[];
 
 /* Refuses a bad pattern, naming its flag. view_init() does too; this is for doing so before the slow part. */
 bool view_check(const struct params *params, struct err *err);
-/* Whether --focus or --ignore may leave stacks out. */
+/* Whether --focus, --ignore or --root may leave stacks out. */
 bool view_is_filtered(const struct params *params);
 /* `sources` are those of the profile. `cancelled` may be NULL. The caller ends *out even after a failure. */
 bool view_init(struct view *out, const struct stack_table *table, const struct frames *frames, source_set sources,
                const struct params *params, const atomic_bool *cancelled, struct err *err);
 void view_deinit(struct view *view);
 
-/* Valid until the next call. The depth is 0 if --focus or --ignore leaves the stack out, and at least 1 otherwise. */
+/* Valid until the next call. The depth is 0 if one of those leaves the stack out, and at least 1 otherwise. */
 struct view_stack view_stack(struct view *view, size_t stack);
 
 static inline const char *view_function(const struct view *view, uint32_t frame) {

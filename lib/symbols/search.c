@@ -1,15 +1,12 @@
 /* Seeking missing files in the configured folders and on debuginfod servers. What is found is taken in like an upload,
  * so nothing that a binary names becomes a path here either. */
+#include "lib/base/folder.h"
 #include "lib/base/times.h"
-#include "lib/symbols/child.h"
+#include "lib/symbols/download.h"
 #include "lib/symbols/elf_walk.h"
 #include "lib/symbols/state.h"
 
-#include <ftw.h>
-
 #define DOWNLOAD_FOLDER ".download"
-
-enum { OPEN_FOLDERS_MAX = 8 };
 
 /* A file in the search path that may be some binary's part. */
 struct loose_part {
@@ -84,12 +81,6 @@ static bool consider_file(void *context, const char *path, const struct elf_file
     return !is_wanted || take_file(search, path, path, NULL, err);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
 /* `kind` is "debuginfo" or "executable". */
 static bool download(struct search *search, const char *kind, const char *hex, const struct build_id *part_of,
                      struct err *err) {
@@ -98,28 +89,24 @@ static bool download(struct search *search, const char *kind, const char *hex, c
         return true;
     if (!path_format(folder, err, "%s/" DOWNLOAD_FOLDER, search->symbols->dir))
         return false;
-    /* The URLs may hold a password, which other users could read among the arguments. */
-    const char *urls = search->settings.debuginfod_urls;
-    struct child child = {
-        .argv = (const char *const[]){"memprofd-debuginfod", folder, kind, hex, NULL},
-        .input = {(const uint8_t *)urls, strlen(urls) + 1},
-        .timeout_ms = search->settings.timeout_ms,
-        .max_output_bytes = search->settings.memory_bytes,
-        .cancelled = search->cancelled,
-    };
+    const struct download wanted = {.urls = search->settings.debuginfod_urls,
+                                    .folder = folder,
+                                    .kind = kind,
+                                    .build_id = hex,
+                                    .timeout_ms = search->settings.timeout_ms,
+                                    .cancelled = search->cancelled};
     SCOPED(buf_deinit) struct buf output = {0};
-    bool ok = child_run(&child, &output, err);
-    if (ok) { /* it prints the path and, after a NUL, the file's name */
-        buf_append(&output, "\0", 2);
+    bool ok = symbols_download(&wanted, &output, err);
+    if (ok) {
         const char *path = (const char *)output.data;
-        ok = buf_ok(&output, err) && take_file(search, path, path + strlen(path) + 1, part_of, err);
+        ok = take_file(search, path, path + strlen(path) + 1, part_of, err);
     } else {
         /* ERR_IO is one server's refusal, and the others may still have the next file. */
         search->servers_failed = err->cause != ERR_NOT_FOUND && err->cause != ERR_IO;
         ok = err->cause == ERR_NOT_FOUND || tolerate(search, err);
     }
     /* The library's own cache would hold each file a second time, and remember misses for longer than we do. */
-    nftw(folder, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
+    folder_remove(folder);
     return ok;
 }
 

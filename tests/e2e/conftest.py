@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness.product import Daemon  # noqa: E402
+from harness.product import Daemon, reserved_port  # noqa: E402
 
 
 @pytest.fixture
@@ -24,3 +24,9 @@ def start_daemon():
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
+
+
+@pytest.fixture
+def port():
+    with reserved_port() as reserved:
+        yield reserved

@@ -1,18 +1,16 @@
 """How symbols reach a daemon: uploads, the search path and debuginfod, and the guards around them."""
 
-import contextlib
 import itertools
 import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness import raw
 from harness.binaries import build_id, copy, functions, packaged, section, shapes, split_debug
-from harness.product import BUILD, MEMPROFD, ctl, environment, reserved_port, run, wait_until
-from harness.programs import PROGRAMS, build
+from harness.debuginfod import debuginfod, wait_for_index
+from harness.product import BUILD, MEMPROFD, ctl, run, wait_until
 from harness.web import LISTEN, Server
 
 NAMED = {"main;plain_name": 100}
@@ -240,42 +238,6 @@ def test_the_symbol_path_is_searched_and_searched_again(start_daemon, tmp_path):
     wait_until(lambda: not listed(daemon, "--missing"), "another search")
     shutil.rmtree(folder)
     assert has_lines(daemon) and len(listed(daemon)) == 1
-
-
-@pytest.fixture
-def port():
-    with reserved_port() as reserved:
-        yield reserved
-
-
-def listening_addresses(port):
-    """As the kernel spells them."""
-    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
-    return {row[1].partition(":")[0] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
-
-
-@contextlib.contextmanager
-def debuginfod(folder, log, port):
-    confinement = build("loopback_only.so", "gcc", "-shared", "-fPIC", PROGRAMS / "loopback_only.c")
-    with open(log, "w") as output:
-        argv = ["debuginfod", "-F", "-d", ":memory:", "-c", "1", "-C2", "-p", str(port), folder]
-        server = subprocess.Popen(argv, stdout=output, stderr=output, env=environment({"LD_PRELOAD": str(confinement)}))
-    try:
-        addresses = wait_until(lambda: listening_addresses(port), "debuginfod to listen")
-        assert addresses <= {"0100007F", "0000000000000000FFFF00000100007F"}
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.kill()
-        server.wait()
-
-
-def wait_for_index(url, binary, cache):
-    def is_served():
-        shutil.rmtree(cache, ignore_errors=True)
-        env = {"DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": str(cache)}
-        return run("debuginfod-find", "debuginfo", binary, env=env, status=None).returncode == 0
-
-    wait_until(is_served, "debuginfod's index")
 
 
 def test_debuginfod_is_asked_only_when_configured(start_daemon, shrunk, port, tmp_path):

@@ -87,7 +87,8 @@ static bool needs(const struct params *params, field_set available, field_set *f
 
 /* Whoever opens the file was not there when it was made, and must see that it shows only a part. */
 static bool add_flags(const struct params *params, json_t *data, struct err *err) {
-    static const char *const narrowing[] = {"where", "process", "profile", "since", "until", "focus", "ignore", "hide"};
+    static const char *const narrowing[] = {"where", "process", "profile", "since", "until",
+                                            "focus", "ignore",  "hide",    "root"};
     json_t *flags = json_array();
     bool ok = json_put(data, "flags", flags, err);
     for (size_t kind = 0; kind < COUNT_OF(narrowing); kind++) {

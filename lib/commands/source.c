@@ -1,0 +1,49 @@
+/* A metric by source line, within some functions. It names the source files and opens none. */
+#include "lib/analysis/line_tally.h"
+#include "lib/query/load.h"
+
+enum { DEFAULT_FUNCTIONS = 10 };
+
+static const struct param_spec source_params[] = {
+    {.name = "function", .value = "REGEX", .help = "the functions to list; the same as the operand"},
+    {.name = "limit", .value = "N", .letter = 'n', .help = "list at most N functions (10); 0 is all"},
+    {0},
+};
+
+static bool list_functions(const struct query *query, const struct pattern *functions, uint64_t limit, json_t *answer,
+                           struct err *err) {
+    SCOPED(load_deinit) struct load load = LOAD_INIT;
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    const struct metric *metric;
+    if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+        !load_choose_metric(load.available, query, answer, &metric, err) ||
+        !load_measure(&load, query, reader, metric, 0, err) ||
+        !load_describe(&load, reader, answer, "selection", err) ||
+        !line_tally(&load.view, &load.measure, functions, limit, query->cancelled, answer, err))
+        return false;
+    return load_is_empty(&load) || json_u64_at(answer, "function_count") ||
+           json_warn(answer, err, "no function with any %s matches %s; `memprofctl top --sort cum` lists the names",
+                     metric->name, params_get(query->params, "function"));
+}
+
+static bool run(const struct query *query, json_t *answer, struct err *err) {
+    const char *text = params_get(query->params, "function");
+    uint64_t limit = DEFAULT_FUNCTIONS;
+    struct pattern *functions;
+    if (!text)
+        return err_set(err, ERR_USAGE, "give a pattern for the functions to list");
+    if (!params_u64(query->params, "limit", 0, UINT32_MAX, &limit, err) || !view_check(query->params, err))
+        return false;
+    if (!pattern_create(text, PATTERN_ANYWHERE, &functions, err))
+        return err_prefix(err, "the functions' pattern");
+    bool ok = list_functions(query, functions, limit, answer, err);
+    pattern_destroy(functions);
+    return ok;
+}
+
+const struct query_command query_source = {
+    .name = "source",
+    .right = RIGHT_READ,
+    .params = {selection_params, source_params, metric_params, view_params},
+    .run = run,
+};
