@@ -1,9 +1,9 @@
 #include "daemon/pyroscope/protobuf_json.h"
 
 #include "lib/base/json.h"
+#include "lib/base/protobuf.h"
 #include "lib/base/text.h"
 #include "lib/base/vec.h"
-#include "lib/decode/protobuf.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -4,12 +4,14 @@
 
 enum { DEFAULT_ROWS = 25, DEFAULT_STACKS = 5 };
 
+/* In the order of enum tally_by, up to BY_STACK. */
+static const char *const by_choices[] = {"function", "file", "line", "module", "stack", LABEL_PREFIX, NULL};
 static const char *const sorts[] = {"flat", "cum", NULL};
 
 const struct param_spec tally_params[] = {
     {.name = "by",
      .value = "WHAT",
-     .choices = CHOICES("function", "file", "line", "module", "stack", LABEL_PREFIX),
+     .choices = by_choices,
      .help = "function (the default), file, line, module, stack or label:KEY"},
     {.name = "sort",
      .value = "KEY",
@@ -20,20 +22,16 @@ const struct param_spec tally_params[] = {
     {0},
 };
 
-static const char *const by_names[] = {
-    [BY_FUNCTION] = "function", [BY_FILE] = "file",        [BY_LINE] = "line",   [BY_MODULE] = "module",
-    [BY_STACK] = "stack",       [BY_CALL_CHAIN] = "stack", [BY_LABEL] = "label",
-};
-
 static bool read_by(struct tally *tally, const char *text, struct err *err) {
-    for (tally->by = 0; tally->by < BY_LABEL; tally->by++)
-        if (!text || strcmp(text, by_names[tally->by]) == 0)
+    for (tally->by = 0; tally->by <= BY_STACK; tally->by++)
+        if (!text || strcmp(text, by_choices[tally->by]) == 0)
             return true;
     if (strncmp(text, LABEL_PREFIX, strlen(LABEL_PREFIX)) != 0 || !text[strlen(LABEL_PREFIX)])
         return err_set(err, ERR_USAGE,
                        "--by: \"%.80s\" is none of function, file, line, module, stack and label:KEY (such as "
                        "label:version)",
                        text);
+    tally->by = BY_LABEL;
     tally->label = text + strlen(LABEL_PREFIX);
     return true;
 }
@@ -139,6 +137,7 @@ bool tally_describe(const struct tally *tally, uint32_t row, json_t *rows, json_
 }
 
 bool tally_describe_by(const struct tally *tally, json_t *answer, struct err *err) {
-    return json_put(answer, "by", json_string(by_names[tally->by]), err) &&
+    const char *by = tally->by == BY_LABEL ? "label" : by_choices[tally->by == BY_CALL_CHAIN ? BY_STACK : tally->by];
+    return json_put(answer, "by", json_string(by), err) &&
            (!tally->label || json_put(answer, "label", json_of_text(tally->label), err));
 }

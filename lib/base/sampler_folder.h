@@ -4,9 +4,9 @@
  * are told by errno. */
 #pragma once
 
+#include "lib/base/build_id.h"
 #include "lib/base/file.h"
 #include "lib/base/times.h"
-#include "lib/profile/build_id.h"
 
 #include <sys/un.h>
 

@@ -6,7 +6,7 @@ static const struct param_spec snapshot_params[] = {
     {.name = "service", .value = "NAME", .help = "only this service; a download needs it"},
     {.name = "format",
      .value = "FORMAT",
-     .choices = CHOICES("memprof", "pprof"),
+     .choices = snapshot_format_names,
      .help = "download the latest in this format: memprof (the default) or pprof"},
     {.name = "name", .value = "NAME", .help = "download this one, as the list names it"},
     {0},
@@ -15,11 +15,9 @@ static const struct param_spec snapshot_params[] = {
 /* A name is only compared with those in the history, and never becomes a path. */
 static bool find(const struct query *query, const char *service, struct history *history, uint64_t *number,
                  struct err *err) {
-    const char *const formats[] = {snapshot_formats[SNAPSHOT_MEMPROF].name, snapshot_formats[SNAPSHOT_PPROF].name,
-                                   NULL};
     const char *name = params_get(query->params, "name");
     size_t format = name && strstr(name, snapshot_formats[SNAPSHOT_PPROF].suffix) ? SNAPSHOT_PPROF : SNAPSHOT_MEMPROF;
-    if (!params_choice(query->params, "format", formats, &format, err) ||
+    if (!params_choice(query->params, "format", snapshot_format_names, &format, err) ||
         !history_read(query->snapshot_dir, service, &snapshot_formats[format], history, err))
         return false;
     if (!name && (*number = history_published(history)))
@@ -32,7 +30,8 @@ static bool find(const struct query *query, const char *service, struct history 
         if (!name || strcmp(path_base(path), name) == 0)
             return true;
     }
-    return err_set(err, ERR_NOT_FOUND, "%s has no %s snapshot %s", service, formats[format], name ? name : "yet");
+    return err_set(err, ERR_NOT_FOUND, "%s has no %s snapshot %s", service, snapshot_format_names[format],
+                   name ? name : "yet");
 }
 
 static bool run_snapshot(const struct query *query, json_t *answer, struct err *err) {

@@ -1,8 +1,8 @@
 #include "lib/decode/address_space.h"
 
 #include "lib/base/file.h"
-#include "lib/decode/memory_map.h"
-#include "lib/decode/scan.h"
+#include "lib/base/memory_map.h"
+#include "lib/base/scan.h"
 #include "lib/profile/module_path.h"
 
 #include <inttypes.h>

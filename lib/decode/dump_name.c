@@ -1,7 +1,7 @@
 #include "lib/decode/dump_name.h"
 
 #include "lib/base/file.h"
-#include "lib/decode/scan.h"
+#include "lib/base/scan.h"
 
 #include <ctype.h>
 

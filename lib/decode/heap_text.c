@@ -1,7 +1,7 @@
 #include "lib/decode/heap_text.h"
 
+#include "lib/base/memory_map.h"
 #include "lib/decode/layout.h"
-#include "lib/decode/memory_map.h"
 
 #include <math.h>
 

@@ -2,9 +2,9 @@
  * and the scaling that undoes sampling. */
 #pragma once
 
+#include "lib/base/scan.h"
 #include "lib/decode/address_space.h"
 #include "lib/decode/jeprof_names.h"
-#include "lib/decode/scan.h"
 
 struct heap_pair {
     uint64_t objects, bytes;

@@ -1,6 +1,6 @@
 #include "lib/decode/jeprof_names.h"
 
-#include "lib/decode/scan.h"
+#include "lib/base/scan.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 #include "lib/decode/pprof_file.h"
 
-#include "lib/decode/scan.h"
+#include "lib/base/scan.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The tables of a pprof profile, found in one pass and left where they lie. proto/pprof.proto has the fields. */
 #pragma once
 
-#include "lib/decode/protobuf.h"
+#include "lib/base/protobuf.h"
 #include "lib/profile/stack_table.h"
 
 /* Mappings, locations or functions, which others refer to by id. */

@@ -1,7 +1,7 @@
 /* The start of a raw MemProf dump, which says how long the dump is and where the program lay in memory. */
 #pragma once
 
-#include "lib/profile/build_id.h"
+#include "lib/base/build_id.h"
 
 #define RAW_MAGIC UINT64_C(0xff6d70726f667281)
 #define RAW_STRAY_TEXT_ADVICE                                                                                          \

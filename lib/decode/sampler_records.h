@@ -1,8 +1,8 @@
 /* Steps through a copy of a sampler's table (lib/base/sampler_table.h), which may hold anything. */
 #pragma once
 
+#include "lib/base/build_id.h"
 #include "lib/base/sampler_table.h"
-#include "lib/profile/build_id.h"
 
 struct sampler_record {
     enum table_record_kind kind;

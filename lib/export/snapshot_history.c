@@ -7,10 +7,14 @@
 
 #define MANIFEST_SUFFIX ".json"
 
-const struct snapshot_format snapshot_formats[SNAPSHOT_FORMATS] = {
-    [SNAPSHOT_MEMPROF] = {"memprof", ".memprof", "application/octet-stream"},
-    [SNAPSHOT_PPROF] = {"pprof", ".pb.gz", "application/gzip"},
-};
+#define EACH_FORMAT(ROW)                                                                                               \
+    ROW(SNAPSHOT_MEMPROF, "memprof", ".memprof", "application/octet-stream")                                           \
+    ROW(SNAPSHOT_PPROF, "pprof", ".pb.gz", "application/gzip")
+#define AS_FORMAT(id, ...) [id] = {__VA_ARGS__},
+#define AS_NAME(id, name, ...) [id] = (name),
+
+const struct snapshot_format snapshot_formats[SNAPSHOT_FORMATS] = {EACH_FORMAT(AS_FORMAT)};
+const char *const snapshot_format_names[SNAPSHOT_FORMATS + 1] = {EACH_FORMAT(AS_NAME)};
 
 bool history_path(const struct history *history, uint64_t number, char out[static PATH_MAX], struct err *err) {
     return path_format(out, err, "%s/%06" PRIu64 "%s", history->folder, number, history->format->suffix);

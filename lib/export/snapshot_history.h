@@ -20,6 +20,7 @@ struct snapshot_format {
 
 enum { SNAPSHOT_MEMPROF, SNAPSHOT_PPROF, SNAPSHOT_FORMATS };
 extern const struct snapshot_format snapshot_formats[SNAPSHOT_FORMATS];
+extern const char *const snapshot_format_names[SNAPSHOT_FORMATS + 1]; /* ends with NULL */
 
 /* A zeroed one is empty. */
 struct history {

@@ -1,6 +1,6 @@
 #include "lib/local/call_sites.h"
 
-#include "lib/decode/scan.h"
+#include "lib/base/scan.h"
 #include "lib/symbols/call_sites.h"
 
 enum { SEARCHED_BYTES = 16 * 1024, MAX_SITES = 24 };

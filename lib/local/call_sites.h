@@ -2,7 +2,7 @@
  * This catches a rebuilt file that times and inodes miss, as when the dump was copied after the build. */
 #pragma once
 
-#include "lib/decode/memory_map.h"
+#include "lib/base/memory_map.h"
 
 /* `records` is the dump before its map. Whether any stack has an address in the mapping. */
 bool call_sites_use(struct bytes records, const struct map_line *mapping);

@@ -1,11 +1,11 @@
 /* What a sender says about a dump. proto/memprofd.proto explains each member. */
 #pragma once
 
+#include "lib/base/build_id.h"
 #include "lib/base/intern.h"
 #include "lib/base/names.h"
 #include "lib/base/process.h"
 #include "lib/base/times.h"
-#include "lib/profile/build_id.h"
 
 enum { VIA_MAX = 16 };
 

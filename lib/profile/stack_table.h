@@ -3,9 +3,9 @@
  * A zeroed table is empty and ready. A failed add leaves it usable. Thread: any number of readers, or one writer. */
 #pragma once
 
+#include "lib/base/build_id.h"
 #include "lib/base/hash.h"
 #include "lib/base/intern.h"
-#include "lib/profile/build_id.h"
 
 /* A deeper stack keeps its leaf end, and its last location is a stand-in named STACK_CUT_NAME. */
 enum { STACK_MAX_DEPTH = 1024 };

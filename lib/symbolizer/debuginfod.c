@@ -4,9 +4,9 @@
  * Downloads one file into FOLDER from the servers that standard input lists, and prints its path, a NUL and its name.
  */
 #include "lib/base/file.h"
+#include "lib/base/scan.h"
 #include "lib/base/text.h"
 #include "lib/base/vec.h"
-#include "lib/decode/scan.h"
 #include "lib/symbols/c_string.h"
 #include "lib/symbols/child.h"
 

@@ -1,6 +1,7 @@
 /* Taking a file in. */
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/state.h"
+#include "lib/symbols/symbols.h"
 
 #include <unistd.h>
 

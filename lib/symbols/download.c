@@ -1,6 +1,7 @@
 #include "lib/symbols/download.h"
 
 #include "lib/symbols/child.h"
+#include "lib/symbols/job.h"
 #include "lib/symbols/symbols.h"
 
 enum { OUTPUT_MAX_BYTES = 1 << 20 };

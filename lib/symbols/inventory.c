@@ -3,6 +3,7 @@
 #include "lib/base/times.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/state.h"
+#include "lib/symbols/symbols.h"
 
 #include <dirent.h>
 #include <sys/stat.h>

@@ -4,7 +4,11 @@
 
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/parts.h"
-#include "lib/symbols/symbols.h"
+
+#include <stdatomic.h>
+
+#define SYMBOLS_DEFAULT_TIMEOUT_MS INT64_C(120000)
+#define SYMBOLS_DEFAULT_MEMORY_BYTES (UINT64_C(4) << 30)
 
 enum job_kind {
     JOB_INSPECT,  /* body: the count of units that have the user's code, and the list of parts that they need */

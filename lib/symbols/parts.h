@@ -3,8 +3,8 @@
 #pragma once
 
 #include "lib/base/buf.h"
+#include "lib/base/build_id.h"
 #include "lib/base/vec.h"
-#include "lib/profile/build_id.h"
 
 #include <limits.h>
 

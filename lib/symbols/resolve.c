@@ -3,6 +3,7 @@
 #include "lib/symbols/batch.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/state.h"
+#include "lib/symbols/symbols.h"
 
 #include <inttypes.h>
 

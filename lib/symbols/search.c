@@ -5,6 +5,7 @@
 #include "lib/symbols/download.h"
 #include "lib/symbols/elf_walk.h"
 #include "lib/symbols/state.h"
+#include "lib/symbols/symbols.h"
 
 #define DOWNLOAD_FOLDER ".download"
 

@@ -1,7 +1,8 @@
-#include "lib/symbols/state.h"
+#include "lib/symbols/symbols.h"
 
 #include "lib/base/times.h"
 #include "lib/symbols/elf_file.h"
+#include "lib/symbols/state.h"
 
 #include <dirent.h>
 

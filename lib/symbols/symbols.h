@@ -16,9 +16,6 @@ struct symbols_options {
     uint64_t memory_bytes;           /* 0 for the default */
 };
 
-#define SYMBOLS_DEFAULT_TIMEOUT_MS INT64_C(120000)
-#define SYMBOLS_DEFAULT_MEMORY_BYTES (UINT64_C(4) << 30)
-
 bool symbols_open(const struct symbols_options *options, struct symbols **out, struct err *err);
 /* Accepts NULL. */
 void symbols_close(struct symbols *symbols);

@@ -2,6 +2,7 @@
 
 #include "lib/symbols/c_string.h"
 #include "lib/symbols/state.h"
+#include "lib/symbols/symbols.h"
 
 static bool ask(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
                 struct job_reply *reply, struct err *err) {

@@ -1,7 +1,7 @@
 /* Go's heap profile as text (debug=1). There is no memory map: the "#" lines under a record name its frames. */
 #include "lib/decode/heap_text.h"
 
-#include "lib/decode/memory_map.h"
+#include "lib/base/memory_map.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
 /* Heap profiles in pprof's protobuf. Their values are unsampled already. */
+#include "lib/base/scan.h"
 #include "lib/decode/decode.h"
 #include "lib/decode/layout.h"
 #include "lib/decode/pprof_file.h"
-#include "lib/decode/scan.h"
 
 #include <sys/param.h>
 

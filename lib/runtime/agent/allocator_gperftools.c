@@ -1,8 +1,8 @@
 /* gperftools: the exact heap profiler while it runs, otherwise tcmalloc's sample. */
 #include "lib/runtime/agent/allocator.h"
 
+#include "lib/base/scan.h"
 #include "lib/base/text.h"
-#include "lib/decode/scan.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "lib/runtime/agent/link.h"
 
+#include "lib/base/protobuf.h"
 #include "lib/base/wire_socket.h"
-#include "lib/decode/protobuf.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "lib/runtime/agent/message.h"
 
 #include "lib/base/buf.h"
+#include "lib/base/protobuf.h"
 #include "lib/base/wire_socket.h"
-#include "lib/decode/protobuf.h"
 
 /* A length is written before it is known, as a varint padded to hold the largest message. */
 enum { LENGTH_BYTES = 3, DIGIT_BITS = 7, MORE = 0x80 };

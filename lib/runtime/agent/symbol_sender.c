@@ -1,7 +1,7 @@
 #include "lib/runtime/agent/symbol_sender.h"
 
-#include "lib/decode/memory_map.h"
-#include "lib/decode/protobuf.h"
+#include "lib/base/memory_map.h"
+#include "lib/base/protobuf.h"
 #include "lib/runtime/common/symbol_files.h"
 
 enum { RECEIPT_WANTED = 7 };

@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "lib/base/build_id.h"
 #include "lib/base/symbol_quality.h"
-#include "lib/profile/build_id.h"
 
 #include <limits.h>
 

@@ -2,8 +2,8 @@
  * would hold up dlopen() and could be left held in a forked child. */
 #pragma once
 
-#include "lib/decode/memory_map.h"
-#include "lib/profile/build_id.h"
+#include "lib/base/build_id.h"
+#include "lib/base/memory_map.h"
 #include "lib/runtime/common/region.h"
 
 /* Appends the host's memory map as it is now. */

@@ -1,7 +1,7 @@
 #include "lib/runtime/common/symbol_files.h"
 
 #include "lib/base/file.h"
-#include "lib/decode/scan.h"
+#include "lib/base/scan.h"
 #include "lib/runtime/common/region.h"
 
 #include <sys/param.h>

@@ -2,7 +2,7 @@
  * that is loaded where another was gets a number of its own. Thread: under the sampler's lock. */
 #pragma once
 
-#include "lib/profile/build_id.h"
+#include "lib/base/build_id.h"
 #include "lib/runtime/sampler/table.h"
 
 #include <limits.h>

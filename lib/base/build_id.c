@@ -1,4 +1,4 @@
-#include "lib/profile/build_id.h"
+#include "lib/base/build_id.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-#include "lib/decode/memory_map.h"
+#include "lib/base/memory_map.h"
 
-#include "lib/decode/scan.h"
+#include "lib/base/scan.h"
 
 static bool scan_title(struct cursor *line) {
     return scan_text(line, "heap_v2/") || scan_text(line, "heap profile:") || scan_text(line, "%warn");
