@@ -89,6 +89,10 @@ def _fleet(name: str, binary: Path, size: int, runs: int, run_one: Callable[[Pat
     return Workload(binary, sorted(folder.glob("[!.]*")))
 
 
+def plain_service() -> Path:
+    return _link(PLAIN)
+
+
 def memprof(requests: int, runs: int = 1, copies: int = 1) -> Workload:
     binary = _link(MEMPROF) if copies == 1 else _link_copies(copies)
     return _fleet("memprof", binary, requests, runs, lambda at, seed: run_memprof(binary, at, requests, seed))
@@ -96,7 +100,7 @@ def memprof(requests: int, runs: int = 1, copies: int = 1) -> Workload:
 
 def jemalloc(folder: Path, runs: int, requests: int = 10) -> Workload:
     """Never cached: a library that has been touched since a dump gives that dump no names."""
-    binary = _link(PLAIN)
+    binary = plain_service()
     options = "prof:true,prof_accum:true,prof_final:true,lg_prof_sample:0,prof_prefix:je"
     env = {"LD_PRELOAD": "libjemalloc.so.2", "MALLOC_CONF": options}
     folder.mkdir()
