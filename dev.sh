@@ -30,7 +30,7 @@ test_packages=(
     "${demo_packages[@]}" llvm-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
     nlohmann-json3-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
     rustc debuginfod dwz strace chromium systemd socat curl openssl zstd git time protobuf-compiler
-    libpq5 libxslt1.1 zsh bash-completion man-db "${package_packages[@]}"
+    libmimalloc2.0 redis-tools heaptrack libpq5 libxslt1.1 zsh bash-completion man-db "${package_packages[@]}"
     python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf python3-seccomp
 )
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck black flake8 mypy git)

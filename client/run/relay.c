@@ -29,7 +29,6 @@ static bool send_report(struct relay *relay, const struct scraped *report, struc
                                        &(struct payload){.fd = fd, .len = report->dump.len}, note_wanted, binaries,
                                        err))
         return false;
-    relay->has_delivered = true;
     for (struct kept_binary *binary = binaries->items.at; binary < binaries->items.at + binaries->items.len; binary++) {
         struct symbol_upload sent;
         if (binary->upload != UPLOAD_WANTED)
@@ -48,12 +47,14 @@ void relay_send(struct relay *relay, const struct scraped *report, struct binari
     struct err err;
     if (time_monotonic_ms() < relay->rest_until_ms)
         return;
-    if (relay->socket && !local_daemon_flush(relay->socket)) {
-        relay->rest_until_ms = local_daemon_is_there(relay->socket) ? time_monotonic_ms() + REST_MS : 0;
-    } else if (!send_report(relay, report, binaries, &err)) {
+    if (relay->socket && local_daemon_is_there(relay->socket) && !local_daemon_flush(relay->socket)) {
+        relay->rest_until_ms = time_monotonic_ms() + REST_MS;
+    } else if (send_report(relay, report, binaries, &err)) {
+        relay->has_delivered = true;
+    } else if (!relay->socket || relay->has_delivered || err.cause != ERR_UNAVAILABLE) {
         if (!relay->has_failed)
             command_say("warning: the daemon did not get a report: %s", err.msg);
         relay->has_failed = true;
-        relay->rest_until_ms = err_is_retryable(err.cause) ? time_monotonic_ms() + REST_MS : 0;
+        relay->rest_until_ms = !relay->socket && err_is_retryable(err.cause) ? time_monotonic_ms() + REST_MS : 0;
     }
 }

@@ -349,10 +349,13 @@ static bool claim_folder(struct scraper *scraper, struct err *err) {
         return err_set(err, ERR_UNAVAILABLE, "another daemon reads %s" SAMPLER_FOLDER_SUFFIX, options->socket);
     SCOPED(fd_scoped) int outer = openat(scraper->folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
-    if (fstat(outer, &status) != 0 || (status.st_uid != geteuid() && (fchown(outer, geteuid(), -1) != 0 ||
-                                                                      fchown(scraper->folder, geteuid(), -1) != 0)))
-        return err_errno(err, "%s" SAMPLER_FOLDER_SUFFIX " belongs to another user", options->socket);
-    bool has_group = status.st_gid == options->socket_group || fchown(outer, -1, options->socket_group) == 0;
+    bool is_root = geteuid() == 0;
+    if (fstat(outer, &status) != 0 ||
+        (status.st_uid != geteuid() && !(is_root && fchown(outer, 0, -1) == 0 && fchown(scraper->folder, 0, -1) == 0)))
+        return err_set(err, ERR_DENIED, "%s" SAMPLER_FOLDER_SUFFIX " belongs to another user", options->socket);
+    gid_t group = options->socket_group;
+    bool has_group = status.st_gid == group ||
+                     ((is_root || group == getegid() || group_member(group)) && fchown(outer, -1, group) == 0);
     mode_t listers =
         (has_group && options->socket_mode & S_IWGRP ? S_IRGRP : 0) | (options->socket_mode & S_IWOTH ? S_IROTH : 0);
     return fchmod(outer, S_IRWXU | S_IXGRP | S_IXOTH | listers) == 0 ||

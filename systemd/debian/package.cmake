@@ -5,8 +5,8 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "fleet-wide heap profiles")
 set(CPACK_PACKAGE_DESCRIPTION [[
 memprofd collects heap profiles, answers questions about them, and gives clang
 one merged MemProf profile for each service. This package holds the daemon and
-its systemd units, the client memprofctl, the agent, the cold allocator, and
-libmemprofd.]])
+its systemd units, the client memprofctl, the sampler, the agent, the cold
+allocator, and libmemprofd.]])
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/arrange.cmake)
 

@@ -27,6 +27,7 @@ memprofd_fuzzer(fuzz_elf 20000 lib/symbolizer/forms.c lib/symbolizer/functions.c
 memprofd_fuzzer(fuzz_http 4000)
 memprofd_fuzzer(fuzz_protocol 5000)
 memprofd_fuzzer(fuzz_stored 30000)
+memprofd_fuzzer(fuzz_table 10000)
 memprofd_fuzzer(fuzz_text 10000 lib/runtime/common/settings.c)
 if(MEMPROFD_NATS)
   memprofd_fuzzer(fuzz_stream 4000)

@@ -1,9 +1,11 @@
 /* jemalloc's own calls, which programs mix with malloc() and free(). A program that only tests whether they exist finds
  * ours, so without jemalloc they fall back on the allocator that there is. */
 #include "lib/runtime/sampler/hooks.h"
+#include "lib/runtime/sampler/lock.h"
 #include "lib/runtime/sampler/next.h"
 #include "lib/runtime/sampler/sampler.h"
 
+#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,8 +64,28 @@ static void *count(void *pointer, size_t size) {
     return sampler_consider(pointer, size, &(struct placement){.fixed = true});
 }
 
+static int read_load_count(struct dl_phdr_info *first, size_t size, void *out) {
+    *(unsigned long long *)out = first->dlpi_adds;
+    return size > 0;
+}
+
+/* The search goes through the file system, so it is repeated only after a library was loaded. */
+static bool came_with_plugin(void) {
+    static _Atomic unsigned long long searched_at;
+    unsigned long long loads = 0;
+    dl_iterate_phdr(read_load_count, &loads);
+    if (loads == searched_at)
+        return false;
+    bool was_inside = thread_is_inside;
+    thread_is_inside = true;
+    bool found = resolve(find_for_plugin);
+    thread_is_inside = was_inside;
+    searched_at = found ? 0 : loads;
+    return found;
+}
+
 void *mallocx(size_t size, int flags) {
-    if (is_there() || resolve(find_for_plugin))
+    if (is_there() || came_with_plugin())
         return count(jemalloc.mallocx(size, flags), size);
     void *pointer = memalign(MAX(1UL << (flags & LG_ALIGNMENT_MASK), sizeof(void *)), size);
     return pointer && flags & FLAG_ZERO ? memset(pointer, 0, size) : pointer;

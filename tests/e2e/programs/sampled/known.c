@@ -76,7 +76,7 @@ static void calls(void) {
     failed_realloc();
 }
 
-SITE void by_mallocx(void) {
+SITE void by_jemallocs_calls(void) {
     void *(*mallocx)(size_t, int) = dlsym(RTLD_DEFAULT, "mallocx");
     void *(*rallocx)(void *, size_t, int) = dlsym(RTLD_DEFAULT, "rallocx");
     void (*sdallocx)(void *, size_t, int) = dlsym(RTLD_DEFAULT, "sdallocx");
@@ -254,10 +254,17 @@ static void killed(void) {
 static const struct {
     const char *name;
     void (*take)(void);
-} steps[] = {STEP(calls),    STEP(by_mallocx), STEP(small),     STEP(medium), STEP(large),    STEP(spike),
-             STEP(lasting),  STEP(maps),       STEP(fragments), STEP(deep),   STEP(sorts),    STEP(interrupted),
-             STEP(plugin),   STEP(hold),       STEP(forks),     STEP(execs),  STEP(detaches), STEP(drops),
-             STEP(distinct), STEP(quits),      STEP(killed)};
+} steps[] = {STEP(calls),     STEP(by_jemallocs_calls),
+             STEP(small),     STEP(medium),
+             STEP(large),     STEP(spike),
+             STEP(lasting),   STEP(maps),
+             STEP(fragments), STEP(deep),
+             STEP(sorts),     STEP(interrupted),
+             STEP(plugin),    STEP(hold),
+             STEP(forks),     STEP(execs),
+             STEP(detaches),  STEP(drops),
+             STEP(distinct),  STEP(quits),
+             STEP(killed)};
 
 int main(int argc, char **argv) {
     for (arguments = argv + 1; arguments < argv + argc; arguments++)
