@@ -111,6 +111,7 @@ static bool read_files(struct merge *merge, const struct params *options, struct
     struct local_read_options reading = {
         .binaries = merge->binaries.at,
         .symbols = merge->symbols,
+        .mode = merge->exporter->mode,
         .check = check_dump,
         .context = merge,
     };
@@ -127,9 +128,7 @@ static bool read_files(struct merge *merge, const struct params *options, struct
 static bool report_inputs(const struct local_read_result *inputs, json_t *report, struct err *err) {
     return json_put(report, "repeats", json_of_u64(inputs->repeats), err) &&
            (!inputs->repeats ||
-            json_warn(report, err, "repeated dumps count once: %s left out", text_of_count(inputs->repeats).s)) &&
-           (!inputs->superseded || json_warn(report, err, "only the last dump of each process counts: %s left out",
-                                             text_of_count(inputs->superseded).s));
+            json_warn(report, err, "repeated dumps count once: %s left out", text_of_count(inputs->repeats).s));
 }
 
 static bool write_whole(void *context, FILE *out, json_t **report, struct err *err) {

@@ -15,103 +15,58 @@
 struct reading {
     const struct file_list *files;
     const struct local_read_options *options;
-    bool *superseded; /* by file */
     struct mapped_files *mapped_files;
     struct progress progress;
     atomic_size_t next_file;
 
-    pthread_mutex_t lock; /* for the rest */
-    struct string_set identities;
-    uint64_t repeats;
-    size_t failed_file; /* the first in the list, so that the same input gives the same error */
+    pthread_mutex_t lock;         /* for the rest */
+    struct string_set identities; /* of the plain dumps, which two workers must not both take */
+    struct string_set notes;      /* each is shown once */
+    size_t failed_file;           /* the first in the list, so that the same input gives the same error */
     struct err failure;
 };
 
 struct worker {
     struct reading *reading;
     pthread_t thread;
-    struct local_sum sum;
+    struct local_dumps dumps;
 };
 
 static void reading_deinit(struct reading *reading) {
-    free(reading->superseded);
+    string_set_deinit(&reading->notes);
     mapped_files_destroy(reading->mapped_files);
     string_set_deinit(&reading->identities);
     pthread_mutex_destroy(&reading->lock);
 }
 
-/* The series of a numbered dump is its folder and process. *series is ID_NONE for a file without a number. */
-static bool find_series(struct string_set *all, const char *path, uint32_t *series, uint64_t *sequence,
-                        struct err *err) {
-    SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
-    SCOPED(buf_deinit) struct buf key = {0};
-    *series = ID_NONE;
-    if (!file_origin_read(path, (struct bytes){0}, &envelope, err))
-        return false;
-    *sequence = envelope.sequence;
-    buf_printf(&key, "%.*s%s", (int)(path_base(path) - path), path, envelope.process);
-    return !envelope.has_sequence || (buf_ok(&key, err) && string_set_add(all, key.data, key.len, series, err));
-}
-
-/* jemalloc and gperftools number their dumps, and each tells all about its process so far. */
-static bool find_superseded(struct reading *reading, uint64_t *count, struct err *err) {
-    struct latest {
-        size_t file;
-        uint64_t sequence;
-    };
-    SCOPED(string_set_deinit) struct string_set all = {0};
-    SCOPED(vec_scoped) VEC(struct latest) latest = {0};
-    for (size_t file = 0; file < reading->files->files.len; file++) {
-        struct latest this = {.file = file};
-        uint32_t series;
-        if (!find_series(&all, reading->files->files.at[file].path, &series, &this.sequence, err))
-            return false;
-        if (series == latest.len && !vec_push(&latest, this))
-            return err_nomem(err);
-        if (series >= latest.len || latest.at[series].sequence == this.sequence)
-            continue;
-        bool later = this.sequence > latest.at[series].sequence;
-        reading->superseded[later ? latest.at[series].file : file] = true;
-        if (later)
-            latest.at[series] = this;
-        ++*count;
-    }
-    return true;
-}
-
-/* As in the daemon, equal bytes count again if they come from another process or another place in their file. */
-static bool check_repeat(struct reading *reading, const struct decode_input *input, bool *repeat, struct err *err) {
-    *repeat = false;
-    if (reading->files->files.len == 1)
-        return true;
-    const struct envelope *envelope = input->envelope;
-    struct hash128 content = hash128(input->bytes.data, input->bytes.len);
-    const uint64_t identity[] = {content.low, content.high, envelope->position, envelope->sequence,
-                                 hash64(envelope->process, strlen(envelope->process), 0)};
+static bool add_shared(struct reading *reading, struct string_set *set, const void *key, size_t len, bool *is_new,
+                       struct err *err) {
     uint32_t id;
     pthread_mutex_lock(&reading->lock);
-    size_t known = reading->identities.items.len;
-    bool ok = string_set_add(&reading->identities, identity, sizeof identity, &id, err);
-    *repeat = ok && id < known;
-    reading->repeats += *repeat;
+    size_t known = set->items.len;
+    bool ok = string_set_add(set, key, len, &id, err);
+    *is_new = set->items.len > known;
     pthread_mutex_unlock(&reading->lock);
     return ok;
 }
 
 static bool read_dump(void *context, const struct decode_input *input, struct err *err) {
     struct worker *worker = context;
-    const struct local_read_options *options = worker->reading->options;
-    SCOPED(decoded_deinit) struct decoded decoded = {0};
-    bool repeat;
-    if (!check_repeat(worker->reading, input, &repeat, err))
+    struct reading *reading = worker->reading;
+    SCOPED(local_dump_deinit) struct local_dump dump = LOCAL_DUMP_INIT;
+    bool is_new = true, is_news = false;
+    if (!local_dump_init(&dump, input, err) ||
+        !reading->options->check(reading->options->context, dump.decoded.profile.fields, err) ||
+        (local_dump_is_plain(&dump) &&
+         !add_shared(reading, &reading->identities, &dump.identity.hash, sizeof dump.identity.hash, &is_new, err)))
         return false;
-    if (!repeat && !(decode(input, &decoded, err) && options->check(options->context, decoded.profile.fields, err) &&
-                     local_sum_take_dump(&worker->sum, &decoded, input->envelope, err)))
+    const char *note = dump.decoded.dropped;
+    if (note && !add_shared(reading, &reading->notes, note, strlen(note), &is_news, err))
         return false;
-    if (decoded.dropped)
-        command_say("%s: %s", input->envelope->file_name, decoded.dropped);
-    progress_add(&worker->reading->progress, input->bytes.len);
-    return true;
+    if (is_news)
+        command_say("%s: %s", input->envelope->file_name, note);
+    worker->dumps.repeats += !is_new;
+    return !is_new || local_dumps_take_one(&worker->dumps, &dump, err);
 }
 
 static bool read_file(struct worker *worker, const struct listed_file *file, struct err *err) {
@@ -126,13 +81,17 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
         command_say("%s: passed over, as it is a program; --binary uses its symbols", file->path);
         return true;
     }
-    return (envelope_set_file_name(&envelope, file->path, err) &&
-            file_origin_read(file->path, content.bytes, &envelope, err) &&
-            mapped_files_read(worker->reading->mapped_files, content.bytes, dated ? envelope.file_time_ms : TIME_NONE,
-                              &envelope, err) &&
-            local_each_dump(content.bytes, &envelope, worker->reading->options->max_dump_bytes, read_dump, worker,
-                            err)) ||
-           err_prefix(err, "%s", file->path);
+    SCOPED(buf_deinit) struct buf plain = {0};
+    uint64_t max_bytes = worker->reading->options->max_dump_bytes;
+    struct bytes bytes = decode_unpack(content.bytes, max_bytes, &plain) ? buf_bytes(&plain) : content.bytes;
+    if (!envelope_set_file_name(&envelope, file->path, err) ||
+        !file_origin_read(dated ? file->path : NULL, bytes, &envelope, err) ||
+        !mapped_files_read(worker->reading->mapped_files, bytes, dated ? envelope.file_time_ms : TIME_NONE, &envelope,
+                           err) ||
+        !local_each_dump(bytes, &envelope, max_bytes, read_dump, worker, err))
+        return err_prefix(err, "%s", file->path);
+    progress_add(&worker->reading->progress, content.bytes.len);
+    return true;
 }
 
 static void *work(void *context) {
@@ -140,7 +99,7 @@ static void *work(void *context) {
     struct reading *reading = worker->reading;
     for (size_t file; (file = reading->next_file++) < reading->files->files.len;) {
         struct err err;
-        if (reading->superseded[file] || read_file(worker, &reading->files->files.at[file], &err))
+        if (read_file(worker, &reading->files->files.at[file], &err))
             continue;
         reading->next_file = reading->files->files.len;
         pthread_mutex_lock(&reading->lock);
@@ -153,10 +112,10 @@ static void *work(void *context) {
     return NULL;
 }
 
-/* Leaves the sum with the first worker, which is this thread. Threads that cannot be started are done without. */
+/* Leaves the dumps with the first worker, which is this thread. Threads that cannot be started are done without. */
 static bool run_workers(struct reading *reading, struct worker *workers, size_t count, struct err *err) {
     for (size_t i = 0; i < count; i++)
-        workers[i] = (struct worker){.reading = reading, .sum = LOCAL_SUM_INIT};
+        workers[i] = (struct worker){.reading = reading, .dumps = LOCAL_DUMPS_INIT};
     size_t started = 1;
     while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
         started++;
@@ -168,8 +127,8 @@ static bool run_workers(struct reading *reading, struct worker *workers, size_t 
     if (!ok)
         *err = reading->failure;
     for (size_t i = 1; i < started; i++) {
-        ok = ok && local_sum_take(&workers->sum, &workers[i].sum, err);
-        local_sum_deinit(&workers[i].sum);
+        ok = ok && local_dumps_take(&workers->dumps, &workers[i].dumps, err);
+        local_dumps_deinit(&workers[i].dumps);
     }
     return ok;
 }
@@ -199,21 +158,21 @@ bool local_read(const struct file_list *files, const struct local_read_options *
     SCOPED(reading_deinit) struct reading reading = {
         .files = files,
         .options = options,
-        .superseded = calloc(files->files.len, sizeof *reading.superseded),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .failed_file = SIZE_MAX,
     };
-    if (!workers || !reading.superseded)
+    if (!workers)
         return err_nomem(err);
-    if (!find_superseded(&reading, &out->superseded, err) ||
-        !mapped_files_create(options->binaries, say, NULL, &reading.mapped_files, err))
+    if (!mapped_files_create(options->binaries, say, NULL, &reading.mapped_files, err))
         return false;
     uint64_t total_bytes = 0;
     for (size_t i = 0; i < files->files.len; i++)
-        total_bytes += reading.superseded[i] ? 0 : files->files.at[i].size;
+        total_bytes += files->files.at[i].size;
     progress_init(&reading.progress, total_bytes);
-    bool ok = run_workers(&reading, workers, count, err);
-    out->sum = workers->sum;
-    out->repeats = reading.repeats;
+    out->sum = LOCAL_SUM_INIT;
+    bool ok = run_workers(&reading, workers, count, err) &&
+              local_dumps_take_sum(&workers->dumps, options->mode, &out->sum, err);
+    out->repeats = workers->dumps.repeats;
+    local_dumps_deinit(&workers->dumps);
     return ok && use_mapped_files(&reading, &out->sum.profile.stacks, err);
 }

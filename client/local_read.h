@@ -2,13 +2,14 @@
 #pragma once
 
 #include "client/file_list.h"
-#include "lib/local/sum.h"
+#include "lib/local/dumps.h"
 
 struct local_read_options {
     const char *const *binaries; /* the user's; ends with NULL */
     struct symbols *symbols;     /* gets the files that a dump names by path */
     uint64_t max_dump_bytes;
     size_t threads;
+    enum select_mode mode;
     /* May refuse a dump by the fields that it has. Thread: any. */
     bool (*check)(const void *context, field_set fields, struct err *err);
     const void *context;
@@ -16,8 +17,7 @@ struct local_read_options {
 
 struct local_read_result {
     struct local_sum sum;
-    uint64_t repeats;    /* dumps that were given more than once */
-    uint64_t superseded; /* files of a process that wrote a later one, which holds their numbers too */
+    uint64_t repeats; /* dumps that were given more than once */
 };
 
 /* There is at least one file. The result does not depend on the order of the files. An error names its file, and what

@@ -3,51 +3,50 @@
 #include "client/command.h"
 
 void recording_deinit(struct recording *recording) {
+    local_dumps_deinit(&recording->last_reports);
+    local_dump_deinit(&recording->last_ended);
     local_sum_deinit(&recording->all);
     local_sum_deinit(&recording->peak);
-    local_sum_deinit(&recording->last_ended);
     binaries_deinit(&recording->binaries);
 }
 
-static void empty(struct local_sum *sum) {
-    local_sum_deinit(sum);
-    *sum = LOCAL_SUM_INIT;
-}
-
-/* In-use values never add over time. */
-static bool retire_last_ended(struct recording *recording, struct err *err) {
-    struct profile *profile = &recording->last_ended.profile;
-    FOR_EACH_FIELD (field, profile->fields & FIELDS_GAUGE)
-        for (size_t row = 0; row < profile->rows; row++)
-            profile->columns[field][row] = 0;
-    bool ok = local_sum_take(&recording->all, &recording->last_ended, err);
-    empty(&recording->last_ended);
-    return ok;
+static bool note_peak(struct recording *recording, const struct local_dump *dump, struct err *err) {
+    uint64_t inuse_bytes = profile_total(&dump->decoded.profile, FIELD_INUSE_BYTES);
+    if (inuse_bytes <= recording->peak_bytes && recording->peak.coverage.profiles)
+        return true;
+    SCOPED(decoded_deinit) struct decoded copy = dump->decoded;
+    copy.profile = (struct profile){0};
+    recording->peak_bytes = inuse_bytes;
+    local_sum_deinit(&recording->peak);
+    recording->peak = LOCAL_SUM_INIT;
+    return profile_merge(&copy.profile, &dump->decoded.profile, err) &&
+           local_sum_take_dump(&recording->peak, &copy, &dump->envelope, err);
 }
 
 bool recording_add(struct recording *recording, const struct scraped *report, bool is_last, struct err *err) {
-    const struct envelope *envelope = &report->envelope;
-    SCOPED(decoded_deinit) struct decoded decoded = {0};
-    SCOPED(local_sum_deinit) struct local_sum sum = LOCAL_SUM_INIT;
-    if (!decode(&(struct decode_input){buf_bytes(&report->dump), envelope, UINT64_MAX}, &decoded, err))
+    SCOPED(local_dump_deinit) struct local_dump dump = LOCAL_DUMP_INIT;
+    if (!local_dump_init(&dump, &(struct decode_input){buf_bytes(&report->dump), &report->envelope, UINT64_MAX}, err) ||
+        !note_peak(recording, &dump, err))
         return false;
-    uint64_t inuse_bytes = profile_total(&decoded.profile, FIELD_INUSE_BYTES);
-    if (!local_sum_take_dump(&sum, &decoded, envelope, err))
-        return false;
-    if (inuse_bytes > recording->peak_bytes || !recording->peak.coverage.profiles) {
-        recording->peak_bytes = inuse_bytes;
-        empty(&recording->peak);
-        if (!local_sum_add(&recording->peak, &sum, err))
-            return false;
-    }
-    if (envelope->peak || !envelope->end)
-        return envelope->peak || !is_last || local_sum_take(&recording->all, &sum, err);
-    return retire_last_ended(recording, err) && local_sum_take(&recording->last_ended, &sum, err);
+    if (!dump.envelope.end)
+        return dump.envelope.peak || !is_last || local_dumps_take_one(&recording->last_reports, &dump, err);
+    struct local_dump earlier = recording->last_ended;
+    recording->last_ended = dump;
+    dump = earlier;
+    return !dump.envelope.end || local_dumps_take_one(&recording->last_reports, &dump, err);
+}
+
+/* A process that has ended has nothing in use, so the last one is taken as it was just before. */
+static bool sum_all(struct recording *recording, struct err *err) {
+    struct local_dump *last = &recording->last_ended;
+    bool has_last = last->envelope.end;
+    last->envelope.end = END_NONE;
+    return (!has_last || local_dumps_take_one(&recording->last_reports, last, err)) &&
+           local_dumps_take_sum(&recording->last_reports, SELECT_FOR_QUERY, &recording->all, err);
 }
 
 bool recording_finish(struct recording *recording, const char *scratch, struct symbols **out, struct err *err) {
-    if (!local_sum_take(&recording->all, &recording->last_ended, err) ||
-        !symbols_open(&(struct symbols_options){0}, out, err))
+    if (!sum_all(recording, err) || !symbols_open(&(struct symbols_options){0}, out, err))
         return false;
     const struct stack_table *stacks = &recording->all.profile.stacks;
     for (size_t i = 0; i < stacks->modules.len; i++) {

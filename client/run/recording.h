@@ -2,18 +2,21 @@
 #pragma once
 
 #include "client/run/binaries.h"
-#include "lib/local/sum.h"
+#include "lib/local/dumps.h"
 
 /* Start from RECORDING_INIT. */
 struct recording {
-    struct local_sum all; /* in use is what the last process to end, and those still running, held */
+    struct local_dumps last_reports; /* one of each process, as its counters hold all that came before */
+    struct local_dump last_ended;    /* not among those until recording_finish() */
+    struct local_sum
+        all; /* made by recording_finish(). In use is what the last to end, and those still running, held */
     struct local_sum peak;
     uint64_t peak_bytes;
-    struct local_sum last_ended; /* not in `all` until recording_finish() */
     struct binaries binaries;
 };
 
-#define RECORDING_INIT {.all = LOCAL_SUM_INIT, .peak = LOCAL_SUM_INIT, .last_ended = LOCAL_SUM_INIT}
+#define RECORDING_INIT                                                                                                 \
+    {.last_reports = LOCAL_DUMPS_INIT, .last_ended = LOCAL_DUMP_INIT, .all = LOCAL_SUM_INIT, .peak = LOCAL_SUM_INIT}
 
 void recording_deinit(struct recording *recording);
 /* `is_last` says that no report of a running process will follow this one. */

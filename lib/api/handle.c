@@ -22,6 +22,13 @@ void handle_warn(const struct memprofd_profile *profile, const char *message) {
         profile->warn(profile->warn_context, message);
 }
 
+const struct local_sum *handle_sum(const struct memprofd_profile *profile, enum select_mode mode,
+                                   struct local_sum *room, struct err *err) {
+    if (!profile->dumps.reports.items.len)
+        return &profile->dumps.plain;
+    return local_dumps_sum(&profile->dumps, mode, room, err) ? room : NULL;
+}
+
 bool handle_open_symbols(const struct memprofd_profile *profile, struct symbols **out, struct err *err) {
     struct symbols_added added;
     if (!symbols_open(&(struct symbols_options){0}, out, err))
@@ -46,14 +53,14 @@ const char *memprofd_version(void) {
 struct memprofd_profile *memprofd_create(void) {
     struct memprofd_profile *profile = malloc(sizeof *profile);
     if (profile)
-        *profile = (struct memprofd_profile){.sum = LOCAL_SUM_INIT};
+        *profile = (struct memprofd_profile){.dumps = LOCAL_DUMPS_INIT};
     return profile;
 }
 
 void memprofd_destroy(struct memprofd_profile *profile) {
     if (!profile)
         return;
-    local_sum_deinit(&profile->sum);
+    local_dumps_deinit(&profile->dumps);
     string_set_deinit(&profile->binaries);
     string_set_deinit(&profile->mapped);
     free(profile);
@@ -91,7 +98,7 @@ static bool add_paths(struct string_set *paths, const struct string_set *from, s
 static bool merge(struct memprofd_profile *profile, const struct memprofd_profile *from, struct err *err) {
     if (profile == from)
         return err_set(err, ERR_USAGE, "a profile cannot be merged into itself");
-    return local_sum_add(&profile->sum, &from->sum, err) && add_paths(&profile->binaries, &from->binaries, err) &&
+    return local_dumps_add(&profile->dumps, &from->dumps, err) && add_paths(&profile->binaries, &from->binaries, err) &&
            add_paths(&profile->mapped, &from->mapped, err);
 }
 

@@ -19,9 +19,11 @@ bool memprofd_total(const struct memprofd_profile *profile, const char *metric, 
                     struct memprofd_error *error) {
     struct err err;
     enum field field;
-    if (!find_field(&profile->sum.profile, metric, &field, &err))
+    SCOPED(local_sum_deinit) struct local_sum room = LOCAL_SUM_INIT;
+    const struct local_sum *sum = handle_sum(profile, SELECT_FOR_QUERY, &room, &err);
+    if (!sum || !find_field(&sum->profile, metric, &field, &err))
         return handle_result(false, &err, error);
-    *total = profile_total(&profile->sum.profile, field);
+    *total = profile_total(&sum->profile, field);
     return true;
 }
 
@@ -52,7 +54,11 @@ static bool walk(struct view *view, const uint64_t *values, size_t rows, memprof
 
 static bool each_stack(const struct memprofd_profile *handle, const char *metric, memprofd_stack_fn *visit,
                        void *context, struct err *err) {
-    const struct profile *profile = &handle->sum.profile;
+    SCOPED(local_sum_deinit) struct local_sum room = LOCAL_SUM_INIT;
+    const struct local_sum *sum = handle_sum(handle, SELECT_FOR_QUERY, &room, err);
+    if (!sum)
+        return false;
+    const struct profile *profile = &sum->profile;
     SCOPED(symbols_scoped) struct symbols *symbols = NULL;
     SCOPED(frames_deinit) struct frames frames = {0};
     SCOPED(view_deinit) struct view view = {0};
@@ -66,7 +72,7 @@ static bool each_stack(const struct memprofd_profile *handle, const char *metric
         if (*frames.modules.at[i].problem)
             handle_warn(handle, message);
     }
-    return view_init(&view, &profile->stacks, &frames, handle->sum.coverage.sources, &(struct params){0}, NULL, err) &&
+    return view_init(&view, &profile->stacks, &frames, sum->coverage.sources, &(struct params){0}, NULL, err) &&
            walk(&view, profile->columns[field], profile->rows, visit, context, err);
 }
 

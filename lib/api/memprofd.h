@@ -38,7 +38,8 @@ struct memprofd_error {
     char message[1024]; /* may hold text from the input, so escape it for a terminal */
 };
 
-/* The sum of any number of dumps, and the binaries that name its frames. */
+/* The sum of any number of dumps, and the binaries that name its frames. As in the daemon, a repeat counts once, the
+ * counters of one process are differenced, and in-use values add over processes but never over time. */
 struct memprofd_profile;
 
 /* Such as "0.2.0". */

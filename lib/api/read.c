@@ -1,6 +1,7 @@
 /* Dumps into a profile. */
 #include "lib/api/handle.h"
 #include "lib/base/file.h"
+#include "lib/local/file_origin.h"
 #include "lib/local/mapped_files.h"
 
 #include <sys/stat.h>
@@ -9,14 +10,14 @@
 struct reading {
     struct memprofd_profile *profile;
     struct envelope envelope;
-    struct local_sum sum;
+    struct local_dumps dumps;
     VEC(const char *) binaries;
     struct mapped_files *mapped_files;
 };
 
 static void reading_deinit(struct reading *reading) {
     envelope_deinit(&reading->envelope);
-    local_sum_deinit(&reading->sum);
+    local_dumps_deinit(&reading->dumps);
     mapped_files_destroy(reading->mapped_files);
     vec_deinit(&reading->binaries);
 }
@@ -34,8 +35,7 @@ static bool identify_mapped_files(struct reading *reading, struct bytes file, in
            mapped_files_read(reading->mapped_files, file, written_ms, &reading->envelope, err);
 }
 
-static bool keep_mapped_files(struct reading *reading, struct err *err) {
-    const struct stack_table *stacks = &reading->sum.profile.stacks;
+static bool keep_mapped_files(struct reading *reading, const struct stack_table *stacks, struct err *err) {
     for (size_t i = 0; i < stacks->modules.len; i++) {
         const char *path = mapped_files_path(reading->mapped_files, &stacks->modules.at[i].build_id);
         if (path && !string_set_keep(&reading->profile->mapped, &path, err))
@@ -44,23 +44,30 @@ static bool keep_mapped_files(struct reading *reading, struct err *err) {
     return true;
 }
 
-static bool read_dump(void *context, const struct decode_input *dump, struct err *err) {
+static bool read_dump(void *context, const struct decode_input *input, struct err *err) {
     struct reading *reading = context;
-    SCOPED(decoded_deinit) struct decoded decoded = {0};
-    if (!decode(dump, &decoded, err))
+    SCOPED(local_dump_deinit) struct local_dump dump = LOCAL_DUMP_INIT;
+    if (!local_dump_init(&dump, input, err) || !keep_mapped_files(reading, &dump.decoded.profile.stacks, err))
         return false;
-    if (decoded.dropped)
-        handle_warn(reading->profile, decoded.dropped);
-    return local_sum_take_dump(&reading->sum, &decoded, dump->envelope, err);
+    if (local_dumps_has_plain(&reading->profile->dumps, &dump))
+        return true;
+    if (dump.decoded.dropped)
+        handle_warn(reading->profile, dump.decoded.dropped);
+    return local_dumps_take_one(&reading->dumps, &dump, err);
 }
 
-/* `written_ms` is TIME_NONE for what is not a file. */
-static bool read_bytes(struct memprofd_profile *profile, struct bytes file, int64_t written_ms, struct err *err) {
-    SCOPED(reading_deinit) struct reading reading = {profile, ENVELOPE_INIT, .sum = LOCAL_SUM_INIT};
+/* For what is not a file, `path` is NULL and `written_ms` is TIME_NONE. */
+static bool read_bytes(struct memprofd_profile *profile, struct bytes file, const char *path, int64_t written_ms,
+                       struct err *err) {
+    SCOPED(reading_deinit) struct reading reading = {profile, ENVELOPE_INIT, .dumps = LOCAL_DUMPS_INIT};
+    SCOPED(buf_deinit) struct buf plain = {0};
+    if (decode_unpack(file, DECODE_DEFAULT_MAX_BYTES, &plain))
+        file = buf_bytes(&plain);
     reading.envelope.file_time_ms = written_ms == TIME_NONE ? time_now_ms() : written_ms;
-    return identify_mapped_files(&reading, file, written_ms, err) &&
+    return file_origin_read(path, file, &reading.envelope, err) &&
+           identify_mapped_files(&reading, file, written_ms, err) &&
            local_each_dump(file, &reading.envelope, DECODE_DEFAULT_MAX_BYTES, read_dump, &reading, err) &&
-           keep_mapped_files(&reading, err) && local_sum_take(&profile->sum, &reading.sum, err);
+           local_dumps_take(&profile->dumps, &reading.dumps, err);
 }
 
 static bool read_file(struct memprofd_profile *profile, const char *path, struct err *err) {
@@ -69,7 +76,8 @@ static bool read_file(struct memprofd_profile *profile, const char *path, struct
     if (!file_load(path, &content, err))
         return false;
     bool dated = content.mapped && stat(path, &status) == 0;
-    return read_bytes(profile, content.bytes, dated ? time_of_timespec(status.st_mtim) : TIME_NONE, err) ||
+    return read_bytes(profile, content.bytes, dated ? path : NULL, dated ? time_of_timespec(status.st_mtim) : TIME_NONE,
+                      err) ||
            err_prefix(err, "%s", path);
 }
 
@@ -80,5 +88,6 @@ bool memprofd_read_file(struct memprofd_profile *profile, const char *path, stru
 
 bool memprofd_read(struct memprofd_profile *profile, const void *data, size_t size, struct memprofd_error *error) {
     struct err err;
-    return handle_result(read_bytes(profile, (struct bytes){size ? data : "", size}, TIME_NONE, &err), &err, error);
+    return handle_result(read_bytes(profile, (struct bytes){size ? data : "", size}, NULL, TIME_NONE, &err), &err,
+                         error);
 }

@@ -23,10 +23,12 @@ static bool export(const struct memprofd_profile *handle, const char *format, co
     const struct exporter *exporter;
     if (!read_options(format, options, &params, err) || !exporter_choose(&params, &exporter, err))
         return false;
-    if (handle->sum.coverage.profiles == 0)
+    if (local_dumps_is_empty(&handle->dumps))
         return err_set(err, ERR_NOT_FOUND, "no dump has been read");
-    return handle_open_symbols(handle, &symbols, err) &&
-           local_sum_export(&handle->sum, exporter, &params, symbols, "memprofd_add_binary()", out, report, err);
+    SCOPED(local_sum_deinit) struct local_sum room = LOCAL_SUM_INIT;
+    const struct local_sum *sum = handle_sum(handle, exporter->mode, &room, err);
+    return sum && handle_open_symbols(handle, &symbols, err) &&
+           local_sum_export(sum, exporter, &params, symbols, "memprofd_add_binary()", out, report, err);
 }
 
 static bool write_stream(const struct memprofd_profile *profile, const char *format, const char *const *options,

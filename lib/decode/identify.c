@@ -72,7 +72,7 @@ bool dump_identify(struct envelope *envelope, struct bytes content, struct decod
         return !envelope->folder || name_life(envelope, stem, envelope->folder, err);
     out->anonymous = true;
     if (!decoded->dropped && (decoded->cumulative || decoded->profile.fields & FIELDS_GAUGE))
-        decoded->dropped = "nothing in it tells its process, so it counts as a process of its own; give --process to "
-                           "dumps that come from one";
+        decoded->dropped = "nothing in it tells its process, so it counts as a process of its own; `push --process` "
+                           "joins dumps that come from one";
     return envelope_set_process(envelope, own_name, err);
 }

@@ -2,6 +2,8 @@
 
 #include "lib/base/buf.h"
 
+#include <sys/param.h>
+
 void local_sum_deinit(struct local_sum *sum) {
     profile_deinit(&sum->profile);
 }
@@ -17,6 +19,8 @@ bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct e
         total->last_ms = part->last_ms;
     total->profiles += part->profiles;
     total->processes += part->processes;
+    total->standing += part->standing;
+    total->moment_ms = MAX(total->moment_ms, part->moment_ms);
     total->fields |= part->fields;
     total->sources |= part->sources;
     return profile_merge(&sum->profile, &from->profile, err);
@@ -30,14 +34,21 @@ bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *e
     return true;
 }
 
+int64_t local_dump_time(const struct decoded *decoded, const struct envelope *envelope) {
+    if (envelope->time_ms != TIME_NONE)
+        return envelope->time_ms;
+    return decoded->time_ms == TIME_NONE ? envelope->file_time_ms : decoded->time_ms;
+}
+
 bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
                          struct err *err) {
-    int64_t time_ms = decoded->time_ms == TIME_NONE ? envelope->file_time_ms : decoded->time_ms;
+    int64_t time_ms = local_dump_time(decoded, envelope);
     struct coverage coverage = {
         .profiles = 1,
         .processes = envelope->position == 0,
         .first_ms = time_ms,
         .last_ms = time_ms,
+        .moment_ms = decoded->profile.fields & FIELDS_GAUGE ? time_ms : TIME_NONE,
         .fields = decoded->profile.fields,
         .sources = SOURCE_BIT(decoded->source),
     };

@@ -1,4 +1,5 @@
-/* A sum of dumps that is made without a store, as `memprofctl merge` and libmemprofd make it. */
+/* A sum of profiles that is made without a store, and in which all values simply add. dumps.h makes one by the
+ * daemon's arithmetic. */
 #pragma once
 
 #include "lib/decode/decode.h"
@@ -9,12 +10,15 @@ struct local_sum {
     struct coverage coverage;
 };
 
-#define LOCAL_SUM_INIT ((struct local_sum){.coverage = {.first_ms = TIME_NONE, .last_ms = TIME_NONE}})
+#define LOCAL_SUM_INIT                                                                                                 \
+    ((struct local_sum){.coverage = {.first_ms = TIME_NONE, .last_ms = TIME_NONE, .moment_ms = TIME_NONE}})
 
 void local_sum_deinit(struct local_sum *sum);
 bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct err *err);
 /* The same, but it may empty *from instead of copying it. */
 bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *err);
+/* The time that the sender states, else the dump's own, else its file's. */
+int64_t local_dump_time(const struct decoded *decoded, const struct envelope *envelope);
 /* Takes the profile of a dump that was decoded with this envelope. */
 bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
                          struct err *err);

@@ -89,7 +89,8 @@ def test_a_jemalloc_dump_finds_its_own_binaries_or_says_which_is_gone(tmp_path):
     assert ";main" in (tmp_path / "out").read_text()
     assert call("file", dump, "write", tmp_path / "out")[0].startswith(f"error {UNSUPPORTED} -1 a MemProf profile")
     (tmp_path / "heap_host").unlink()
-    assert call(*steps) == [f"warning {host} is gone, or is on another host, so its frames get no names"]
+    (warning,) = call(*steps)
+    assert warning.startswith(f"warning {host} is gone, or is on another host, so its frames get no names")
 
 
 def test_a_file_with_a_bad_dump_adds_nothing(tmp_path):
@@ -205,3 +206,13 @@ def test_a_cmake_project_links_either_library(prefix, ledger, tmp_path, compiler
         out = tmp_path / f"{shared}.memprof"
         assert call("version", "-", "binary", program, "file", dump, "write", out, user=user)[0] == f"version {version}"
         assert links_shared(user) == shared and out.read_bytes() == merged("--binary", program, dump)
+
+
+def test_a_repeat_counts_once_also_in_a_file_that_has_grown(tmp_path):
+    (tmp_path / "short").write_bytes(small_dump(1))
+    (tmp_path / "long").write_bytes(small_dump(1) + small_dump(10))
+    total = ("total", "alloc_bytes")
+    assert call("file", "short", "file", "short", "file", "long", *total, cwd=tmp_path) == ["total 11"]
+    assert call("file", "short", "new", "-", "file", "long", "merge", "earlier", *total, cwd=tmp_path) == ["total 11"]
+    error, after = call("file", "long", "new", "-", "file", "short", "merge", "earlier", *total, cwd=tmp_path)
+    assert "would count twice" in error and after == "total 1"

@@ -144,13 +144,12 @@ MAPPED_LIBRARIES:
 """
 
 
-def test_only_the_last_dump_of_a_sampled_process_counts(tmp_path):
+def test_in_use_values_add_over_processes_and_not_over_time(tmp_path):
     size = 1 << 26  # so large that sampling cannot miss it
     for name, objects in {"je.5.2.i2.heap": 1, "je.5.10.i10.heap": 2, "je.6.0.f.heap": 4}.items():
         (tmp_path / name).write_text(JEMALLOC.format(objects, objects * size))
     result = ctl("merge", "--format", "folded", tmp_path, "-o", "-")
     assert int(result.stdout.split()[-1]) == 6 * size
-    assert "only the last dump of each process counts: 1 left out" in result.stderr
 
 
 def test_sampled_data_explains_why_clang_cannot_use_it(daemon, tmp_path):

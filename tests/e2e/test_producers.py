@@ -46,6 +46,11 @@ def test_a_dump_that_gperftools_cut_keeps_its_totals(daemon, cut_dumps):
     assert all("main;" in stack for stack in stacks if re.search("left|right", stack)), "no stack is half there"
 
 
+def test_stacks_that_come_and_go_between_cut_dumps_count_once(cut_dumps):
+    merged = ctl("merge", "--format=folded", "--metric=alloc_bytes", *cut_dumps, "-o", "-").stdout
+    assert sum(int(line.split()[-1]) for line in merged.splitlines()) == title_of(cut_dumps[-1])[3]
+
+
 @pytest.mark.parametrize("kind", COMPRESSORS)
 def test_a_compressed_dump_is_its_plain_form(kind, daemon, tmp_path):
     dump = jemalloc_dump(plain_host(), tmp_path)

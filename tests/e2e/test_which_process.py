@@ -1,0 +1,144 @@
+"""Which dumps come from one process. The daemon, merge and the library must all agree."""
+
+import re
+import shutil
+import socket
+from urllib.parse import urlencode
+
+import pytest
+from harness import wire
+from harness.allocators import EXACT_JEMALLOC, TCMALLOC, jemalloc_dump, plain_host
+from harness.operate import request
+from harness.product import BUILD, ctl, run
+from harness.programs import PROGRAMS, cached
+from harness.web import LISTEN, Server
+
+MIB = 1 << 20
+HOST = socket.gethostname()
+
+
+def gperftools_dump(folder, mebibytes, *wrapper):
+    folder.mkdir(exist_ok=True)
+    run(*wrapper, "env", f"LD_PRELOAD={TCMALLOC}", "HEAPPROFILE=tc", plain_host(), "keep", mebibytes, MIB, cwd=folder)
+    return folder / "tc.0001.heap"
+
+
+def growing_dumps(folder):
+    """Three of one process, which has kept 1, 2 and 3 MiB by then."""
+    jemalloc_dump(plain_host(), folder, ("keep", 3, MIB), f"{EXACT_JEMALLOC},lg_prof_interval:20")
+    return sorted(folder.glob("je.*.heap"), key=lambda dump: int(dump.name.split(".")[2]))
+
+
+def kept(text, function="keep_objects"):
+    return sum(int(line.split()[-1]) for line in text.splitlines() if re.search(rf"{function}\b", line))
+
+
+def totals(daemon, files, function="keep_objects"):
+    """What the function has allocated and has in use, by all three."""
+    result = []
+    for metric in ("alloc_bytes", "inuse_bytes"):
+        reading = [word for file in files for word in ("file", file)]
+        writing = ("format", "folded", "option", f"--metric={metric}", "write", "/dev/stdout")
+        texts = [
+            daemon.export("--format=folded", f"--metric={metric}").decode(),
+            ctl("merge", "--format=folded", f"--metric={metric}", *reversed(files), "-o", "-").stdout,
+            run(BUILD / "bin" / "test-library", *reading, *writing).stdout,
+        ]
+        (agreed,) = {kept(text, function) for text in texts}
+        result.append(agreed)
+    return tuple(result)
+
+
+def process_names(daemon):
+    return [row["process"] for row in daemon.json("processes")["processes"]]
+
+
+def test_a_second_run_under_the_same_name_adds(daemon, tmp_path):
+    for _ in range(2):
+        daemon.push(gperftools_dump(tmp_path, 20))
+    assert kept(daemon.export("--format=folded", "--metric=alloc_bytes").decode()) == 40 * MIB
+    assert all(re.fullmatch(f"{HOST}/tc/[0-9a-f]{{12}}", name) for name in process_names(daemon))
+
+
+@pytest.mark.parametrize("wrapper", [(), ("setarch", "-R")], ids=["by layout", "without randomization, by folder"])
+def test_the_folders_of_three_hosts_add(wrapper, daemon, tmp_path):
+    dumps = [gperftools_dump(tmp_path / str(size), size, *wrapper) for size in (10, 20, 30)]
+    daemon.push(tmp_path)
+    assert totals(daemon, dumps) == (60 * MIB, 60 * MIB)
+
+
+def test_three_containers_with_one_pid_add(daemon, tmp_path):
+    dumps = [
+        jemalloc_dump(plain_host(), tmp_path, ("keep", size, MIB)).rename(tmp_path / f"{size}.1.0.f.heap")
+        for size in (10, 20, 30)
+    ]
+    daemon.push(*dumps)
+    assert totals(daemon, dumps) == (60 * MIB, 60 * MIB)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["dump.179000000{0}.77.{1}.heap", "dump.179000000{0}.77.a{1}.heap", "je.4026531836.77.{0}.m{0}.heap", "{1}/latest"],
+)
+def test_one_process_under_names_of_its_own_is_one(name, daemon, tmp_path):
+    dumps = []
+    for number, dump in enumerate(growing_dumps(tmp_path)):
+        dumps.append(tmp_path / name.format(number, 98765 - 11111 * number))
+        dumps[-1].parent.mkdir(exist_ok=True)
+        dump.rename(dumps[-1])
+    assert len(dumps) >= 3
+    daemon.push(*dumps)
+    assert totals(daemon, dumps) == (3 * MIB, 3 * MIB)
+    assert len(process_names(daemon)) == 1
+
+
+def test_a_forked_child_is_another_process(daemon, tmp_path):
+    jemalloc_dump(plain_host(), tmp_path, ("keep", 1, MIB, "fork"))
+    shutil.copy(next(tmp_path.glob("je.*")), tmp_path / "je.1.0.f.heap")
+    daemon.push(tmp_path)
+    assert len(process_names(daemon)) == len(list(tmp_path.iterdir()))
+
+
+@pytest.fixture(scope="module")
+def go_runs():
+    source = PROGRAMS / "heap_profiles.go"
+    return [cached(name, [source], lambda at: run("go", "run", source, cwd=at)) for name in ("go-profiles", "go-again")]
+
+
+def test_successive_go_profiles_are_differenced(daemon, go_runs):
+    last = ctl("merge", "--format=folded", "--metric=alloc_bytes", go_runs[0] / "second.pb.gz", "-o", "-").stdout
+    dumps = [go_runs[0] / "first.pb.gz", go_runs[0] / "second.pb.gz"]
+    assert not daemon.ctl("push", *dumps).stderr
+    allocated, in_use = totals(daemon, dumps, "keepObjects")
+    assert allocated == kept(last, "keepObjects") >= in_use > 24 * MIB
+    daemon.ctl("push", go_runs[1] / "first.pb.gz")
+    assert len(process_names(daemon)) == 2
+
+
+def test_pyroscope_clients_without_a_session_id_are_told_apart(start_daemon, go_runs):
+    server = Server(start_daemon(*LISTEN))
+    for folder in go_runs:
+        for name in ("first.pb.gz", "second.pb.gz"):
+            assert (
+                server.post("/ingest?" + urlencode({"name": "api{env=prod}"}), (folder / name).read_bytes()).status
+                == 200
+            )
+    assert [name.rpartition("/")[0] for name in process_names(server.daemon)] == ["127.0.0.1/env=prod"] * 2
+
+
+def test_push_says_when_nothing_tells_the_process(start_daemon, go_runs):
+    server = Server(start_daemon(*LISTEN))
+    assert "push --process" in server.ctl("push", go_runs[0] / "first.txt").stderr
+    assert not server.ctl("push", "--process", "api", go_runs[0] / "first.txt").stderr
+
+
+def test_what_the_first_release_sent_is_a_repeat(daemon, tmp_path):
+    """Its client stated the process that the name suggests."""
+    dump = jemalloc_dump(plain_host(), tmp_path)
+    for name, envelope in {
+        "je.77.3.f.heap": {"process": f"{HOST}/77", "sequence": 3},
+        "dump.1790000000.77.12345.heap": {"process": f"{HOST}/dump.1790000000.77", "sequence": 12345},
+        "latest": {},
+    }.items():
+        assert request(daemon, wire.upload(dump.read_bytes(), **envelope)).receipts
+        assert daemon.push(shutil.copy(dump, tmp_path / name))["repeats"] == 1
