@@ -29,7 +29,7 @@ demo_packages=(clang-22 lld-22 libclang-rt-22-dev)
 test_packages=(
     "${demo_packages[@]}" llvm-22 bolt-22 libbolt-22-dev clang-19 libclang-rt-19-dev llvm-19 lld-19
     nlohmann-json3-dev google-perftools libgoogle-perftools-dev golang-go golang-github-google-pprof-dev
-    rustc debuginfod dwz strace chromium systemd socat curl openssl zstd git time protobuf-compiler
+    rustc debuginfod dwz strace chromium firefox-esr systemd socat curl openssl zstd git time protobuf-compiler
     libmimalloc2.0 redis-tools heaptrack libpq5 libxslt1.1 zsh bash-completion man-db "${package_packages[@]}"
     python3 python3-pytest python3-pytest-xdist python3-yaml python3-protobuf python3-seccomp
 )

@@ -14,6 +14,9 @@ export class Mistake extends Error {}
 /** Fires "denied", with the daemon's reason as its detail, when another token is needed. */
 export const access = new EventTarget();
 
+// Signing in or out holds for every tab, and a tab that is signed out must not keep what it shows.
+addEventListener("storage", ({ key }) => (key === TOKEN_KEY || key === null) && location.reload());
+
 export function hasToken() {
   return localStorage.getItem(TOKEN_KEY) !== null;
 }

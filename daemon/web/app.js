@@ -20,8 +20,9 @@ import { snapshotsView } from "./view_snapshots.js";
  * @typedef {object} View
  * @property {string} title
  * @property {import("./toolbar.js").Control[]} controls those of the toolbar that it heeds
- * @property {(closed: AbortSignal) => {elements: Element[], update: () => void}} open
+ * @property {(closed: AbortSignal) => {elements: Element[], update: Update}} open
  */
+/** @typedef {(outdated: AbortSignal) => unknown} Update heeds the address bar, unless that changes while it waits */
 
 /** @type {Map<string, View>} */
 const VIEWS = new Map([
@@ -39,8 +40,10 @@ const toolbar = new Toolbar();
 const tabs = [...VIEWS].map(([name, view]) => ({ name, view, link: html("a", {}, view.title) }));
 const signOutButton = html("button", { onclick: signOut, hidden: true }, "Sign out");
 
-/** @type {{view: View, closing: AbortController, update: () => void} | undefined} */
+/** @type {{view: View, closing: AbortController, update: Update} | undefined} */
 let shown;
+let routing = new AbortController();
+let service = get("service");
 
 function close() {
   shown?.closing.abort();
@@ -48,8 +51,13 @@ function close() {
   hideTooltip();
 }
 
-function route() {
+async function route() {
   const view = VIEWS.get(get("view")) ?? servicesView;
+  routing.abort();
+  const { signal } = (routing = new AbortController());
+  // Services and labels come and go while the page is open.
+  if (shown?.view !== view || service !== get("service")) forgetCatalog();
+  service = get("service");
   if (shown?.view !== view) {
     close();
     const closing = new AbortController();
@@ -58,19 +66,19 @@ function route() {
     shown = { view, closing, update };
   }
   for (const tab of tabs) {
-    const href = linkTo(tab.name ? { view: tab.name, ...pick(KEPT) } : {});
+    const href = linkTo({ view: tab.name, ...pick(KEPT) });
     assign(tab.link, { href, "aria-current": tab.view === view && "page" });
   }
-  document.title = [get("service"), view.title, "memprofd"].filter(Boolean).join(" · ");
+  document.title = [view.controls.includes("service") && service, view.title, "memprofd"].filter(Boolean).join(" · ");
   signOutButton.hidden = !hasToken();
-  toolbar.update(view.controls);
-  shown.update();
   syncControls(document);
+  assign(main, { "aria-busy": "true" });
+  await Promise.all([toolbar.update(view.controls), shown.update(signal)]);
+  if (!signal.aborted) assign(main, { "aria-busy": null });
 }
 
 function refresh() {
   close();
-  forgetCatalog();
   route();
 }
 
@@ -94,6 +102,7 @@ access.addEventListener("denied", (event) => {
 });
 addEventListener("hashchange", route);
 addEventListener("keydown", onKey);
+addEventListener("refresh", refresh);
 
 const brand = html("a", { class: "brand", href: "#" }, html("img", { src: "icon.svg", alt: "" }), "memprofd");
 const refreshButton = html("button", { onclick: refresh, title: "Ask again (r)" }, "Refresh");

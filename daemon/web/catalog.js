@@ -1,46 +1,55 @@
-// What there is to choose from: services, and the labels of one. Each is asked for once, until a refresh.
+// What there is to choose from: services, the labels of one, and what a selection covers. Each is asked for once,
+// until it is forgotten. A failure gives no choices; the view's own queries tell the reader why.
 import { ask } from "./api.js";
-import { get } from "./state.js";
+import { encode, get } from "./state.js";
 
+/** @typedef {import("./state.js").Values} Values */
+/** @typedef {{key: string, values: {value: string, profiles: number}[]}} Label */
 /**
- * @typedef {object} Service
- * @property {string} service
+ * @typedef {object} Coverage an answer's "selection"
  * @property {number} profiles
  * @property {number} processes
- * @property {string} last_time
- * @property {string[]} sources
+ * @property {string | null} first_time
+ * @property {string | null} last_time
+ * @property {string | null} since
+ * @property {string | null} until
+ * @property {number | null} profile
  * @property {string[]} metrics
- * @property {number | null} inuse_bytes
- * @property {string} metric
- * @property {string} unit
- * @property {{start_ms: number, step_ms: number, values: (number | null)[]}} trend
+ * @property {boolean} coarse
+ * @property {string} text
  */
-/** @typedef {{key: string, values: {value: string, profiles: number}[]}} Label */
 
-/** @type {Map<string, Promise<any[]>>} */
+/** @type {Map<string, Promise<any>>} */
 const known = new Map();
 
 /**
- * A failure gives no choices; the view's own queries tell the reader why.
- * @param {"services" | "labels"} command
- * @param {string} service
+ * @param {string} command
+ * @param {Values} params
  */
-function list(command, service) {
-  const key = `${command} ${service}`;
-  const fail = () => (known.delete(key), []);
-  const answer = known.get(key) ?? ask(command, { service }).then((found) => found[command], fail);
+function askOnce(command, params) {
+  const key = `${command}?${encode(params)}`;
+  const answer = known.get(key) ?? ask(command, params).catch(() => void known.delete(key));
   known.set(key, answer);
   return answer;
 }
 
-/** @returns {Promise<Service[]>} */
-export function knownServices() {
-  return list("services", "");
+/** @returns {Promise<{service: string, metrics: string[]}[]>} */
+export async function knownServices() {
+  return (await askOnce("services", { names: "1" }))?.services ?? [];
 }
 
 /** @returns {Promise<Label[]>} those of the chosen service */
-export function knownLabels() {
-  return list("labels", get("service"));
+export async function knownLabels() {
+  return (await askOnce("labels", { service: get("service") }))?.labels ?? [];
+}
+
+/**
+ * The selection as the daemon reads it, with its ages and words resolved.
+ * @param {Values} selection
+ * @returns {Promise<Coverage | undefined>}
+ */
+export async function coverageOf(selection) {
+  return (await askOnce("profiles", { ...selection, limit: "1" }))?.selection;
 }
 
 export function forgetCatalog() {

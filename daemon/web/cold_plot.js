@@ -28,13 +28,13 @@ const MIN_TICK_PIXELS = 38;
 const KEY_FACTOR = 1.25;
 
 /**
- * clang takes whole seconds.
- * @param {Thresholds} thresholds
- * @returns {Thresholds}
+ * To two digits, and a lifetime to whole seconds, which is what clang takes.
+ * @param {keyof Thresholds} key
+ * @param {number} value
  */
-function rounded({ cold_lifetime_ms: lifetime, cold_density: density }) {
-  const seconds = Math.round(Number((lifetime / 1000).toPrecision(2)));
-  return { cold_lifetime_ms: seconds * 1000, cold_density: Number(density.toPrecision(2)) };
+function rounded(key, value) {
+  const short = Number(value.toPrecision(2));
+  return key === "cold_lifetime_ms" ? Math.round(short / 1000) * 1000 : short;
 }
 
 /** @param {Context} context */
@@ -72,7 +72,7 @@ export class ColdPlot {
   element = html("div", {}, this.#chart);
 
   /**
-   * @param {(thresholds: Thresholds) => void} onMove
+   * @param {(key: keyof Thresholds, value: number) => void} onMove
    * @param {(context: Context) => void} onPick
    */
   constructor(onMove, onPick) {
@@ -102,7 +102,7 @@ export class ColdPlot {
     const handle = svg("g", { class: `threshold ${upright ? "upright" : "level"}` }, parts);
     /** @param {number} value */
     const move = (value) => {
-      this.#thresholds = rounded({ ...this.#thresholds, [key]: value });
+      this.#thresholds = { ...this.#thresholds, [key]: rounded(key, value) };
       this.#drawThresholds();
     };
     /** @param {PointerEvent} event */
@@ -120,7 +120,7 @@ export class ColdPlot {
       move(
         rises ? Math.max(value * KEY_FACTOR, value + least) : Math.max(0, Math.min(value / KEY_FACTOR, value - least)),
       );
-      this.#onMove(this.#thresholds);
+      this.#onMove(key, this.#thresholds[key]);
     };
     return assign(handle, {
       tabindex: 0,
@@ -128,7 +128,7 @@ export class ColdPlot {
       "aria-label": label,
       onpointerdown: (event) => handle.setPointerCapture(event.pointerId),
       onpointermove: drag,
-      onpointerup: () => this.#onMove(this.#thresholds),
+      onpointerup: () => this.#onMove(key, this.#thresholds[key]),
       onkeydown: step,
     });
   }

@@ -26,10 +26,11 @@ export function syncControls(root) {
  * @param {string} label
  * @param {string} param
  * @param {Attributes} attributes
+ * @param {(text: string) => Values} changes what the typed text means
  */
-export function textField(label, param, attributes = {}) {
+export function textField(label, param, attributes = {}, changes = (text) => ({ [param]: text })) {
   const input = html("input", { "data-param": param, spellcheck: "false", autocomplete: "off", ...attributes });
-  assign(input, { onchange: () => change({ [param]: input.value.trim() }) });
+  assign(input, { onchange: () => change(changes(input.value.trim())) });
   return html("label", {}, label, input);
 }
 
@@ -106,9 +107,4 @@ export function downloadButton(label, command, params, onError) {
     button.disabled = false;
   };
   return assign(button, { onclick: save });
-}
-
-/** @param {string} text */
-export function commandLine(text) {
-  return html("pre", { class: "command", tabindex: 0 }, text);
 }

@@ -1,10 +1,12 @@
 // A flame graph whose zoom, search and picked function live in the address bar.
 import { searchField, switchField } from "./controls.js";
 import { FlameGraph } from "./flame_graph.js";
+import { describeTime } from "./metrics.js";
 import { Panel, emptyState } from "./panel.js";
 import { change, encode, get, pick } from "./state.js";
 
-/** @typedef {import("./flame_model.js").FlameAnswer} FlameAnswer */
+/** @typedef {import("./flame_model.js").FlameAnswer & {selection: Coverage, base?: Coverage}} FlameAnswer */
+/** @typedef {import("./catalog.js").Coverage} Coverage */
 
 /** Two or three pixels. Slivers cost most of the painting, and cannot be pointed at. */
 const MIN_SHARE = "0.002";
@@ -33,8 +35,8 @@ export class FlamePanel extends Panel {
     this.load("flame", { ...params, zoom, "min-share": MIN_SHARE }, (/** @type {FlameAnswer} */ answer) => {
       this.#last = { question, answer };
       if (answer.stacks === 0) return emptyState("Nothing to draw", "No selected stack has any of this metric.");
-      if (answer.metric.startsWith("inuse"))
-        this.subtitle.textContent = params.since || params.until ? "mean over the range" : "at the newest report";
+      if (answer.base?.profiles === 0) return emptyState("The base has no profiles", "Choose another base.");
+      if (!answer.base) this.subtitle.textContent = describeTime(answer.metric, answer.selection);
       this.#graph.mark(get("search"), get("function"));
       this.#graph.show(answer, zoom);
       return this.#graph.element;

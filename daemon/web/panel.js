@@ -2,21 +2,10 @@
 import { Mistake, ask } from "./api.js";
 import { assign, fill, html } from "./dom.js";
 import { encode } from "./state.js";
+import { sentence } from "./wording.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./state.js").Values} Values */
-
-/**
- * The daemon's sentences put commands between backticks.
- * @param {string} sentence
- */
-export function prose(sentence) {
-  return html(
-    "span",
-    {},
-    sentence.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part)),
-  );
-}
 
 /**
  * @param {"error" | "warning"} kind
@@ -34,15 +23,25 @@ export function emptyState(title, ...content) {
   return html("div", { class: "empty" }, html("h3", {}, title), ...content);
 }
 
+/** The panels of a view mostly fail together, and the first of them says why. */
+function showEachErrorOnce() {
+  const said = new Set();
+  for (const error of document.querySelectorAll(".notes .error")) {
+    error.toggleAttribute("hidden", said.has(error.textContent));
+    said.add(error.textContent);
+  }
+}
+
 export class Panel {
   #asked = "";
   #abort = new AbortController();
-  /** @type {(() => void) | undefined} */ #render;
+  /** @type {any} */ #answer;
+  /** @type {(answer: any) => Child | Child[]} */ #render = () => null;
   #notes = html("div", { class: "notes" });
   #body = html("div", { class: "body" });
   #closed;
   subtitle = html("span", { class: "dim" });
-  /** @type {boolean | ((warning: string) => boolean)} Which warnings to show. Of the panels on one selection, one does. */
+  /** @type {boolean | ((answer: any) => boolean)} Whether to show warnings. Of the panels on one selection, one does. */
   warns = true;
   /** @type {Panel | undefined} A panel that matters more, whose query this one's should not slow down. */
   after;
@@ -67,14 +66,16 @@ export class Panel {
   }
 
   /**
-   * Asks unless the question is the last one again, and then calls `render`. The old content stays meanwhile.
+   * Asks unless the question is the last one again, and then calls `render`. The old content stays meanwhile, and
+   * also beside a mistake in the question, where it helps to correct it.
    * @param {string} command
    * @param {Values} params
    * @param {(answer: any) => Child | Child[]} render
    */
   load(command, params, render) {
     const question = `${command}?${encode(params)}`;
-    if (question === this.#asked || this.#closed.aborted) return this.#render?.();
+    this.#render = render;
+    if (question === this.#asked || this.#closed.aborted) return this.#showAnswer();
     this.#start(question);
     const { signal } = this.#abort;
     this.#answered = Promise.resolve(this.after && this.after.#answered)
@@ -82,17 +83,18 @@ export class Panel {
       .then((answer) => {
         if (signal.aborted) return;
         /** @type {string[]} */
-        const warnings = answer.warnings.filter(typeof this.warns === "function" ? this.warns : () => this.warns);
-        this.#finish(warnings.map((warning) => notice("warning", prose(warning))));
-        this.#render = () => this.#show(render(answer));
-        this.#render();
+        const warnings = (typeof this.warns === "function" ? this.warns(answer) : this.warns) ? answer.warnings : [];
+        this.#finish(warnings.map((warning) => notice("warning", sentence(warning))));
+        this.#answer = answer;
+        this.#showAnswer();
       })
       .catch((error) => {
         if (signal.aborted) return;
         this.#asked = "";
-        const retry = html("button", { onclick: () => this.load(command, params, render) }, "Try again");
-        this.#finish([notice("error", prose(error.message), !(error instanceof Mistake) && retry)]);
-        this.#show(null);
+        const isMistake = error instanceof Mistake;
+        const retry = html("button", { onclick: () => dispatchEvent(new Event("refresh")) }, "Try again");
+        this.#finish([notice("error", sentence(error.message), !isMistake && retry)], isMistake);
+        if (!isMistake) this.#show(null);
       });
   }
 
@@ -114,7 +116,7 @@ export class Panel {
 
   /** @param {Error} error of something that the reader did in this panel */
   complain(error) {
-    fill(this.#notes, notice("error", error.message));
+    fill(this.#notes, notice("error", sentence(error.message)));
   }
 
   /** @param {string} question */
@@ -122,15 +124,24 @@ export class Panel {
     this.#abort.abort();
     this.#abort = new AbortController();
     this.#asked = question;
-    this.#render = undefined;
+    this.#answer = undefined;
     assign(this.element, { "aria-busy": "true", hidden: false });
   }
 
-  /** @param {Child[]} notes */
-  #finish(notes) {
+  /**
+   * @param {Child[]} notes
+   * @param {boolean} outdated the content answers an earlier question
+   */
+  #finish(notes, outdated = false) {
     assign(this.element, { "aria-busy": null });
+    this.#body.classList.toggle("outdated", outdated);
     fill(this.#notes, notes);
     fill(this.subtitle);
+    showEachErrorOnce();
+  }
+
+  #showAnswer() {
+    if (this.#answer) this.#show(this.#render(this.#answer));
   }
 
   /** @param {Child | Child[]} content */
@@ -138,9 +149,9 @@ export class Panel {
     if (content === this.#body.firstChild) return;
     // A table that is made anew keeps its place, and the keyboard keeps its button.
     const key = this.#body.querySelector(":focus")?.getAttribute("data-key");
-    const scrolled = this.#body.lastElementChild?.scrollTop ?? 0;
+    const scrolled = this.#body.querySelector(".table")?.scrollTop ?? 0;
     fill(this.#body, content);
-    this.#body.lastElementChild?.scrollTo(0, scrolled);
+    this.#body.querySelector(".table")?.scrollTo(0, scrolled);
     if (key) [...this.#body.querySelectorAll("button")].find((button) => button.dataset.key === key)?.focus();
   }
 }

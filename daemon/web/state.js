@@ -2,9 +2,11 @@
 
 /** @typedef {Record<string, string | string[] | null | undefined>} Values an empty value is an absent one */
 
-export const SELECTION = ["service", "where", "process", "since", "until"];
+export const SELECTION = ["service", "where", "process", "profile", "since", "until"];
+export const BASE = ["base-where", "base-profile", "base-since", "base-until"];
+export const THRESHOLDS = ["cold-lifetime", "cold-density"];
 /** What stays when the view changes. `from` and `to` are the span of the timelines. */
-export const KEPT = [...SELECTION, "metric", "std", "from", "to"];
+export const KEPT = [...SELECTION, ...BASE, ...THRESHOLDS, "metric", "std", "focus", "ignore", "from", "to", "per"];
 
 /** @param {Values} values */
 export function encode(values) {
@@ -43,7 +45,12 @@ export function selection() {
 
 /** The same for a query that shows stacks. Nearly all of them end in std::allocator, so the page skips that at first. */
 export function stackSelection() {
-  return { ...selection(), "skip-std": get("std") ? null : "1" };
+  return { ...selection(), ...pick(["focus", "ignore"]), "skip-std": get("std") ? null : "1" };
+}
+
+/** The metric as a query takes it. */
+export function metricParams() {
+  return pick(get("metric") === "cold_bytes" ? ["metric", ...THRESHOLDS] : ["metric"]);
 }
 
 /** @param {Values} values */
@@ -62,6 +69,15 @@ export function change(changes, { replace = false } = {}) {
   if (replace) history.replaceState(null, "", link);
   else history.pushState(null, "", link);
   dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+/**
+ * The match for exactly this value of a label. The space keeps a leading ~ from making a pattern of it.
+ * @param {string} key
+ * @param {string} value
+ */
+export function equalTo(key, value) {
+  return `${key}=${value.startsWith("~") ? " " : ""}${value}`;
 }
 
 /** @param {string} match such as "version!=2" */

@@ -1,6 +1,7 @@
 // Tables of an answer's rows.
 import { assign, html } from "./dom.js";
-import { fitName, formatPlace, formatShare, shortName } from "./format.js";
+import { fitName, formatCount, formatPlace, formatShare, shortName } from "./format.js";
+import { change, get } from "./state.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./format.js").Frame} Frame */
@@ -14,6 +15,7 @@ import { fitName, formatPlace, formatShare, shortName } from "./format.js";
  * @property {{order: "ascending" | "descending" | null, choose: () => void}} [sort]
  */
 
+const MORE_ROWS_FACTOR = 4;
 const HINTED_CALLERS = 3;
 const NAME_LETTERS = 60;
 
@@ -30,10 +32,31 @@ function heading({ title, kind, sort }) {
  * @param {(row: Row) => import("./dom.js").Attributes} [attributes] of each row
  */
 export function table(columns, rows, attributes = () => ({})) {
-  const cells = (/** @type {Row} */ row) => columns.map(({ kind, cell }) => html("td", { class: kind }, cell(row)));
+  const cells = (/** @type {Row} */ row) =>
+    columns.map(({ title, kind, cell }) => html("td", { class: kind, "data-title": title }, cell(row)));
   const body = rows.map((row) => html("tr", attributes(row), cells(row)));
   const head = html("thead", {}, html("tr", {}, columns.map(heading)));
   return html("div", { class: "table" }, html("table", {}, head, html("tbody", {}, body)));
+}
+
+/**
+ * How many rows to ask for.
+ * @param {number} usual until the reader wants more
+ */
+export function rowLimit(usual) {
+  return String(Math.max(usual, Number.parseInt(get("rows")) || 0));
+}
+
+/**
+ * Says so if a table has only the first of an answer's rows, and offers more.
+ * @param {number} shown
+ * @param {number} all
+ */
+export function restOfRows(shown, all) {
+  const showMore = () => change({ rows: String(MORE_ROWS_FACTOR * shown) }, { replace: true });
+  const more = html("button", { class: "link", onclick: showMore, "data-key": "more" }, "Show more");
+  const text = `These are the first ${formatCount(shown)} of ${formatCount(all)}. `;
+  return shown < all && html("p", { class: "dim footer" }, text, more);
 }
 
 /**

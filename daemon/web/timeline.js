@@ -14,6 +14,7 @@ const MAX_LINES = 7;
 /** More areas on top of each other turn to mud. */
 const MAX_AREAS = 3;
 const LONE_POINT_STEPS = 5;
+const MIN_BAND_PIXELS = 1;
 const MIN_DRAG_PIXELS = 4;
 const PIXELS_PER_TICK = 120;
 const LETTER_PIXELS = 7;
@@ -43,19 +44,21 @@ export class Timeline {
       onpointerdown: (event) => this.#press(event),
       onpointermove: (event) => this.#move(event),
       onpointerup: (event) => this.#release(event),
-      onpointercancel: () => (this.#dragStart = null),
+      onpointercancel: () => ((this.#dragStart = null), this.#drawBand(this.#range)),
       onpointerleave: () => this.#point(null),
     });
     onWidth(this.element, () => this.#draw());
   }
 
-  /**
-   * @param {SeriesAnswer} answer has at least one point
-   * @param {Range | null} range
-   */
-  show(answer, range) {
+  /** @param {Range | null} range is highlighted; its ends may be infinite, or the same for one moment */
+  mark(range) {
     this.#range = range;
-    if (answer === this.#answer) return this.#drawBand(range);
+    this.#drawBand(range);
+  }
+
+  /** @param {SeriesAnswer} answer has at least one point */
+  show(answer) {
+    if (answer === this.#answer) return;
     const peak = (/** @type {Series} */ series) => Math.max(...series.points.map((point) => point.value));
     const largest = [...answer.series].sort((a, b) => peak(b) - peak(a)).slice(0, MAX_LINES);
     this.#answer = answer;
@@ -117,7 +120,7 @@ export class Timeline {
   /** @param {Range | null} range */
   #drawBand(range) {
     const [from, to] = (range ?? [0, 0]).map((time) => this.#x.at(this.#x.valueAt(this.#x.at(time))));
-    assign(this.#band, { x: from, width: Math.max(0, to - from) });
+    assign(this.#band, { x: from, width: range ? Math.max(MIN_BAND_PIXELS, to - from) : 0 });
   }
 
   /** @param {PointerEvent} event */
@@ -145,7 +148,7 @@ export class Timeline {
 
   /** @param {PointerEvent} event */
   #move(event) {
-    if (this.#dragStart !== null) this.#drawBand(this.#dragged(event));
+    if (this.#dragStart !== null) this.#drawBand(this.#dragged(event) ?? this.#range);
     this.#point(event);
   }
 

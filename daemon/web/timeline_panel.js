@@ -1,31 +1,30 @@
 // A timeline, and the fields that say which range of it is picked.
-import { knownLabels } from "./catalog.js";
+import { coverageOf, knownLabels } from "./catalog.js";
 import { Choice, plainChoices, textField } from "./controls.js";
 import { html } from "./dom.js";
-import { formatDuration } from "./format.js";
+import { formatDuration, isGauge } from "./format.js";
+import { metricTitle } from "./metrics.js";
 import { Panel, emptyState } from "./panel.js";
-import { change, get, getAll, overriding, pick } from "./state.js";
+import { SELECTION, change, equalTo, get, getAll, metricParams, overriding, pick } from "./state.js";
 import { Timeline } from "./timeline.js";
-import { metricTitle } from "./toolbar.js";
 
 /** @typedef {import("./timeline.js").SeriesAnswer & {metric: string}} SeriesAnswer */
+/** @typedef {import("./state.js").Values} Values */
 
-const UNIT_MS = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
-
-/**
- * Only for drawing the range; the daemon reads the text itself.
- * @param {string} text a TIME
- */
-function timeOf(text) {
-  const [, count, unit] = /^([\d.]+)([smhdw]?)$/.exec(text) ?? [];
-  if (unit) return Date.now() - Number(count) * UNIT_MS[/** @type {keyof UNIT_MS} */ (unit)];
-  if (count) return Number(count) * UNIT_MS.s;
-  return text === "now" ? Date.now() : Date.parse(text);
-}
+const TIME_WITHOUT_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d)?$/;
 
 /** @param {number} time */
 function textOf(time) {
   return new Date(time).toISOString().replace(".000", "");
+}
+
+/**
+ * @param {import("./catalog.js").Coverage} coverage
+ * @returns {import("./timeline.js").Range}
+ */
+function rangeOf({ since, until, profile, last_time: moment }) {
+  if (profile && moment) return [Date.parse(moment), Date.parse(moment)];
+  return [since ? Date.parse(since) : -Infinity, until ? Date.parse(until) : Infinity];
 }
 
 export class TimelinePanel extends Panel {
@@ -42,13 +41,17 @@ export class TimelinePanel extends Panel {
    */
   constructor(title, closed, { prefix = "", compact = false } = {}) {
     const by = new Choice("Group by", (key) => change({ by: key }));
-    const [since, until, where] = [`${prefix}since`, `${prefix}until`, `${prefix}where`];
+    const [since, until, where, profile] = ["since", "until", "where", "profile"].map((name) => prefix + name);
     const narrow = () => change({ from: get(since), to: get(until), [since]: null, [until]: null });
     const zoom = html("button", { onclick: narrow, title: "Make the picked range the whole timeline" }, "Zoom in");
-    const hint = { size: 18, title: "RFC 3339, a date, or an age such as 2h; or drag across the timeline" };
+    const hint = { size: 20, title: "2026-03-01 12:00 in UTC, or an age such as 2h; or drag across the timeline" };
+    const typed = (/** @type {string} */ param) => (/** @type {string} */ text) => ({
+      [param]: TIME_WITHOUT_ZONE.test(text) ? `${text} UTC` : text,
+      [profile]: null,
+    });
     const fields = [
-      textField("Since", since, { ...hint, placeholder: "drag, or 2h" }),
-      textField("until", until, hint),
+      textField("Since", since, { ...hint, placeholder: "drag, or 2h" }, typed(since)),
+      textField("until", until, hint, typed(until)),
     ];
     super(title, closed, ...fields, ...(compact ? [] : [zoom, by.element]));
     this.warns = false;
@@ -57,29 +60,35 @@ export class TimelinePanel extends Panel {
     this.#by = by;
     this.#zoom = zoom;
     this.#timeline = new Timeline(
-      (range) => change({ [since]: range && textOf(range[0]), [until]: range && textOf(range[1]) }),
-      (key, value) => change({ [where]: overriding(getAll(where), [`${key}=${value}`]) }),
+      (range) => change({ [since]: range && textOf(range[0]), [until]: range && textOf(range[1]), [profile]: null }),
+      (key, value) => change({ [where]: overriding(getAll(where), [equalTo(key, value)]) }),
     );
   }
 
-  update() {
-    const [since, until] = [get(`${this.#prefix}since`), get(`${this.#prefix}until`)];
-    /** @type {[number, number]} */
-    const range = [since ? timeOf(since) : -Infinity, until ? timeOf(until) : Infinity];
-    const isPicked = Boolean(since || until) && !range.some(Number.isNaN);
+  /**
+   * @param {AbortSignal} outdated
+   * @param {Values} span the since and until of the whole timeline
+   */
+  async update(outdated, span = { since: get("from"), until: get("to") }) {
+    const [since, until, profile] = ["since", "until", "profile"].map((name) => get(this.#prefix + name));
     const where = overriding(getAll("where"), getAll(`${this.#prefix}where`));
-    const params = { ...pick(["service", "process", "metric", "by"]), where, since: get("from"), until: get("to") };
+    const selection = { ...pick(SELECTION), where, profile: null, ...span };
     this.#zoom.disabled = !since || !until;
-    knownLabels().then((labels) =>
-      this.#by.offer([["", "nothing"], ...plainChoices(labels.map(({ key }) => key))], get("by")),
-    );
-    this.load("series", params, (/** @type {SeriesAnswer} */ answer) => {
-      if (!answer.series.some(({ points }) => points.length > 0)) return emptyState("No profiles in this time");
-      const each = answer.metric.startsWith("inuse") ? "mean of each" : "in each";
-      if (!this.#compact)
-        this.subtitle.textContent = `${metricTitle(answer.metric)}, ${each} ${formatDuration(answer.step_ms)}, UTC`;
-      this.#timeline.show(answer, isPicked ? range : null);
-      return this.#timeline.element;
-    });
+    this.load("series", { ...selection, ...metricParams(), ...pick(["by"]) }, (answer) => this.#render(answer));
+    const picked = since || until || profile ? coverageOf({ ...selection, since, until, profile }) : undefined;
+    const [labels, coverage] = await Promise.all([knownLabels(), picked]);
+    if (outdated.aborted) return;
+    this.#by.offer([["", "nothing"], ...plainChoices(labels.map(({ key }) => key))], get("by"));
+    this.#timeline.mark(coverage ? rangeOf(coverage) : null);
+  }
+
+  /** @param {SeriesAnswer} answer */
+  #render(answer) {
+    if (!answer.series.some(({ points }) => points.length > 0)) return emptyState("No profiles in this time");
+    const each = isGauge(answer.metric) ? "mean of each" : "in each";
+    if (!this.#compact)
+      this.subtitle.textContent = `${metricTitle(answer.metric)}, ${each} ${formatDuration(answer.step_ms)}, UTC`;
+    this.#timeline.show(answer);
+    return this.#timeline.element;
   }
 }

@@ -1,14 +1,15 @@
 // What clang would mark cold: the plot of contexts, the flame graph split by class, and the largest cold contexts.
 import { knownServices } from "./catalog.js";
 import { ColdPlot } from "./cold_plot.js";
+import { commandLine } from "./command_line.js";
 import { textField } from "./controls.js";
 import { fill, html } from "./dom.js";
 import { figures } from "./figures.js";
 import { FlamePanel } from "./flame_panel.js";
 import { counted, formatBytes, formatCount, formatDuration, formatShare, threeDigits } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
-import { change, get, linkTo, pick, selection } from "./state.js";
-import { stackOf, table } from "./table.js";
+import { THRESHOLDS, change, get, linkTo, pick, selection } from "./state.js";
+import { restOfRows, rowLimit, stackOf, table } from "./table.js";
 
 /** @typedef {import("./cold_plot.js").Context} Context */
 /**
@@ -34,7 +35,7 @@ const COLUMNS = [
 /** Without a time, `cold` would keep to the next snapshot's selection, and the flame graph would not. */
 function asked() {
   const { since, ...rest } = selection();
-  return { ...rest, since: since || "0", ...pick(["cold-lifetime", "cold-density"]) };
+  return { ...rest, since: since || "0", ...pick(THRESHOLDS) };
 }
 
 /** @param {ColdAnswer} answer */
@@ -49,12 +50,10 @@ function totals({ classes: { cold, notcold } }) {
 /** @param {ColdAnswer} answer */
 function clangFlags({ thresholds: { cold_lifetime_ms: lifetime, cold_density: density } }) {
   const flags = [
-    get("cold-lifetime") && `-mllvm -memprof-ave-lifetime-cold-threshold=${lifetime / 1000}`,
-    get("cold-density") && `-mllvm -memprof-lifetime-access-density-cold-threshold=${density}`,
-  ].filter(Boolean);
-  return flags.length
-    ? ["For clang: ", ...flags.map((flag) => html("code", {}, `${flag} `))]
-    : "These are clang's defaults. Drag a line to try others.";
+    get("cold-lifetime") ? ["-mllvm", `-memprof-ave-lifetime-cold-threshold=${lifetime / 1000}`] : [],
+    get("cold-density") ? ["-mllvm", `-memprof-lifetime-access-density-cold-threshold=${density}`] : [],
+  ].flat();
+  return flags.length ? commandLine(flags) : "These are clang's defaults. Drag a line to try others.";
 }
 
 /** @param {string[]} names of the services that have MemProf data */
@@ -70,15 +69,15 @@ export const coldView = {
   controls: ["service", "labels", "time"],
   open(closed) {
     const plot = new ColdPlot(
-      (moved) =>
-        change({ "cold-lifetime": `${moved.cold_lifetime_ms / 1000}s`, "cold-density": `${moved.cold_density}` }),
+      (key, value) =>
+        change(key === "cold_density" ? { "cold-density": `${value}` } : { "cold-lifetime": `${value / 1000}s` }),
       (context) => change({ function: context.name }),
     );
     const fields = [
       textField("Lifetime ≥", "cold-lifetime", { size: 4, placeholder: "200s" }),
       textField("Density <", "cold-density", { size: 4, placeholder: "0.05" }),
     ];
-    const [headline, footer] = [html("div"), html("p", { class: "dim footer" })];
+    const [headline, footer] = [html("div"), html("div", { class: "dim footer" })];
     const content = html("div", {}, headline, plot.element, footer);
     const map = new Panel("Lifetime against access density", closed, ...fields);
     const largest = new Panel("Largest cold contexts", closed);
@@ -94,11 +93,15 @@ export const coldView = {
       return content;
     };
     /** @param {ColdAnswer} answer */
-    const renderLargest = ({ rows }) =>
-      rows.length ? table(COLUMNS, rows) : emptyState("Nothing is cold", "A short run may need a shorter lifetime.");
+    const renderLargest = ({ rows, row_count: count }) =>
+      rows.length
+        ? [table(COLUMNS, rows), restOfRows(rows.length, count)]
+        : emptyState("Nothing is cold", "A short run may need a shorter lifetime.");
     const elements = [html("div", { class: "halves cold" }, map.element, largest.element), flame.element];
-    const update = async () => {
+    /** @type {import("./app.js").Update} */
+    const update = async (outdated) => {
       const services = await knownServices();
+      if (outdated.aborted) return;
       const names = services.filter(({ metrics }) => metrics.includes("cold_bytes")).map(({ service }) => service);
       const fits = get("service") ? names.includes(get("service")) : names.length === 1;
       if (services.length > 0 && !fits) {
@@ -107,7 +110,7 @@ export const coldView = {
         return map.say(otherServices(names));
       }
       map.load("cold", { ...asked(), sort: "bytes", limit: `${MAX_DOTS}`, depth: "1" }, renderMap);
-      largest.load("cold", { ...asked(), class: "cold", limit: `${MAX_ROWS}` }, renderLargest);
+      largest.load("cold", { ...asked(), class: "cold", limit: rowLimit(MAX_ROWS) }, renderLargest);
       flame.update({ ...asked(), cold: "1", "skip-std": "1" });
     };
     return { elements, update };

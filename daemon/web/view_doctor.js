@@ -1,9 +1,10 @@
 // Why a profile would match nothing or lack names: the findings of `doctor`, and the binaries that are missing.
 import { html } from "./dom.js";
 import { counted, formatBytes, formatShare } from "./format.js";
-import { Panel, emptyState, prose } from "./panel.js";
+import { Panel, emptyState } from "./panel.js";
 import { selection } from "./state.js";
 import { shareBar, table } from "./table.js";
+import { prose } from "./wording.js";
 
 /** @typedef {{severity: string, title: string, detail: string, fix: string, bytes: number, total_bytes: number}} Finding */
 /** @typedef {{name: string, build_id: string | null, path: string, symbols: string, problem: string, bytes: number}} Binary */

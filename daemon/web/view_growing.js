@@ -5,7 +5,7 @@ import { formatBytes, formatChange, formatCount } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
 import { KEPT, get, linkTo, pick, stackSelection } from "./state.js";
-import { stackOf, table } from "./table.js";
+import { restOfRows, rowLimit, stackOf, table } from "./table.js";
 
 /**
  * @typedef {object} Leak
@@ -25,14 +25,16 @@ const MAX_ROWS = 100;
 
 /** @param {Leak} leak */
 function exploreLink({ service, process, name }) {
-  const href = linkTo({ view: "explore", ...pick(KEPT), service, process, metric: "inuse_bytes", function: name });
-  return html("a", { href, title: `The flame graph of process ${process}` }, "Explore");
+  const heap = { service, process, profile: "last", metric: "inuse_bytes", function: name };
+  const href = linkTo({ view: "explore", ...pick(KEPT), ...heap });
+  return html("a", { href, title: `The last heap of process ${process}` }, "Explore");
 }
 
 /** @type {import("./table.js").Column<Leak>[]} */
 const COLUMNS = [
   { title: "Stack", kind: "wide", cell: ({ frames }) => stackOf(frames) },
-  { title: "In its worst process", kind: "chart-cell", cell: ({ trend }) => sparkline(trend) },
+  { title: "Worst process", cell: ({ process }) => html("div", { class: "clipped", title: process }, process) },
+  { title: "Trend", kind: "chart-cell", cell: ({ trend }) => sparkline(trend) },
   {
     title: "Growth",
     kind: "number",
@@ -56,16 +58,20 @@ function render({ rows, row_count: count, growth_bytes: growth, processes_examin
     ["Stacks", formatCount(count)],
     ["Processes examined", formatCount(examined)],
   ]);
-  return [headline, table(get("service") ? COLUMNS : COLUMNS.toSpliced(1, 0, SERVICE), rows)];
+  return [
+    headline,
+    table(get("service") ? COLUMNS : COLUMNS.toSpliced(1, 0, SERVICE), rows),
+    restOfRows(rows.length, count),
+  ];
 }
 
 /** @type {import("./app.js").View} */
 export const growingView = {
   title: "Growing",
-  controls: ["service", "labels", "time", "std"],
+  controls: ["service", "labels", "time", "stacks"],
   open(closed) {
     const panel = new Panel("Stacks that keep growing", closed);
-    const update = () => panel.load("leaks", { ...stackSelection(), limit: `${MAX_ROWS}` }, render);
+    const update = () => panel.load("leaks", { ...stackSelection(), profile: null, limit: rowLimit(MAX_ROWS) }, render);
     return { elements: [panel.element], update };
   },
 };

@@ -1,27 +1,32 @@
 // The first screen: every service with its trend, or how to send a first profile.
-import { hasToken } from "./api.js";
-import { commandLine, searchField } from "./controls.js";
+import { memprofctlLine } from "./command_line.js";
+import { searchField } from "./controls.js";
 import { html } from "./dom.js";
 import { counted, formatAge, formatBytes, formatCount, formatDuration, formatTime, formatValue } from "./format.js";
+import { metricTitle } from "./metrics.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
 import { get, linkTo } from "./state.js";
 import { table } from "./table.js";
-import { metricTitle } from "./toolbar.js";
 
-/** @typedef {import("./catalog.js").Service} Service */
-
-const NOTHING_FOUND = "no profile was found";
+/**
+ * @typedef {object} Service
+ * @property {string} service
+ * @property {number} profiles
+ * @property {number} processes
+ * @property {string} last_time
+ * @property {string[]} sources
+ * @property {number | null} inuse_bytes
+ * @property {string} metric
+ * @property {string} unit
+ * @property {{start_ms: number, step_ms: number, values: (number | null)[]}} trend
+ */
 
 function firstSteps() {
-  const server = new URL(".", location.href).href.replace(/\/$/, "");
-  const push = `memprofctl --server ${server}${hasToken() ? " --token-file TOKEN_FILE" : ""} push --service my-service`;
   return emptyState(
     "No profiles yet",
-    html("p", {}, "Send a MemProf dump, with the program that wrote it:"),
-    commandLine(`${push} --binary ./my-program memprof.profraw.*`),
-    html("p", {}, "Or a heap profile from jemalloc, gperftools or Go:"),
-    commandLine(`${push} jeprof.*.heap`),
+    html("p", {}, "Send a heap profile from MemProf, jemalloc, gperftools or Go, with the program that wrote it:"),
+    memprofctlLine("push", "--service", "my-service", "--binary", "./my-program", "PROFILE"),
   );
 }
 
@@ -82,7 +87,7 @@ export const servicesView = {
     const panel = new Panel("Services", closed, search);
     panel.element.classList.add("services");
     // Of an empty store, the first steps say more than the daemon does.
-    panel.warns = (warning) => warning !== NOTHING_FOUND;
+    panel.warns = ({ services }) => services.length > 0;
     /** @param {{services: Service[]}} answer */
     const render = ({ services }) => {
       search.hidden = services.length === 0;

@@ -2,10 +2,11 @@
 import { downloadButton } from "./controls.js";
 import { html } from "./dom.js";
 import { counted, formatBytes, formatCount, formatShare, formatTime } from "./format.js";
-import { Panel, emptyState } from "./panel.js";
+import { Panel, emptyState, notice } from "./panel.js";
 import { pick } from "./state.js";
 import { table } from "./table.js";
 import { facts } from "./tooltip.js";
+import { sentence } from "./wording.js";
 
 /**
  * @typedef {object} Snapshot
@@ -13,6 +14,8 @@ import { facts } from "./tooltip.js";
  * @property {string} format
  * @property {string} name
  * @property {boolean} latest
+ * @property {boolean} unpublished
+ * @property {string[]} [warnings]
  * @property {string} created
  * @property {string} first_time
  * @property {string} last_time
@@ -35,8 +38,18 @@ function manifest(snapshot) {
     ["Build ids", html("code", {}, snapshot.build_ids.join(", ") || "none")],
     ["SHA-256", html("code", {}, snapshot.sha256)],
   ]);
-  const summary = html("summary", {}, title, snapshot.latest && html("span", { class: "badge cool" }, "latest"));
-  return html("details", {}, summary, details);
+  const hint = "Builds still read an older one. The daemon's log says why.";
+  const summary = html(
+    "summary",
+    {},
+    title,
+    snapshot.latest && html("span", { class: "badge cool" }, "latest"),
+    snapshot.unpublished && html("span", { class: "badge error", title: hint }, "not published"),
+  );
+  const warnings = (snapshot.warnings ?? []).map((warning) => notice("warning", sentence(warning)));
+  // Those of the older snapshots would bury the list.
+  const matters = snapshot.latest || snapshot.unpublished;
+  return [html("details", {}, summary, details, matters ? [] : warnings), ...(matters ? warnings : [])];
 }
 
 /**
@@ -74,7 +87,10 @@ export const snapshotsView = {
     /** @param {{snapshots: Snapshot[]}} answer */
     const render = ({ snapshots }) => {
       if (snapshots.length === 0)
-        return emptyState("No snapshots yet", "The daemon writes them for each service, every --snapshot-interval.");
+        return emptyState(
+          "No snapshots yet",
+          "The daemon writes them for each service, as often as its setting snapshot-interval says.",
+        );
       panel.subtitle.textContent = `${counted(snapshots.length, "file")}, the newest of each format first`;
       return snapshotTable(panel, snapshots);
     };

@@ -132,7 +132,8 @@ export class FlameGraph {
     if (this.#top.parent) parts.push(`zoomed to ${formatValue(shown, unit)} (${formatShare(shown, total)})`);
     if (this.#search) {
       const { value, exact } = sumMatches(this.#top, (frame) => found.has(frame));
-      parts.push(`${exact ? "" : "at least "}${formatValue(value, unit)} (${formatShare(value, shown)}) match`);
+      const sum = `${exact ? "" : "at least "}${formatValue(value, unit)} (${formatShare(value, shown)}) match`;
+      parts.push(value || exact ? sum : "any match is too narrow to draw");
     }
     const reset = html("button", { class: "link", onclick: () => this.#zoomTo(this.#boxes[0]) }, "Show all");
     fill(this.#summary, parts.join(" · "), this.#top.parent && reset);

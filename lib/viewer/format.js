@@ -95,6 +95,14 @@ export function counted(count, one, many = `${one}s`) {
   return `${formatCount(count)} ${count === 1 ? one : many}`;
 }
 
+/**
+ * Whether the metric is a level at one moment, and not a sum over time.
+ * @param {string} metric
+ */
+export function isGauge(metric) {
+  return /^(inuse|mapped|resident)_/.test(metric);
+}
+
 /** @param {{file?: string, line?: number}} frame */
 export function formatPlace({ file, line }) {
   return file ? file + (line ? `:${line}` : "") : "";

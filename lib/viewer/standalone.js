@@ -1,7 +1,7 @@
 // The page of `export --format html`: a flame graph of data that the file itself holds.
 import { assign, html } from "./dom.js";
 import { FlameGraph } from "./flame_graph.js";
-import { counted, formatTime } from "./format.js";
+import { counted, formatTime, isGauge } from "./format.js";
 
 /**
  * @typedef {object} Exported
@@ -16,10 +16,7 @@ import { counted, formatTime } from "./format.js";
 function describeExport({ coverage, upright, flags }) {
   const hasRange = flags.some(([name]) => name === "since" || name === "until");
   const when = hasRange ? ", mean over the range" : " at the newest report";
-  const parts = [
-    upright.metric + (upright.metric.startsWith("inuse") ? when : ""),
-    counted(coverage.profiles, "profile"),
-  ];
+  const parts = [upright.metric + (isGauge(upright.metric) ? when : ""), counted(coverage.profiles, "profile")];
   if (coverage.first_time && coverage.last_time)
     parts.push(`${formatTime(coverage.first_time)} to ${formatTime(coverage.last_time)}`);
   return [...parts, ...flags.map(([name, value]) => `--${name} ${value}`)].join(" · ");

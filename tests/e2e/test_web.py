@@ -1,108 +1,63 @@
-"""The query behind the flame graph, and the browser tests in tests/web against daemons with real profiles."""
+"""The browser tests in tests/web, against daemons with the profiles of harness/showcase.py.
 
+Chromium runs all of them. Firefox, and a build with sanitizers, run the BRIEF ones unless MEMPROFD_LONG is set.
+MEMPROFD_WEB_TESTS=PATTERN runs only those whose titles match.
+"""
+
+import contextlib
 import json
-import random
-from collections import Counter
-from urllib.parse import urlencode
+import os
 
 import pytest
-from harness import named, raw, storefront
-from harness.product import MEMPROFCTL, run, wait_until
-from harness.web import LISTEN, NODE_TESTS, Server
+from harness import showcase
+from harness.operate import is_sanitized
+from harness.product import LONG, MEMPROFCTL, PATIENCE, reserved_port, run
+from harness.servers import nginx, public_folder
+from harness.web import LISTEN, NODE_TESTS, Server, make_certificate
 
-ODD_NAME = "</script><img src=x><!--&lt\"'"
+BRIEF = "behind TLS|deep frame|marks the range|are copied|on a phone"
 
 
-def test_in_chromium(start_daemon, tmp_path):
-    server = Server(start_daemon(*LISTEN, "--snapshot-interval", "1s"))
-    daemon = server.daemon
-    storefront.push_memprof(daemon)
-    storefront.push_fleet(daemon)
-    daemon.push("-", input=raw.dump(raw.Site((0x1100,))), text=False, service="stripped")
-    named.push(daemon, {ODD_NAME: 64}, "--label", f"note={ODD_NAME}", service="<b>odd&amp;")
-    snapshot, exported = daemon.snapshots / "storefront-memprof.memprof", daemon.export(
-        "--service", "storefront-memprof"
-    )
-    wait_until(lambda: snapshot.exists() and snapshot.read_bytes() == exported, "the snapshot")
+def run_node_tests(*args, env=None):
+    result = run("node", "--test", "--test-reporter=spec", *args, cwd=NODE_TESTS, env=env, status=None, timeout=1800)
+    print(result.stdout + result.stderr)
+    assert result.returncode == 0
 
+
+@contextlib.contextmanager
+def reverse_proxy(url):
+    """Gives the address at which nginx serves `url` over TLS, under a path."""
+    with public_folder() as folder, reserved_port() as port:
+        certificate, key = make_certificate(folder)
+        tls = f"listen 127.0.0.1:{port} ssl; ssl_certificate {certificate}; ssl_certificate_key {key};"
+        with nginx(folder, servers=f"server {{ {tls} location /tools/heap/ {{ proxy_pass {url}/; }} }}"):
+            yield f"https://127.0.0.1:{port}/tools/heap"
+
+
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+def test_in_a_browser(start_daemon, tmp_path, browser):
+    server = Server(start_daemon(*LISTEN, *showcase.FLAGS))
+    showcase.fill(server.daemon)
     (tmp_path / "tokens").write_text("page-token read\n")
     empty = Server(start_daemon(*LISTEN, "--token-file", tmp_path / "tokens"))
-    setting = {"memprofctl": str(MEMPROFCTL), "url": server.url, "emptyUrl": empty.url, "token": "page-token"}
-    env = {"WEB_TEST": json.dumps(setting | {"oddName": ODD_NAME})}
-    result = run("node", "--test", "page.test.js", "format.test.js", cwd=NODE_TESTS, env=env, status=None, timeout=900)
-    assert result.returncode == 0, result.stdout + result.stderr
+    with reverse_proxy(server.url) as proxy_url:
+        setting = {
+            "browser": browser,
+            "memprofctl": MEMPROFCTL,
+            "url": server.url,
+            "proxyUrl": proxy_url,
+            "emptyUrl": empty.url,
+            "token": "page-token",
+            "patience": PATIENCE,
+            "oddName": showcase.ODD_NAME,
+            "folder": tmp_path,
+            "coldSource": showcase.IDLE_SOURCE,
+            "coldDump": showcase.idle_dump(),
+        }
+        titles = "." if LONG or (browser == "chromium" and not is_sanitized()) else BRIEF
+        only = f"--test-name-pattern={os.environ.get('MEMPROFD_WEB_TESTS', titles)}"
+        run_node_tests(only, "page.test.js", env={"WEB_TEST": json.dumps(setting, default=str)})
 
 
-def random_dump(seed, stacks):
-    numbers = random.Random(seed)
-    places = range(0x1000, 0x1060, 16)
-    distinct = {tuple(numbers.choices(places, k=numbers.randint(1, 9))) for _ in range(stacks)}
-    return raw.dump(*(raw.Site(pcs, size=int(numbers.paretovariate(0.8))) for pcs in sorted(distinct)))
-
-
-@pytest.fixture
-def server(start_daemon):
-    server = Server(start_daemon(*LISTEN))
-    for side in (1, 2):
-        server.post(f"/api/v1/upload/dumps?service=shop&label=side={side}", random_dump(side, 6000))
-    return server
-
-
-def flame(server, **params):
-    """The answer, and its nodes by their paths of names."""
-    answer = server.get("/api/v1/flame?" + urlencode({name.replace("_", "-"): v for name, v in params.items()})).json
-    paths = [()]
-    for node in answer["nodes"][1:]:
-        paths.append(paths[node["parent"]] + (answer["frames"][node["frame"]]["function"],))
-    assert len(set(paths)) == len(paths)
-    return answer, dict(zip(paths, answer["nodes"]))
-
-
-def model(daemon, side, inverted=False):
-    """The total and the own value of every path, from the folded export."""
-    totals, own = Counter(), Counter()
-    for stack, value in daemon.folded("--where", f"side={side}").items():
-        names = tuple(stack.split(";"))[:: -1 if inverted else 1]
-        own[names] += value
-        totals.update({names[:depth]: value for depth in range(len(names) + 1)})
-    return totals, own
-
-
-@pytest.mark.parametrize("inverted, depth", [(False, 2), (True, 3), (False, 4)])
-def test_trimming_and_zooming_keep_every_total(server, inverted, depth):
-    totals, own = model(server.daemon, 1, inverted)
-    _, nodes = flame(server, where="side=1", inverted=int(inverted), min_share=0.001)
-    assert set(nodes) == {path for path, total in totals.items() if total >= 0.001 * totals[()]} != set(totals)
-    assert all((node["value"], node["self"]) == (totals[path], own[path]) for path, node in nodes.items())
-
-    top = min((path for path in nodes if len(path) == depth), key=totals.get)
-    answer, nodes = flame(server, where="side=1", inverted=int(inverted), min_share=0.001, zoom=nodes[top]["id"])
-    below = {path for path, total in totals.items() if path[:depth] == top and total >= 0.001 * totals[top]}
-    assert set(nodes) == {top[:end] for end in range(depth)} | below and list(nodes)[answer["zoom"]] == top
-    assert all(node["value"] == totals[path] for path, node in nodes.items())
-
-
-def test_a_comparison_holds_both_sides_and_stays_within_its_limit(server):
-    (base, _), (compared, _) = model(server.daemon, 1), model(server.daemon, 2)
-    _, nodes = flame(server, where="side=2", base_where="side=1", min_share=0)
-    assert 100 < len(nodes) <= 8000 < len(base | compared)
-    assert all((node["base"], node["value"]) == (base[path], compared[path]) for path, node in nodes.items())
-
-
-def test_wrong_parameters_are_named(server):
-    for query, message in [
-        ("metric=mean_lifetime", "is a mean"),
-        ("zoom=main", "--zoom"),
-        ("min-share=2", "--min-share"),
-    ]:
-        assert message in server.get(f"/api/v1/flame?{query}").refusal[1]
-    assert flame(server, zoom="0123456789abcdef")[0]["zoom"] == 0
-
-
-def test_the_html_export_does_not_depend_on_the_order_of_arrival(server, start_daemon):
-    other = start_daemon()
-    for side in (2, 1):
-        other.push("--time", "2026-01-01", "-", input=random_dump(side, 300), text=False, service="order")
-        server.daemon.push("--time", "2026-01-01", "-", input=random_dump(3 - side, 300), text=False, service="order")
-    flags = ["--service", "order", "--format", "html"]
-    assert other.export(*flags) == server.daemon.export(*flags)
+def test_the_pure_functions():
+    run_node_tests("format.test.js")

@@ -3,18 +3,37 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { buffer } from "node:stream/consumers";
 import { after, before, test } from "node:test";
-import { launchChromium, settled } from "./chromium.js";
+import { launch, settled } from "./browsers.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 /** @typedef {import("playwright-core").Locator} Locator */
 
-/** @type {{memprofctl: string, url: string, emptyUrl: string, token: string, oddName: string}} */
+/**
+ * @typedef {object} Setting
+ * @property {"chromium" | "firefox"} browser
+ * @property {string} memprofctl
+ * @property {string} url of the daemon with the profiles
+ * @property {string} proxyUrl of the same behind TLS and nginx
+ * @property {string} emptyUrl of a daemon without profiles, which wants the token
+ * @property {string} token
+ * @property {number} patience in seconds
+ * @property {string} oddName
+ * @property {string} folder for the tests' files
+ * @property {string} coldSource the program of the service "idle"
+ * @property {string} coldDump
+ */
+
+/** @type {Setting} */
 export const setting = JSON.parse(process.env.WEB_TEST ?? assert.fail("run these through tests/e2e/test_web.py"));
 
-const PATIENCE_MS = 120_000; // only a hang runs into it
+const PATIENCE_MS = 1000 * setting.patience; // only a hang runs into it
+
+export const SHOP = { view: "explore", service: "storefront" };
 
 /** @type {import("playwright-core").Browser} */
 let browser;
+before(async () => void (browser = await launch(setting.browser)));
+after(() => browser.close());
 
 /** @param {...string} args */
 export function memprofctl(...args) {
@@ -26,20 +45,31 @@ export function answerOf(...args) {
   return JSON.parse(memprofctl("--json", ...args).toString());
 }
 
-export function useBrowser() {
-  before(async () => void (browser = await launchChromium()));
-  after(() => browser.close());
+/** @param {...string} flags */
+export function top(...flags) {
+  return answerOf("top", "--service", "storefront", "--skip-std", "--limit", "0", ...flags);
 }
 
 /**
- * A test in a browser of its own. An uncaught error or a breach of the content security policy fails it.
+ * @param {{rows: any[]}} answer
+ * @param {string} name
+ */
+export function rowOf({ rows }, name) {
+  return rows.find((row) => row.name.startsWith(`${name}(`)) ?? assert.fail(`no row for ${name}`);
+}
+
+/**
+ * A test in a browser window that remembers nothing of the others. An uncaught error or a breach of the content security policy fails it.
  * @param {string} title
  * @param {(page: Page) => Promise<void>} body
+ * @param {Setting["browser"]} [only] for a test that needs what the other's driver cannot do
  */
-export function pageTest(title, body) {
+export function pageTest(title, body, only) {
+  if (only && only !== setting.browser) return;
   test(title, async () => {
-    const page = await browser.newPage({ viewport: { width: 1500, height: 1000 } });
-    page.setDefaultTimeout(PATIENCE_MS);
+    const context = await browser.newContext({ viewport: { width: 1500, height: 1000 }, ignoreHTTPSErrors: true });
+    context.setDefaultTimeout(PATIENCE_MS);
+    const page = await context.newPage();
     /** @type {string[]} */
     const problems = [];
     page.on("pageerror", (error) => problems.push(String(error.stack)));
@@ -47,7 +77,7 @@ export function pageTest(title, body) {
     try {
       await body(page);
     } finally {
-      await page.close();
+      await context.close();
       assert.deepEqual(problems, []);
     }
   });
@@ -64,10 +94,113 @@ export async function visit(page, params) {
 
 /**
  * @param {Page} page
+ * @param {string} title
+ */
+export async function openTab(page, title) {
+  await page.getByRole("navigation").getByRole("link", { name: title }).click();
+  await page.locator("nav [aria-current]", { hasText: title }).waitFor();
+  await settled(page);
+}
+
+/**
+ * Follows a link of the page.
+ * @param {Locator} link
+ */
+export function follow(link) {
+  return untilMoved(link.page(), () => link.click());
+}
+
+/** @param {Page} page */
+export function goBack(page) {
+  return untilMoved(page, () => page.evaluate(() => history.back()));
+}
+
+/**
+ * Does what changes the address a little later, and waits for the view that it names.
+ * @param {Page} page
+ * @param {() => Promise<unknown>} action
+ */
+export async function untilMoved(page, action) {
+  await page.evaluate(() => {
+    document.body.dataset.moving = "";
+    addEventListener("hashchange", () => delete document.body.dataset.moving, { once: true });
+  });
+  await action();
+  await page.waitForFunction(() => !("moving" in document.body.dataset));
+  await settled(page);
+}
+
+/**
+ * @param {Locator} field
+ * @param {string} text
+ */
+export async function enter(field, text) {
+  await field.fill(text);
+  await field.press("Enter");
+  await settled(field.page());
+}
+
+/**
+ * @param {Page} page
+ * @param {string} label
+ * @param {string} value
+ */
+export function choose(page, label, value) {
+  return untilMoved(page, () => page.getByLabel(label, { exact: true }).selectOption(value));
+}
+
+/**
+ * @param {Page} page
+ * @param {string} label
+ */
+export function choicesOf(page, label) {
+  return page.getByLabel(label, { exact: true }).locator("option").allTextContents();
+}
+
+/**
+ * @param {Page} page
  * @param {string} name
  */
-export function param(page, name) {
-  return new URLSearchParams(new URL(page.url()).hash.slice(1)).get(name) ?? "";
+export async function param(page, name) {
+  return new URLSearchParams(await page.evaluate(() => location.hash.slice(1))).get(name) ?? "";
+}
+
+/**
+ * Those of these parameters that the address has, as memprofctl's flags.
+ * @param {Page} page
+ * @param {...string} names
+ */
+export async function flagsOf(page, ...names) {
+  const values = await Promise.all(names.map((name) => param(page, name)));
+  return names.flatMap((name, index) => (values[index] ? [`--${name}`, values[index]] : []));
+}
+
+/** @param {Page} page */
+export async function summary(page) {
+  return (await page.locator(".flame-summary").textContent()) ?? "";
+}
+
+/**
+ * The headline numbers, by their titles.
+ * @param {Locator} within
+ */
+export async function figuresOf(within) {
+  const texts = await within.locator(".figures :is(dt, dd)").allTextContents();
+  return Object.fromEntries(texts.flatMap((text, index) => (index % 2 ? [] : [[text, texts[index + 1]]])));
+}
+
+/**
+ * Presses Copy, and gives what can then be pasted.
+ * @param {Locator} within
+ */
+export async function copied(within) {
+  const page = within.page();
+  await within.getByRole("button", { name: "Copy" }).click();
+  await page.evaluate(() => document.body.append(document.createElement("textarea")));
+  await page.locator("textarea").press("Control+v");
+  const text = await page.locator("textarea").inputValue();
+  await page.locator("textarea").evaluate((element) => element.remove());
+  return text;
 }
 
 /**

@@ -2,11 +2,11 @@
 // For each of a few new tabs with an empty cache, prints the seconds from asking for the flame graph until it is
 // painted, and from going to the address until every panel is.
 import assert from "node:assert/strict";
-import { launchChromium, settled } from "./chromium.js";
+import { launch, settled } from "./browsers.js";
 
 const RUNS = 5;
 
-const browser = await launchChromium();
+const browser = await launch("chromium");
 const seconds = [];
 for (let run = 0; run < RUNS; run++) {
   const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });

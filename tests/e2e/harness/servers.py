@@ -100,16 +100,21 @@ class Nginx:
 
 @contextlib.contextmanager
 def nginx(
-    folder: Path, env: dict[str, str] | None = None, prefix: Sequence[object] = (), detached: bool = False
+    folder: Path,
+    env: dict[str, str] | None = None,
+    prefix: Sequence[object] = (),
+    detached: bool = False,
+    servers: str = "",
 ) -> Iterator[Nginx]:
     """A master and two workers, in a public folder. As root, the workers become nobody. `prefix` is a command that runs
-    the server. Only one that is detached takes an upgrade."""
+    the server. Only one that is detached takes an upgrade. `servers` are further server blocks."""
     user = f"user {NOBODY.pw_name} {run('id', '-gn', NOBODY.pw_name).stdout.strip()};" if UNPRIVILEGED else ""
     buffers = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(
         f"{user} daemon {'on' if detached else 'off'}; worker_processes 2; pid nginx.pid;\n"
         "error_log nginx.log notice; events {}\n"
-        f"http {{ access_log off; {buffers} server {{ listen unix:{folder}/nginx.sock; return 200 hello; }} }}\n"
+        f"http {{ access_log off; {buffers} {servers}\n"
+        f"server {{ listen unix:{folder}/nginx.sock; return 200 hello; }} }}\n"
     )
     argv = [*prefix, program("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
     with serving(argv, folder / "nginx.log", env) as process:

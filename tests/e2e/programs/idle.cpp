@@ -1,0 +1,16 @@
+// Sixty allocations, each at a place of its own, that nothing touches.
+#include <utility>
+
+char *volatile kept;
+
+template <int N> __attribute__((noinline)) void reserve() {
+    kept = new char[(N + 1) * 1024];
+}
+
+template <int... N> void reserve_all(std::integer_sequence<int, N...>) {
+    (reserve<N>(), ...);
+}
+
+int main() {
+    reserve_all(std::make_integer_sequence<int, 60>());
+}
