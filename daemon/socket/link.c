@@ -105,7 +105,7 @@ static bool is_finished(const struct socket_link *link) {
 
 static void watch(struct socket_link *link, bool progressed) {
     if (is_finished(link))
-        session_input_ended(link->session);
+        session_stop(link->session);
     enum session_need need = session_need(link->session);
     if (need == NEED_CLOSE) {
         close_link(link);

@@ -321,8 +321,12 @@ void session_received(struct session *session, size_t len) {
 }
 
 void session_input_ended(struct session *session) {
+    process_watch_hang_up(session->watch, session->options.daemon, session_is_at_rest(session));
+    session_stop(session);
+}
+
+void session_stop(struct session *session) {
     if (session->phase != PHASE_BARE) {
-        process_watch_hang_up(session->watch, session->options.daemon, session_is_at_rest(session));
         close_session(session);
         return;
     }

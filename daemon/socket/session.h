@@ -39,6 +39,8 @@ struct room session_room(struct session *session);
 void session_received(struct session *session, size_t len);
 /* The client has sent its last byte. */
 void session_input_ended(struct session *session);
+/* The daemon takes no more from a client that is still there. */
+void session_stop(struct session *session);
 /* What to send. It may hold something whatever the need. */
 struct outbox *session_outbox(struct session *session);
 
