@@ -1,5 +1,7 @@
 #include "lib/scrape/inbox.h"
 
+#include "lib/base/descriptors.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -41,18 +43,11 @@ void received_deinit(struct received *received) {
 enum arrival { NOT_YET, ARRIVED, USELESS };
 
 static enum arrival receive(int connection, struct received *out) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof out->files)];
     struct iovec content = {&out->message, sizeof out->message};
-    struct msghdr message = {
-        .msg_iov = &content, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-    ssize_t len = recvmsg(connection, &message, MSG_CMSG_CLOEXEC);
+    ssize_t len = descriptors_receive(connection, content, out->files, COUNT_OF(out->files), &out->file_count);
     if (len < 0 && errno == EAGAIN)
         return NOT_YET;
-    const struct cmsghdr *rights = len < 0 ? NULL : CMSG_FIRSTHDR(&message);
     out->connection = connection;
-    out->file_count = rights && rights->cmsg_type == SCM_RIGHTS ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
-    if (out->file_count)
-        memcpy(out->files, CMSG_DATA(rights), out->file_count * sizeof(int));
     struct ucred sender;
     if (len != sizeof out->message ||
         getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &sender, &(socklen_t){sizeof sender}) != 0)

@@ -1,5 +1,6 @@
 #include "lib/runtime/agent/relay.h"
 
+#include "lib/base/descriptors.h"
 #include "lib/base/file.h"
 
 #include <inttypes.h>
@@ -10,22 +11,6 @@
 #include <unistd.h>
 
 enum { REQUESTS_PER_TURN = 16, SECRET_WAIT_MS = 2 };
-
-/* One byte, and one descriptor beside it. */
-struct passing {
-    char byte;
-    struct iovec data;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message;
-};
-
-static void passing_init(struct passing *passing) {
-    *passing = (struct passing){.data = {&passing->byte, 1},
-                                .message = {.msg_iov = &passing->data,
-                                            .msg_iovlen = 1,
-                                            .msg_control = passing->control,
-                                            .msg_controllen = sizeof passing->control}};
-}
 
 void relay_address_init(struct relay_address *address) {
     if (getrandom(address, sizeof *address, GRND_NONBLOCK) != sizeof *address)
@@ -67,13 +52,7 @@ int relay_accept(int listener, const struct relay_address *address) {
 }
 
 void relay_pass(int request, int connection) {
-    struct passing passing;
-    passing_init(&passing);
-    struct cmsghdr *header = CMSG_FIRSTHDR(&passing.message);
-    *header =
-        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof connection), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &connection, sizeof connection);
-    sendmsg(request, &passing.message, MSG_NOSIGNAL);
+    (void)descriptors_send(request, (struct iovec){&(char){0}, 1}, &connection, 1);
 }
 
 int relay_ask(const struct relay_address *address) {
@@ -88,10 +67,8 @@ int relay_ask(const struct relay_address *address) {
 }
 
 int relay_receive(int request) {
-    struct passing passing;
-    int connection = -1;
-    passing_init(&passing);
-    if (recvmsg(request, &passing.message, MSG_CMSG_CLOEXEC) > 0 && CMSG_FIRSTHDR(&passing.message))
-        memcpy(&connection, CMSG_DATA(CMSG_FIRSTHDR(&passing.message)), sizeof connection);
-    return connection;
+    int connection;
+    size_t count;
+    descriptors_receive(request, (struct iovec){&(char){0}, 1}, &connection, 1, &count);
+    return count ? connection : -1;
 }

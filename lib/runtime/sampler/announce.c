@@ -1,5 +1,6 @@
 #include "lib/runtime/sampler/announce.h"
 
+#include "lib/base/descriptors.h"
 #include "lib/base/sampler_folder.h"
 #include "lib/runtime/common/symbol_files.h"
 #include "lib/runtime/sampler/config.h"
@@ -10,7 +11,6 @@
 #include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -53,17 +53,9 @@ static bool connect_once(struct contact *contact) {
 }
 
 static bool send_message(struct contact *contact) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof contact->files)] = {0};
-    size_t bytes = contact->file_count * sizeof *contact->files;
     struct iovec content = {&reader.message, sizeof reader.message};
-    struct msghdr message = {.msg_iov = &content, .msg_iovlen = 1};
-    if (bytes) {
-        struct cmsghdr *rights = message.msg_control = control;
-        message.msg_controllen = CMSG_SPACE(bytes);
-        *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(rights), contact->files, bytes);
-    }
-    bool sent = connect_once(contact) && sendmsg(contact->socket, &message, MSG_NOSIGNAL) >= 0;
+    bool sent =
+        connect_once(contact) && descriptors_send(contact->socket, content, contact->files, contact->file_count);
     drop_message(contact);
     return sent;
 }

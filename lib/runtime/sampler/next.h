@@ -1,12 +1,12 @@
 /* The definitions that the program would have called without the sampler. */
 #pragma once
 
+#include "lib/runtime/common/hook.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-#define HOOK __attribute__((visibility("default")))
 
 /* Until next_resolve(), free() resolves and the others are NULL. */
 extern struct next {
