@@ -1,5 +1,6 @@
 #include "daemon/ingest/pipeline.h"
 
+#include "daemon/ingest/exit_file.h"
 #include "lib/symbols/symbols.h"
 #include "lib/wire/wire.h"
 
@@ -21,12 +22,14 @@ static void prepare(void *context) {
     struct dump *dump = context;
     struct decode_input input = {
         .bytes = buf_bytes(&dump->claim.memory), .envelope = &dump->envelope, .max_bytes = dump->max_bytes};
-    if (!ingest_prepare(dump->daemon->store, &input, time_now_ms(), &dump->pending, &dump->err)) {
+    SCOPED(envelope_deinit) struct envelope agents = ENVELOPE_INIT;
+    if (!exit_file_unwrap(&input, &dump->claim.memory, &agents, &dump->err) ||
+        !ingest_prepare(dump->daemon->store, &input, time_now_ms(), &dump->pending, &dump->err)) {
         dump->pending = NULL;
         dump->is_passed_over =
             dump->passes_over_others && dump->err.cause == ERR_UNSUPPORTED && decode_is_other_kind(&input);
     } else if (dump->daemon->spool &&
-               !spool_draft_create(dump->daemon->spool, &dump->envelope, input.bytes, &dump->draft, &dump->err)) {
+               !spool_draft_create(dump->daemon->spool, input.envelope, input.bytes, &dump->draft, &dump->err)) {
         pending_dump_destroy(dump->pending);
         dump->pending = NULL;
     }

@@ -1,5 +1,6 @@
 #include "lib/decode/raw_dump.h"
 
+#include "lib/base/exit_file.h"
 #include "lib/decode/layout.h"
 
 #include <inttypes.h>
@@ -42,6 +43,10 @@ static bool read_header(struct reader *reader, struct cursor *input, uint64_t ma
         return err_at(err, ERR_TRUNCATED, input->len,
                       "the dump is cut short: its header says %" PRIu64 " bytes, and %zu are there", head.size,
                       input->len - start);
+    size_t end = start + head.size;
+    struct exit_footer footer;
+    if (exit_footer_read((struct bytes){input->base + start, head.size}, &footer))
+        head.size = footer.first_dump_bytes;
     uint64_t least = RAW_HEADER_BYTES;
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         uint64_t offset;
@@ -58,7 +63,7 @@ static bool read_header(struct reader *reader, struct cursor *input, uint64_t ma
         least = offset + WORD;
     }
     reader->version = head.version;
-    input->pos = start + head.size;
+    input->pos = end;
     return true;
 }
 

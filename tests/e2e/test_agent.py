@@ -21,7 +21,7 @@ ALLOCATORS = ["memprof-22", "jemalloc", "gperftools"]
 def test_it_needs_only_libc_and_exports_only_its_hooks():
     assert re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", AGENT).stdout) == ["libc.so.6"]
     exports = {name for name in run("nm", "-Dj", "--defined-only", AGENT).stdout.split() if "exec" not in name}
-    assert exports == {"__libc_start_main", "_exit", "_Exit", "daemon", "unshare", "setns"}
+    assert exports == {"__libc_start_main", "_exit", "_Exit", "quick_exit", "daemon", "unshare", "setns"}
     imports = {line.partition("@")[0] for line in run("nm", "-Dj", "--undefined-only", AGENT).stdout.split()}
     assert not imports & {"malloc", "calloc", "realloc", "strdup", "fopen", "dl_iterate_phdr"}
 
@@ -156,15 +156,21 @@ def test_an_allocation_before_a_fork_counts_once(allocator, step, daemon, tmp_pa
 
 
 @pytest.mark.parametrize("allocator", ["memprof-22", "jemalloc"])
-@pytest.mark.parametrize("step", ["miss", "quit", "exec"])
+@pytest.mark.parametrize("step", ["miss", "quit", "quick", "exec"])
 def test_what_was_allocated_since_the_last_report_survives_an_end_without_exit(allocator, step, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, verbose="1")
     with holding(host_for(allocator), f"keep 5 1024 hold keep 20 1024 {step} keep 100 1024", env, tmp_path) as host:
         wait_until(lambda: said(tmp_path, "dump 1 is stored"), "the first report")
         host.communicate()
         assert host.returncode == 0
-    assert flat(daemon, "keep_objects", "alloc_objects") == (25 if step == "quit" else 125)
+    assert flat(daemon, "keep_objects", "alloc_objects") == (25 if step in ("quit", "quick") else 125)
     assert "vanished" not in daemon.log
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_a_parent_that_exits_after_its_fork_leaves_its_bytes_counted_once(allocator, daemon, tmp_path):
+    run_host(allocator, daemon, tmp_path, "keep 1 50000 orphan")
+    assert flat(daemon, "keep_objects", "alloc_bytes") == (57344 if allocator == "jemalloc" else 50000)
 
 
 def test_children_can_be_left_out(daemon, tmp_path):
@@ -251,15 +257,44 @@ def test_a_daemon_that_is_absent_or_never_answers_does_not_hold_the_host(allocat
     assert len(list(tmp_path.glob("memprof.profraw.*"))) == (2 if "memprof" in allocator else 0)
 
 
-def test_memprof_writes_its_own_file_if_the_daemon_has_gone_by_the_exit(daemon, tmp_path):
-    env = agent_environment("memprof-22", daemon.socket, **OFTEN)
-    with holding(host_for("memprof-22"), "keep 1 1024 hold churn 40 64", env, tmp_path) as host:
+@pytest.mark.parametrize("clang", [19, 22])
+def test_the_exit_file_has_the_rest_of_a_run_whose_daemon_has_gone_and_nothing_counts_twice(clang, daemon, tmp_path):
+    program = host_for(f"memprof-{clang}")
+    env = agent_environment("memprof", daemon.socket, labels="zone=eu", **OFTEN)
+    with holding(program, f"keep 1 {1 << 20} churn 2 64 hold churn 40 64", env, tmp_path) as host:
         wait_for_reports(tmp_path, 0)
         daemon.stop()
         finish(host)
     daemon.start()
-    daemon.push(tmp_path / f"memprof.profraw.{host.pid}", service="rest")
-    assert flat(daemon, "churn_objects", "alloc_objects", "--service", "rest") == 40
+    file = tmp_path / f"memprof.profraw.{host.pid}"
+    for service in ("shop", "shop", "other"):
+        daemon.push(file, service=service)
+    for selection in (("--service", "shop"), ("--where", "zone=eu"), ("--service", "other")):
+        assert flat(daemon, "churn_objects", "alloc_objects", *selection) == 42
+        assert flat(daemon, "keep_objects", "alloc_bytes", *selection) == 1 << 20
+    shown = run(f"llvm-profdata-{clang}", "show", "--memory", "--profiled-binary", program, file).stdout
+    assert "AllocCount: 42\n" in shown
+
+
+def test_exit_files_add_nothing_to_what_a_stalled_daemon_still_receives(daemon, tmp_path):
+    with frozen(daemon):
+        run_host("memprof-22", daemon, tmp_path, "churn 7 64 fork churn 30 64", exit_timeout="100ms")
+    wait_until(lambda: len(daemon.json("processes")["processes"]) == 2, "both reports")
+    files = list(tmp_path.glob("memprof.profraw.*"))
+    daemon.push(*files, "--binary", host_for("memprof-22"))
+    assert len(files) == 2 and flat(daemon, "churn_objects", "alloc_objects") == 37
+
+
+def test_a_damaged_exit_file_is_refused(daemon, tmp_path):
+    with frozen(daemon):
+        run_host("memprof-22", daemon, tmp_path, "keep 1 64", exit_timeout="100ms")
+    (file,) = tmp_path.glob("memprof.profraw.*")
+    whole = file.read_bytes()
+    note_at = int.from_bytes(whole[-24:-16], "little")
+    damages = {note_at: "the agent's note in this dump is damaged", len(whole) - 17: "bytes follow the last"}
+    for at, complaint in damages.items():
+        file.write_bytes(whole[:at] + b"\xff" + whole[at + 1 :])
+        assert complaint in daemon.ctl("push", "--service", "shop", file, status=1).stderr
 
 
 def test_a_peer_that_hangs_up_raises_no_signal(tmp_path):

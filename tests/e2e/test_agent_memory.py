@@ -1,24 +1,26 @@
-"""What the agent tells of a process beside its stacks, and when. A listener stands in for the daemon and reads it."""
+"""What the agent tells of a process beside its stacks, and when."""
 
 import contextlib
 import os
 import socket
 import struct
 import time
+from pathlib import Path
 
 import pytest
 from harness import wire
-from harness.allocators import agent_environment, holding, host_for, plain_host, said
+from harness.allocators import agent_environment, finish, holding, host_for, plain_host, said
+from harness.cgroups import CgroupDaemon
 from harness.operate import wait_for_log
 from harness.product import PATIENCE, wait_until
-from harness.servers import public_folder
+from harness.servers import children, public_folder
 
 MIB = 1 << 20
 
 
 @contextlib.contextmanager
 def envelopes(allocator, steps, **settings):
-    """The host, and its uploads' envelopes as they come."""
+    """The host, and its uploads' envelopes as they come to a listener that stands in for the daemon."""
 
     def receive(listener):
         connection = listener.accept()[0]
@@ -72,11 +74,46 @@ def test_a_stretched_interval_is_declared():
 
 
 def test_a_process_that_is_killed_has_vanished_and_one_that_outlives_the_daemon_has_not(daemon, tmp_path):
-    env = agent_environment("jemalloc", daemon.socket, interval="100ms", verbose="1")
-    with holding(plain_host(), "keep 3 1024 hold", env, tmp_path):
+    env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
+    with holding(plain_host(), f"hold fill 16 {MIB} hold", env, tmp_path) as host:
         wait_until(lambda: said(tmp_path, "is stored"), "a report")
         daemon.restart()
-        stored = len(said(tmp_path, "is stored"))
-        wait_until(lambda: len(said(tmp_path, "is stored")) > stored + 1, "a report to the new daemon")
+        print(file=host.stdin, flush=True)
+        wait_until(lambda: len(said(tmp_path, "is stored")) > 1, "a report to the new daemon")
         assert "vanished" not in daemon.log
     wait_for_log(daemon, "process vanished")
+
+
+@pytest.mark.parametrize("kills, verdict", [(3, "process vanished"), (4, "process killed for memory")])
+def test_a_kill_is_for_memory_if_the_cgroup_has_counted_another(kills, verdict, tmp_path):
+    with public_folder() as folder, CgroupDaemon(folder, limit=1 << 30) as daemon:
+        daemon.count_kills(3)
+        env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
+        with holding(Path("nsenter"), f"{daemon.beside(env)} {plain_host()} keep 3 1024 hold", {}, tmp_path):
+            wait_until(lambda: said(tmp_path, "is stored"), "a report")
+            daemon.count_kills(kills)
+        wait_for_log(daemon, verdict)
+
+
+def test_near_its_limit_a_process_reports_after_less_than_a_quarters_growth(tmp_path):
+    with public_folder() as folder, CgroupDaemon(folder, limit=125 * MIB) as daemon:
+        env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
+        # A child starts at its full size, so its first report is not taken in mid-growth.
+        steps = f"fill 1 {96 * MIB} fork hold fill 1 {20 * MIB} hold"
+        with holding(Path("nsenter"), f"{daemon.beside(env)} {plain_host()} {steps}", {}, tmp_path) as host:
+            wait_until(lambda: len(daemon.json("processes")["processes"]) == 2, "the child's first report")
+            print(file=host.stdin, flush=True)
+            wait_until(lambda: daemon.total("inuse_bytes", "--profile", "last") >= 116 * MIB, "an early report")
+            finish(host)
+
+
+def test_pages_that_a_child_shares_with_its_parent_count_once():
+    with envelopes("jemalloc", f"fill 64 {MIB} fork hold", interval="100ms", forks="0", exit_timeout="0") as (
+        host,
+        uploads,
+    ):
+        forked_ms = time.time() * 1000
+        memory = figures(next(envelope for envelope in uploads if envelope.time_ms > forked_ms))
+        assert children(host.pid)
+        finish(host)
+    assert 30 * MIB < memory["heap"] < memory["resident"] < 48 * MIB, "half of the 64 MiB"

@@ -6,8 +6,10 @@ import shutil
 import sys
 
 import pytest
+from harness.allocators import AGENT, agent_environment, flat, host_for, jemalloc_dump, plain_host
+from harness.last_release import last_release
 from harness.operate import small_dump
-from harness.product import MEMPROFD, ROOT, run
+from harness.product import LONG, MEMPROFD, ROOT, run
 from harness.releases import RELEASES, converse, meaning, without_additions
 
 VERSIONS = sorted(folder.name for folder in RELEASES.iterdir())
@@ -38,6 +40,31 @@ def test_a_releases_store_gives_its_answers_knows_its_repeats_and_takes_more(dae
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_releases_client_gets_the_same_replies(daemon, version):
     replay(daemon, RELEASES / version / "protocol.json")
+
+
+@pytest.mark.parametrize("allocator", ["memprof-22", "jemalloc", "gperftools"])
+def test_the_last_releases_agent_reports_with_its_symbols(daemon, tmp_path, allocator):
+    env = agent_environment(allocator, daemon.socket)
+    agent = last_release("memprofd-agent") / "lib" / AGENT.name
+    env["LD_PRELOAD"] = env["LD_PRELOAD"].replace(str(AGENT), str(agent))
+    run(host_for(allocator), *"keep 10 4096 fork keep 5 4096".split(), env=env, cwd=tmp_path)
+    assert flat(daemon, "keep_objects", "alloc_objects") == 15
+    assert [row["exited"] for row in daemon.json("processes")["processes"]] == [True, True]
+
+
+@pytest.mark.skipif(not LONG, reason="it builds all of the last release")
+def test_the_last_releases_memprofctl_pushes_and_asks(daemon, tmp_path):
+    def old(*args):
+        return run(last_release() / "bin/memprofctl", "--socket", daemon.socket, *args).stdout
+
+    old("push", "--service=shop", "--label=zone=eu", jemalloc_dump(plain_host(), tmp_path, ("keep", 4, 1024)))
+    assert flat(daemon, "keep_objects", "alloc_bytes") == 4096
+    assert old("export", "--format", "folded", "-o", "-") == daemon.export("--format", "folded").decode()
+    shown = {"top": "keep_objects", "services": "shop", "profiles": "shop", "status": "1 dump"}
+    for command, text in shown.items():
+        assert text in old(command)
+    for command in ("processes", "series", "labels", "leaks", "doctor", "snapshots"):
+        assert json.loads(old("--json", command)) and old(command)
 
 
 def test_the_manuals_client(daemon, tmp_path):

@@ -17,7 +17,9 @@ struct allocator {
     /* Fills the empty *out, which the caller ends even after a failure. Called from one thread. */
     bool (*dump)(struct region *out, struct err *err);
     struct allocator_usage (*usage)(void);
-    /* May be NULL. Called at exit, if the daemon has what the allocator is about to write to a file. */
+    /* Both are NULL, or for use at exit. The first creates the file that the allocator is about to write, and gives its
+     * path, or "". The second keeps the allocator from writing it. */
+    const char *(*exit_dump_path)(void);
     void (*skip_exit_dump)(void);
     bool paired;        /* a dump is MemProf's totals, then its live objects */
     bool dumps_in_copy; /* else it holds its locks in the host, where a child forked meanwhile would hang in malloc */

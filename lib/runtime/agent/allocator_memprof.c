@@ -3,6 +3,7 @@
  * totals since the start, and its second exactly the live objects. */
 #include "lib/runtime/agent/allocator.h"
 
+#include "lib/base/exit_file.h"
 #include "lib/base/file.h"
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
@@ -23,10 +24,11 @@
 
 int memprof_dump(void) __asm__("__memprof_profile_dump") WEAK_IMPORT;
 void memprof_set_report_fd(intptr_t fd) __asm__("__sanitizer_set_report_fd") WEAK_IMPORT;
+const char *memprof_report_path(void) __asm__("__sanitizer_get_report_path") WEAK_IMPORT;
 size_t memprof_allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes") WEAK_IMPORT;
 
 enum { ATTEMPTS = 24, PATIENCE_MS = 60000, LAST_LOOK_MS = 20 };
-enum { RAW_SIZE_AT = 16, RAW_HEADER_BYTES = 48 };
+enum { RAW_HEADER_BYTES = 48 };
 static const uint64_t RAW_MAGIC = 0xff6d70726f667281;
 
 static bool is_active(const char **advice) {
@@ -126,6 +128,10 @@ static struct allocator_usage usage(void) {
     return (struct allocator_usage){.allocated_bytes = memprof_allocated_bytes ? memprof_allocated_bytes() : 0};
 }
 
+static const char *exit_dump_path(void) {
+    return memprof_report_path ? memprof_report_path() : "";
+}
+
 /* The runtime ignores a failed write. */
 static void skip_exit_dump(void) {
     memprof_set_report_fd(INT_MAX);
@@ -135,6 +141,7 @@ const struct allocator allocator_memprof = {.name = "MemProf",
                                             .is_active = is_active,
                                             .dump = dump,
                                             .usage = usage,
+                                            .exit_dump_path = exit_dump_path,
                                             .skip_exit_dump = skip_exit_dump,
                                             .paired = true,
                                             .dumps_in_copy = true};

@@ -82,13 +82,16 @@ static bool send_newest(struct courier *courier) {
     courier->tried = MAX(courier->tried, report.sequence);
     pthread_mutex_unlock(&agent->lock);
     enum outcome outcome = deliver(courier, &report, dropped);
-    if (outcome != POSTPONED)
+    bool is_unsent = outcome != DELIVERED && report.exiting && (courier->link.moved_ms || agent->inherits);
+    if (outcome != POSTPONED && !is_unsent)
         region_deinit(&report.dump);
     /* A descriptor in the host's table cannot be kept: the host may close it and reuse the number. */
     if (!courier->link.is_lasting)
         link_disconnect(&courier->link);
     pthread_mutex_lock(&agent->lock);
-    if (outcome == POSTPONED)
+    if (is_unsent)
+        agent->unsent = report;
+    else if (outcome == POSTPONED)
         backlog_put(&agent->backlog, &report);
     agent->backlog.dropped += outcome == REFUSED;
     return outcome != POSTPONED;

@@ -3,6 +3,7 @@
 
 #include "lib/base/vec.h"
 #include "lib/runtime/agent/agent.h"
+#include "lib/runtime/agent/exit_file.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -169,6 +170,7 @@ void host_begin_next_life(void) {
             struct report report = backlog_take(&agent->backlog);
             region_deinit(&report.dump);
         }
+        region_deinit(&agent->unsent.dump);
         region_deinit(&agent->inherited);
         agent->has_forked = false;
         begin_life(true);
@@ -204,8 +206,13 @@ static void in_child(void) {
 }
 
 static void at_exit(void) {
-    end_life(LAST_DUMP_WAIT_MS);
-    if (is_running() && host.agent.is_complete && host.allocator->skip_exit_dump)
+    struct agent *agent = &host.agent;
+    bool ended = end_life(LAST_DUMP_WAIT_MS);
+    if (!ended || !host.allocator->skip_exit_dump)
+        return;
+    /* The allocator's own file would count again what the daemon has had from this process, or from its parent. */
+    if (agent->is_complete || (agent->phase == AGENT_DONE && agent->unsent.dump.len &&
+                               exit_file_write(agent, host.allocator->exit_dump_path())))
         host.allocator->skip_exit_dump();
 }
 
@@ -249,8 +256,7 @@ static bool start_reporting(const struct allocator *allocator, struct err *err) 
     if (!host.create_thread)
         host.create_thread = pthread_create;
     if (pthread_key_create(&host.main_thread, main_thread_ends) != 0 ||
-        pthread_atfork(before_fork, in_parent, in_child) != 0 || atexit(at_exit) != 0 || at_quick_exit(at_exit) != 0 ||
-        !begin_life(false))
+        pthread_atfork(before_fork, in_parent, in_child) != 0 || atexit(at_exit) != 0 || !begin_life(false))
         return err_set(err, ERR_UNAVAILABLE, "cannot start its threads");
     return true;
 }

@@ -11,6 +11,7 @@
  *     orphan          the same, but the parent leaves by exit()
  *     detach          the same through daemon()
  *     quit            ends with _exit()
+ *     quick           ends with quick_exit()
  *     miss            tries to exec a file that does not exist
  *     unshare         enters a new user namespace
  *     exec            starts again with the remaining steps
@@ -182,6 +183,8 @@ static void *take_steps(void *steps) {
             free(last);
         } else if (strcmp(*step, "quit") == 0) {
             _exit(0);
+        } else if (strcmp(*step, "quick") == 0) {
+            quick_exit(0);
         } else if (strcmp(*step, "miss") == 0) {
             require(execl("/nonexistent", "nonexistent", NULL) < 0 && errno == ENOENT, "miss");
         } else if (strcmp(*step, "unshare") == 0) {
