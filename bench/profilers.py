@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import tempfile
 from pathlib import Path
+from typing import Iterator
 
+from harness.product import Daemon
 from harness.sampler import ALLOCATORS
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 JEMALLOC = {"LD_PRELOAD": ALLOCATORS["jemalloc"]}
 JEMALLOC_PROFILING = JEMALLOC | {"MALLOC_CONF": "prof:true"}
+
+
+@contextlib.contextmanager
+def sampling_daemon(folder: Path) -> Iterator[Daemon]:
+    """Its socket, and so the samplers' tables, are in memory, as they are under /run."""
+    daemon = Daemon(folder / "daemon")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        daemon.socket = Path(memory) / "sock"
+        with daemon:
+            yield daemon

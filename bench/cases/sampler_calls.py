@@ -8,7 +8,7 @@ from harness import product
 from harness.programs import build
 from harness.sampler import MIB, leaves, preloaded
 from measure import Bench
-from profilers import JEMALLOC, JEMALLOC_PROFILING, PROGRAMS
+from profilers import JEMALLOC, JEMALLOC_PROFILING, PROGRAMS, sampling_daemon
 
 RUNS = 7
 
@@ -21,7 +21,7 @@ def _medians(words: tuple[object, ...], *settings: dict[str, str]) -> list[float
 
 
 def run(bench: Bench) -> None:
-    with product.Daemon(bench.folder / "daemon") as daemon:
+    with sampling_daemon(bench.folder) as daemon:
         sampled = preloaded(daemon.socket)
         for threads in (1, 2):
             ours, bare, profiled, plain = _medians(("pairs", threads), sampled, {}, JEMALLOC_PROFILING, JEMALLOC)

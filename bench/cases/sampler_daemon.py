@@ -10,7 +10,7 @@ from harness import product
 from harness.programs import build
 from harness.sampler import preloaded
 from measure import Bench, cpu_seconds
-from profilers import PROGRAMS
+from profilers import PROGRAMS, sampling_daemon
 
 PROCESSES, HEAP_MIB = 200, 32
 # A young process reports more often. From then on, each reports once in the minute that is measured.
@@ -19,7 +19,7 @@ YOUTH_SECONDS, SECONDS = 70, 60
 
 def run(bench: Bench) -> None:
     argv = [str(build("calls", "gcc", "-O2", "-g", PROGRAMS / "calls.c")), "holds", str(HEAP_MIB)]
-    with product.Daemon(bench.folder / "daemon") as daemon, contextlib.ExitStack() as running:
+    with sampling_daemon(bench.folder) as daemon, contextlib.ExitStack() as running:
         env = product.environment(preloaded(daemon.socket))
         for _ in range(PROCESSES):
             running.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=env))

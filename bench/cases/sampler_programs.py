@@ -11,16 +11,17 @@ from typing import Callable, Sequence
 import workloads
 from harness import product
 from harness.product import wait_until
+from harness.programs import build
 from harness.sampler import preloaded
 from harness.servers import serving
 from measure import Bench, cpu_seconds
-from profilers import JEMALLOC, JEMALLOC_PROFILING
+from profilers import JEMALLOC, JEMALLOC_PROFILING, PROGRAMS, sampling_daemon
 
-RUNS = 15
+RUNS = 12
 PYTHON = """
 import json
 rows = [{"id": i, "name": f"item {i}", "tags": [str(j) for j in range(i % 9)]} for i in range(20000)]
-for _ in range(8):
+for _ in range(16):
     rows = sorted(json.loads(json.dumps(rows)), key=lambda row: row["name"])
 """
 
@@ -60,22 +61,30 @@ def _redis(folder: Path) -> Work:
 
 def _compare(bench: Bench, name: str, work: Work, sampled: dict[str, str], heaptrack: bool = True) -> None:
     """A busy host only ever adds time, so each setting counts with the mean of its fastest third."""
-    settings = [{}, sampled, sampled | {"MEMPROFD_TOUCH": "1"}, JEMALLOC, JEMALLOC_PROFILING]
+    threaded = {"LD_PRELOAD": str(build("thread.so", "gcc", "-shared", "-fPIC", PROGRAMS / "second_thread.c"))}
+    touch = sampled | {"MEMPROFD_TOUCH": "1"}
+    settings: list[dict[str, str]] = [{}, sampled, threaded, touch, JEMALLOC, JEMALLOC_PROFILING]
     turns = [[work(env, ()) for env in settings] for _ in range(RUNS)]
-    bare, ours, touching, plain, profiled = (statistics.mean(sorted(times)[: RUNS // 3]) for times in zip(*turns))
+    bare, ours, locking, touching, plain, profiled = (statistics.mean(sorted(t)[: RUNS // 3]) for t in zip(*turns))
     peers = f"no profiler: {bare:.3g} s; jemalloc's profiler {profiled / plain - 1:+.1%}"
     if heaptrack:
         peers += f"; heaptrack {work({}, ('heaptrack', '-o', bench.folder / 'heaptrack')) / bare:.1f} times"
-    bench.report(name, f"{ours:.3g} s", peers, f"{ours / bare - 1:+.1%}; with `--touch` {touching / bare - 1:+.1%}")
+    bench.report(name, f"{ours:.3g} s", peers, f"{ours / bare - 1:+.1%}")
+    bench.report(
+        "The same with `--touch`",
+        f"{touching:.3g} s",
+        f"no profiler, but a second thread: {locking:.3g} s",
+        f"{touching / locking - 1:+.1%}, and {touching / bare - 1:+.1%} on one thread",
+    )
 
 
 def run(bench: Bench) -> None:
     compiler = (workloads.COMPILER, "-fsyntax-only", workloads.SOURCES / "documents.cpp")
-    with product.Daemon(bench.folder / "daemon") as daemon:
+    with sampling_daemon(bench.folder) as daemon:
         sampled = preloaded(daemon.socket)
         _compare(bench, "clang parses a JSON service", _command(*compiler), sampled)
         python = _command("/usr/bin/python3", "-c", PYTHON, PYTHONMALLOC="malloc")
         _compare(bench, "Python with `PYTHONMALLOC=malloc`", python, sampled)
-        _compare(bench, "The JSON service", _command(workloads.plain_service(), workloads.LARGE, 1), sampled)
+        _compare(bench, "The JSON service", _command(workloads.plain_service(), 100_000, 1), sampled)
         _compare(bench, "Redis under `redis-benchmark`", _redis(bench.folder), sampled, heaptrack=False)
         assert daemon.total("alloc_bytes")

@@ -91,7 +91,8 @@ static bool show_recording(struct run *run, struct err *err) {
  * our own standard output is standard error. */
 static void leave_streams_to_command(const struct run *run) {
     SCOPED(fd_scoped) int nothing = open("/", O_PATH | O_CLOEXEC);
-    dup2(nothing, STDIN_FILENO);
+    if (nothing >= 0)
+        dup2(nothing, STDIN_FILENO);
     if (!run->exporter || !output_is_standard(run->output.path))
         dup2(STDERR_FILENO, STDOUT_FILENO);
 }

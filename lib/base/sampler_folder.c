@@ -48,6 +48,8 @@ static bool make_folders(const char *outer) {
         !sampler_random_name(name) || mkdir(draft, S_IRWXU) != 0)
         return false;
     SCOPED(fd_scoped) int fd = open(draft, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return rmdir(draft) == 0;
     bool made = mkdirat(fd, name, S_IRWXU) == 0 && fchmodat(fd, name, INNER_MODE, 0) == 0;
     if (made && geteuid() == 0 && fstatat(fd, "..", &above, 0) == 0)
         (void)!(fchownat(fd, name, above.st_uid, above.st_gid, 0) || fchown(fd, above.st_uid, above.st_gid));

@@ -350,7 +350,7 @@ static bool claim_folder(struct scraper *scraper, struct err *err) {
     SCOPED(fd_scoped) int outer = openat(scraper->folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
     bool is_root = geteuid() == 0;
-    if (fstat(outer, &status) != 0 ||
+    if (outer < 0 || fstat(outer, &status) != 0 ||
         (status.st_uid != geteuid() && !(is_root && fchown(outer, 0, -1) == 0 && fchown(scraper->folder, 0, -1) == 0)))
         return err_set(err, ERR_DENIED, "%s" SAMPLER_FOLDER_SUFFIX " belongs to another user", options->socket);
     gid_t group = options->socket_group;

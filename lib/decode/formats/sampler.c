@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-_Static_assert((int)TABLE_MAX_DEPTH <= (int)STACK_MAX_DEPTH, "a profile holds any stack of a table");
+_Static_assert((size_t)TABLE_MAX_DEPTH <= (size_t)STACK_MAX_DEPTH, "a profile holds any stack of a table");
 
 enum { KIB = 1024, THOUSANDTHS_PER_HUNDREDTH = 10, UNJUDGED_DENSITY = 500 };
 /* No process holds more than its address space, or allocates more than 1 GB a second for two years. */

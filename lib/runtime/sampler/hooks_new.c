@@ -89,12 +89,8 @@ static __attribute__((noinline)) void *fail(enum form form, size_t size, uintptr
     return real ? ((new_fn *)real)(size, second, third, 0) : NULL;
 }
 
-static inline void *new_directly(enum form form, size_t size, uintptr_t second, uintptr_t third) {
-    void *pointer;
-    if (forms[form].traits & ALIGNED)
-        pointer = memalign(second, size);
-    else
-        pointer = sampler_passes(size) ? next.malloc(size) : malloc(size);
+static void *new_directly(enum form form, size_t size, uintptr_t second, uintptr_t third) {
+    void *pointer = forms[form].traits & ALIGNED ? memalign(second, size) : malloc(size);
     return pointer ? pointer : fail(form, size, second, third);
 }
 
@@ -114,23 +110,29 @@ static inline void *new_by_operator(enum form form, size_t size, uintptr_t secon
     return sampler_consider(pointer, size, &(struct placement){.alignment = alignment, .release = release_for_move});
 }
 
-static inline __attribute__((always_inline)) void *hook_new(enum form form, size_t size, uintptr_t second,
-                                                            uintptr_t third, uintptr_t fourth) {
+static __attribute__((noinline)) void *new_slowly(size_t size, uintptr_t second, uintptr_t third, uintptr_t fourth,
+                                                  enum form form) {
     unsigned traits = forms[form].traits;
-    if (!(traits & HINTED) && __builtin_expect(is_direct[form], true))
-        return new_directly(form, size, second, third);
-    if (__builtin_expect(!resolved, false))
+    if (!resolved)
         hooks_new_resolve();
     if (traits & HINTED) {
-        const uintptr_t further[] = {second, third, fourth};
-        uint8_t hint = (uint8_t)further[!!(traits & ALIGNED) + !!(traits & NOTHROW)];
-        sampler_thread.hint = hint < COLD_BELOW ? HINT_COLD : HINT_NOT_COLD;
+        uintptr_t hint = traits & ALIGNED && traits & NOTHROW ? fourth : traits & (ALIGNED | NOTHROW) ? third : second;
+        sampler_thread.hint = (uint8_t)hint < COLD_BELOW ? HINT_COLD : HINT_NOT_COLD;
     }
     void *pointer =
         is_direct[form] ? new_directly(form, size, second, third) : new_by_operator(form, size, second, third, fourth);
     if (traits & HINTED)
         sampler_thread.hint = HINT_NONE;
     return pointer;
+}
+
+/* The common call keeps nothing but the size across malloc(). */
+static inline __attribute__((always_inline)) void *hook_new(enum form form, size_t size, uintptr_t second,
+                                                            uintptr_t third, uintptr_t fourth) {
+    if (forms[form].traits & (ALIGNED | HINTED) || __builtin_expect(!is_direct[form], false) || !sampler_passes(size))
+        return new_slowly(size, second, third, fourth, form);
+    void *pointer = next.malloc(size);
+    return __builtin_expect(!!pointer, true) ? pointer : fail(form, size, forms[form].traits & NOTHROW ? second : 0, 0);
 }
 
 static __attribute__((noinline)) void delete_slowly(void *pointer, uintptr_t second, uintptr_t third, enum form form) {
@@ -147,10 +149,11 @@ static __attribute__((noinline)) void delete_slowly(void *pointer, uintptr_t sec
 
 static inline __attribute__((always_inline)) void hook_delete(enum form form, void *pointer, uintptr_t second,
                                                               uintptr_t third) {
-    if (objects_may_hold(pointer) || __builtin_expect(!resolved, false))
-        delete_slowly(pointer, second, third, form);
-    else if (is_direct[form])
+    bool is_unknown = !objects_may_hold(pointer);
+    if (is_unknown && __builtin_expect(is_direct[form], true))
         next.free(pointer);
+    else if (!is_unknown || !resolved)
+        delete_slowly(pointer, second, third, form);
     else
         ((delete_fn *)operators[form])(pointer, second, third);
 }

@@ -17,12 +17,13 @@ struct object {
     uint16_t moved : 1;  /* it was given pages of its own, so only free() may release it */
 };
 
-/* A count of the objects for each hash of an address. Near addresses share a cache line, and only a sample writes. */
+/* A count of the objects for each hash of an address. One cache line serves 16 KiB of heap, and only a sample writes.
+ */
 enum { OBJECT_FILTER_SIZE = 1 << 16 };
 extern uint8_t object_filter[OBJECT_FILTER_SIZE] __attribute__((visibility("hidden")));
 
 static inline uint16_t object_filter_slot(uintptr_t address) {
-    return (uint16_t)((address >> 4) ^ (address >> 20));
+    return (uint16_t)((address >> 8) ^ (address >> 24));
 }
 
 /* False for nearly every address that is no object's. Thread: any. */

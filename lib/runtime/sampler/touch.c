@@ -17,7 +17,7 @@
 /* Each watch splits a mapping twice, and the kernel allows a process 65,530. */
 enum { MAX_WATCHES = 12000, MIN_WATCHED_IN_PLACE = 4 * PAGE_BYTES };
 /* A young process is looked at more often, but looking takes at most one part in CPU_SHARE of the time. */
-enum { MIN_PERIOD_MS = 10, PERIODS_PER_AGE = 32, CPU_SHARE = 60, WATCHES_PER_LOCK = 16 };
+enum { MIN_PERIOD_MS = 10, PERIODS_PER_AGE = 32, CPU_SHARE = 100, WATCHES_PER_LOCK = 16 };
 /* In thousandths. An object that is touched in a tenth of its time has clang's threshold for cold, 0.05. */
 enum { COLD_SHARE = 100, WHOLE_SHARE = 1000, COLD_DENSITY = 50, HOT_DENSITY = 5000 };
 
