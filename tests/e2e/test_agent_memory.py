@@ -1,6 +1,7 @@
 """What the agent tells of a process beside its stacks, and when."""
 
 import contextlib
+import itertools
 import os
 import socket
 import struct
@@ -13,7 +14,7 @@ from harness.allocators import agent_environment, finish, holding, host_for, pla
 from harness.cgroups import CgroupDaemon
 from harness.operate import wait_for_log
 from harness.product import PATIENCE, wait_until
-from harness.servers import children, public_folder
+from harness.servers import public_folder
 
 MIB = 1 << 20
 
@@ -107,13 +108,14 @@ def test_near_its_limit_a_process_reports_after_less_than_a_quarters_growth(tmp_
             finish(host)
 
 
-def test_pages_that_a_child_shares_with_its_parent_count_once():
-    with envelopes("jemalloc", f"fill 64 {MIB} fork hold", interval="100ms", forks="0", exit_timeout="0") as (
-        host,
-        uploads,
-    ):
-        forked_ms = time.time() * 1000
-        memory = figures(next(envelope for envelope in uploads if envelope.time_ms > forked_ms))
-        assert children(host.pid)
-        finish(host)
-    assert 30 * MIB < memory["heap"] < memory["resident"] < 48 * MIB, "half of the 64 MiB"
+def test_a_parent_reports_half_of_the_pages_that_it_shares_for_as_long_as_its_child_lives():
+    steps = f"fill 64 {MIB} hold save hold"
+    with envelopes("jemalloc", steps, interval="1h", forks="0") as (host, uploads):
+        # A backlog comes newest first.
+        newest = itertools.accumulate(uploads, lambda *both: max(both, key=lambda envelope: envelope.sequence))
+        sizes = (figures(envelope)["resident"] for envelope in newest)
+        assert any(size > 50 * MIB for size in sizes)
+        print(file=host.stdin, flush=True)
+        assert 30 * MIB < next(size for size in sizes if size < 48 * MIB)
+        print(file=host.stdin, flush=True)
+        assert any(size > 50 * MIB for size in sizes) and host.poll() is None

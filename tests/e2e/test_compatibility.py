@@ -64,7 +64,8 @@ def test_the_last_releases_memprofctl_pushes_and_asks(daemon, tmp_path):
     for command, text in shown.items():
         assert text in old(command)
     for command in ("processes", "series", "labels", "leaks", "doctor", "snapshots"):
-        assert json.loads(old("--json", command)) and old(command)
+        assert json.loads(old("--json", command)).keys() == daemon.json(command).keys()
+        old(command)
 
 
 def test_the_manuals_client(daemon, tmp_path):

@@ -36,6 +36,7 @@ struct agent {
     pthread_mutex_t dumping; /* held while the allocator's locks are */
     _Atomic pid_t dumper, courier;
     atomic_bool has_forked;
+    atomic_bool has_new_child; /* until the dumper has noticed */
 
     pthread_mutex_t lock; /* over changes of all that follows */
     pthread_cond_t changed;

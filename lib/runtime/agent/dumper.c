@@ -11,6 +11,9 @@
 enum { FIRST_REPORT_MS = 1000 };
 /* The resident size is looked at often while it moves, and seldom while it stands still. */
 enum { FAST_LOOK_MS = 20, SLOW_LOOK_MS = 250 };
+/* To learn how much is shared, the kernel walks the page tables, which may take one part in so many of the time. The
+ * first look after a fork comes before the child's first report. */
+enum { SHARING_LOOK_MS = 500, SHARING_LOOK_PARTS = 200 };
 enum { NOTABLE_GROWTH_BYTES = 8 << 20, NEAR_LIMIT_PARTS = 5, LEAST_STEP_PARTS = 100 };
 
 struct dumper {
@@ -19,6 +22,7 @@ struct dumper {
     int64_t due_ms, rested_ms; /* when the next dump is due, and the earliest that it may begin */
     int64_t look_ms;
     uint64_t seen_rss, dumped_rss;
+    int64_t sharing_look_ms; /* when to look next at what is shared, or 0 */
 };
 
 static bool take_dump(struct agent *agent, struct region *out) {
@@ -50,6 +54,25 @@ static void add_allocators_parts(struct memory_figures *memory, struct allocator
         memory_set(memory, MEMORY_ALLOCATOR, resident - heap);
 }
 
+static uint64_t notable_change(uint64_t bytes) {
+    return MAX(bytes / 4, NOTABLE_GROWTH_BYTES);
+}
+
+/* The part of the process's pages that counts in other processes. */
+static uint64_t others_share(uint64_t rss, const struct memory_figures *memory) {
+    return rss - MIN(rss, memory->bytes[MEMORY_RESIDENT]);
+}
+
+/* The looks at what is shared go on for as long as that is much. */
+static void read_memory(struct dumper *dumper, int self, uint64_t *rss, struct memory_figures *memory) {
+    int64_t start_ms = time_monotonic_ms();
+    (void)procfs_read_rss(self, rss);
+    (void)procfs_read_memory(self, memory);
+    int64_t pause_ms = MAX(SHARING_LOOK_MS, SHARING_LOOK_PARTS * (time_monotonic_ms() - start_ms));
+    bool is_shared = others_share(*rss, memory) >= NOTABLE_GROWTH_BYTES;
+    dumper->sharing_look_ms = is_shared ? start_ms + pause_ms : 0;
+}
+
 static void measure(struct dumper *dumper, struct memory_figures *memory) {
     struct agent *agent = dumper->agent;
     pthread_mutex_lock(&agent->dumping);
@@ -57,8 +80,7 @@ static void measure(struct dumper *dumper, struct memory_figures *memory) {
     pthread_mutex_unlock(&agent->dumping);
     SCOPED(fd_scoped) int self = procfs_open(0);
     struct cgroup cgroup;
-    (void)procfs_read_rss(self, &dumper->dumped_rss);
-    (void)procfs_read_memory(self, memory);
+    read_memory(dumper, self, &dumper->dumped_rss, memory);
     if (cgroup_find(&cgroup, self, self))
         (void)cgroup_read_limit(&cgroup, memory);
     add_allocators_parts(memory, usage);
@@ -108,7 +130,22 @@ static bool has_grown(struct dumper *dumper) {
     dumper->look_ms =
         rss > dumper->seen_rss + (rss / LEAST_STEP_PARTS) ? FAST_LOOK_MS : MIN(2 * dumper->look_ms, SLOW_LOOK_MS);
     dumper->seen_rss = rss;
-    return rss >= before + MAX(before / 4, NOTABLE_GROWTH_BYTES) || nears_limit(dumper, rss);
+    return rss >= before + notable_change(before) || nears_limit(dumper, rss);
+}
+
+/* A fork halves the process's share of its pages, and the child's end restores it. Until the process has reported that,
+ * the service's total is wrong. */
+static bool shares_otherwise(struct dumper *dumper, int64_t now_ms) {
+    if (!dumper->sharing_look_ms && atomic_exchange(&dumper->agent->has_new_child, false))
+        dumper->sharing_look_ms = now_ms + SHARING_LOOK_MS;
+    if (!dumper->sharing_look_ms || now_ms < dumper->sharing_look_ms || !dumper->last.sequence)
+        return false;
+    SCOPED(fd_scoped) int self = procfs_open(0);
+    struct memory_figures memory = {0}, *reported = &dumper->last.memory;
+    uint64_t rss = 0;
+    read_memory(dumper, self, &rss, &memory);
+    uint64_t now = others_share(rss, &memory), before = others_share(dumper->dumped_rss, reported);
+    return MAX(now, before) - MIN(now, before) >= notable_change(reported->bytes[MEMORY_RESIDENT]);
 }
 
 static bool is_due(struct dumper *dumper) {
@@ -118,7 +155,8 @@ static bool is_due(struct dumper *dumper) {
     if (agent->phase != AGENT_RUNNING)
         return agent->phase == AGENT_EXITING;
     int64_t now_ms = time_monotonic_ms();
-    return now_ms >= dumper->due_ms || (now_ms >= dumper->rested_ms && has_grown(dumper));
+    return now_ms >= dumper->due_ms ||
+           (now_ms >= dumper->rested_ms && (has_grown(dumper) || shares_otherwise(dumper, now_ms)));
 }
 
 void *dumper_run(void *argument) {

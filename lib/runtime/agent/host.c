@@ -186,6 +186,7 @@ static void before_fork(void) {
     struct timespec deadline = timespec_of_time(time_monotonic_ms() + FORK_WAIT_MS);
     if (!is_running())
         return;
+    host.agent.has_new_child = true;
     if (!atomic_exchange(&host.agent.has_forked, true))
         pthread_cond_broadcast(&host.agent.changed);
     pthread_mutex_clocklock(&host.agent.dumping, CLOCK_MONOTONIC, &deadline);

@@ -7,6 +7,7 @@
  *     drop            frees the last object that was kept
  *     hold            prints "holding" and waits for a line or the end of its input
  *     fork            the child takes the remaining steps, and the parent waits for it
+ *     save            forks a child that waits for a byte of input, and goes on when that has ended
  *     daemon          the same, but the parent leaves at once
  *     orphan          the same, but the parent leaves by exit()
  *     detach          the same through daemon()
@@ -167,6 +168,9 @@ static void *take_steps(void *steps) {
         } else if (strcmp(*step, "fork") == 0 || strcmp(*step, "daemon") == 0) {
             if (!split(**step == 'f'))
                 break;
+        } else if (strcmp(*step, "save") == 0) {
+            if (split(true))
+                _exit(read(STDIN_FILENO, &(char){0}, 1) < 0);
         } else if (strcmp(*step, "fill") == 0) {
             fill_objects(strtol(step[1], NULL, 10), strtoul(step[2], NULL, 10));
             step += 2;
