@@ -7,6 +7,7 @@ usage() {
     cat <<'END'
 Usage: ./dev.sh COMMAND
 
+  run [COMMAND...] build, and show the heap of any command; by default, that of a small service
   demo             build, profile a small service, and show clang using the snapshot
   build            build into build/bin
   package          build a .deb into build-package
@@ -135,6 +136,15 @@ package)
     install_packages "${build_packages[@]}" "${package_packages[@]}"
     build build-package -DCMAKE_INSTALL_PREFIX=/usr
     cpack --config build-package/CPackConfig.cmake -B build-package
+    ;;
+run)
+    install_packages "${build_packages[@]}"
+    build build
+    if [ $# = 1 ]; then
+        g++ -O2 -g docs/demo/shop.cpp -o build/shop
+        set -- run build/shop
+    fi
+    exec build/bin/memprofctl "$@"
     ;;
 demo)
     install_packages "${build_packages[@]}" "${demo_packages[@]}"

@@ -153,8 +153,9 @@ static struct layout lay_out(const struct table *table) {
         if (layout.widths[i] && width > layout.widths[i])
             layout.widths[i] = width;
     }
-    if (terminal_width())
-        fit(table, &layout, terminal_width());
+    size_t width = terminal_width() ? terminal_width() : table->width_in_files;
+    if (width)
+        fit(table, &layout, width);
     return layout;
 }
 

@@ -41,6 +41,7 @@ struct cell {
 
 struct table {
     const struct column *columns;
+    size_t width_in_files; /* if not 0, it is fitted to this where the output is no terminal */
     VEC(struct cell) cells;
     bool failed;
 };

@@ -3,7 +3,8 @@
 #include "client/answer.h"
 #include "lib/analysis/tally.h"
 
-enum { ROWS = 10 };
+/* The summary is for people, also where it lands in a log, and a C++ name can have thousands of characters. */
+enum { ROWS = 10, WIDTH_IN_LOGS = 160 };
 
 struct listing {
     struct params params;
@@ -52,7 +53,7 @@ static bool print_top(const char *title, const struct local_sum *sum, const char
         return false;
     const struct column columns[] = {
         {"BYTES", COLUMN_NUMBER}, {"SHARE", COLUMN_NUMBER}, answer_name_column(answer), {"SOURCE", COLUMN_PATH}, {0}};
-    SCOPED(table_deinit) struct table table = {.columns = columns};
+    SCOPED(table_deinit) struct table table = {.columns = columns, .width_in_files = WIDTH_IN_LOGS};
     double total = (double)listing.tally.total[SIDE_MAIN].sum;
     for (size_t i = 0; i < listing.ranking.best.len; i++) {
         const struct ranked_row *ranked = &listing.ranking.best.at[i];
