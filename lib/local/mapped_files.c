@@ -1,6 +1,8 @@
 #include "lib/local/mapped_files.h"
 
 #include "lib/base/file.h"
+#include "lib/base/scan.h"
+#include "lib/decode/layout.h"
 #include "lib/local/call_sites.h"
 #include "lib/profile/module_path.h"
 #include "lib/symbols/elf_file.h"
@@ -9,6 +11,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
+
+enum { MAX_REMEMBERED_MAPPINGS = 1 << 16 };
 
 /* A file as it was when it was last read. */
 struct known_file {
@@ -24,12 +28,16 @@ struct mapped_files {
     struct string_set paths;
     VEC(struct known_file) known; /* by id in `paths` */
     struct string_set warnings;
+    /* The mappings that were identified. A process goes on dumping after an upgrade has replaced its files. */
+    struct key_set mappings;
+    VEC(struct build_id) mapping_builds; /* by id in `mappings` */
 };
 
 /* One mapping of one dump. */
 struct question {
     struct bytes records;
     int64_t written_ms;
+    uint64_t layout; /* 0 if the dump shows none */
     struct map_line mapping;
     char path[PATH_MAX];
 };
@@ -59,6 +67,8 @@ void mapped_files_destroy(struct mapped_files *files) {
     string_set_deinit(&files->paths);
     vec_deinit(&files->known);
     string_set_deinit(&files->warnings);
+    key_set_deinit(&files->mappings);
+    vec_deinit(&files->mapping_builds);
     pthread_mutex_destroy(&files->lock);
     free(files);
 }
@@ -123,6 +133,27 @@ static bool try_own_path(struct mapped_files *files, const struct question *q, s
     return true;
 }
 
+/* Remembers a good answer, and gives it again once the process shows that mapping as deleted. */
+static bool try_earlier_dumps(struct mapped_files *files, const struct question *q, struct answer *answer,
+                              struct err *err) {
+    if (!q->layout)
+        return true;
+    const uint64_t place[] = {q->layout, q->mapping.start, q->mapping.offset, q->mapping.inode};
+    uint64_t key = hash64(q->path, strlen(q->path), hash64(place, sizeof place, 0));
+    uint32_t id = key_set_find(&files->mappings, key);
+    if (id != ID_NONE && map_line_is_deleted(&q->mapping))
+        *answer = (struct answer){.build_id = files->mapping_builds.at[id]};
+    if (id != ID_NONE || answer->problem)
+        return true;
+    if (files->mapping_builds.len == MAX_REMEMBERED_MAPPINGS) {
+        key_set_deinit(&files->mappings);
+        files->mappings = (struct key_set){0};
+        files->mapping_builds.len = 0;
+    }
+    return (vec_reserve(&files->mapping_builds, 1) || err_nomem(err)) && key_set_add(&files->mappings, key, &id, err) &&
+           vec_push(&files->mapping_builds, answer->build_id);
+}
+
 /* The user vouches for a binary of the same name, unless it is known to be another build or its code shows that. */
 static bool try_binaries(struct mapped_files *files, const struct question *q, struct answer *out, struct err *err) {
     for (const char *const *binary = files->binaries; out->problem && binary && *binary; binary++) {
@@ -167,11 +198,20 @@ static bool add_answer(const struct question *q, const struct answer *answer, st
 /* A file that is still the one that ran shows that the dump was made on this host. */
 static bool identify(struct mapped_files *files, const struct question *q, struct envelope *envelope, struct err *err) {
     struct answer answer;
-    if (!try_own_path(files, q, &answer, err) ||
+    if (!try_own_path(files, q, &answer, err) || !try_earlier_dumps(files, q, &answer, err) ||
         (!answer.problem && !envelope_set_host(envelope, envelope->sender, err)) ||
         !try_binaries(files, q, &answer, err))
         return false;
     return (!answer.problem || warn_once(files, q, &answer, err)) && add_answer(q, &answer, envelope, err);
+}
+
+static uint64_t find_layout(struct bytes map) {
+    struct bytes text;
+    struct map_line line;
+    for (struct lines lines = lines_over(map); lines_next(&lines, &text);)
+        if (map_line_parse(text, &line) && bytes_are(line.path, "[vdso]"))
+            return layout_of(line.start, 0);
+    return 0;
 }
 
 bool mapped_files_read(struct mapped_files *files, struct bytes dump, int64_t written_ms, struct envelope *envelope,
@@ -180,6 +220,7 @@ bool mapped_files_read(struct mapped_files *files, struct bytes dump, int64_t wr
     struct bytes map;
     if (!memory_map_belongs_in(dump) || !memory_map_split(dump, &q.records, &map))
         return true;
+    q.layout = find_layout(map);
     bool ok = true;
     pthread_mutex_lock(&files->lock);
     for (struct lines lines = lines_over(map); ok && memory_map_next_code(&lines, &q.mapping);)

@@ -84,30 +84,41 @@ static uint64_t less(uint64_t value, uint64_t part) {
     return value > part ? value - part : 0;
 }
 
-static uint64_t spread_total(const struct spread *spread, enum field field) {
-    uint64_t total = 0;
-    for (size_t row = 0; row < spread->report->rows; row++)
-        total = add_saturating(total, spread->columns[field][spread->report->stacks[row]]);
-    return total;
+/* The stack that holds what either report lacks, or ID_NONE if both are whole. */
+static uint32_t remainder_of(const struct spread *earlier, const struct spread *later) {
+    return later->report->remainder != ID_NONE ? later->report->remainder : earlier->report->remainder;
+}
+
+static struct counter_change change_of(const struct spread *earlier, const struct spread *later, enum field field) {
+    const uint64_t *before = earlier->columns[field], *after = later->columns[field];
+    struct counter_change change = {0};
+    for (size_t row = 0; row < later->report->rows; row++)
+        if (after[later->report->stacks[row]])
+            counter_change_add(&change, before[later->report->stacks[row]], after[later->report->stacks[row]]);
+    for (size_t row = 0; row < earlier->report->rows; row++)
+        if (!after[earlier->report->stacks[row]])
+            counter_change_add(&change, before[earlier->report->stacks[row]], 0);
+    return change;
 }
 
 /* A stack that a cut report lacks was in its remainder, with a value that is not known. Such a stack's growth stays
  * with the remainder, so that the total grows as the dumps' own totals do. */
 static void add_growth(struct summing *summing, enum field field) {
     const struct spread *earlier = &summing->earlier, *later = &summing->later;
+    const struct counter_change change = change_of(earlier, later, field);
     uint64_t *sums = summing->sum->columns[field], listed = 0;
-    uint32_t remainder = later->report->remainder != ID_NONE ? later->report->remainder : earlier->report->remainder;
+    uint32_t remainder = remainder_of(earlier, later);
     for (size_t row = 0; row < later->report->rows; row++) {
         uint32_t stack = later->report->stacks[row];
-        uint64_t before = earlier->columns[field][stack], growth = less(later->columns[field][stack], before);
+        uint64_t before = earlier->columns[field][stack], after = later->columns[field][stack];
         if (stack == remainder || (!before && earlier->report->remainder != ID_NONE))
             continue;
+        uint64_t growth = remainder == ID_NONE ? counter_growth(&change, before, after) : less(after, before);
         sums[stack] = add_saturating(sums[stack], growth);
         listed = add_saturating(listed, growth);
     }
     if (remainder != ID_NONE)
-        sums[remainder] = add_saturating(sums[remainder],
-                                         less(less(spread_total(later, field), spread_total(earlier, field)), listed));
+        sums[remainder] = add_saturating(sums[remainder], less(less(change.after, change.before), listed));
 }
 
 static bool starts_anew(const struct spread *earlier, const struct spread *later) {
@@ -117,15 +128,8 @@ static bool starts_anew(const struct spread *earlier, const struct spread *later
     enum field field = progress_field(report->fields);
     if (!(report->fields & FIELD_BIT(field)))
         return false;
-    const uint64_t *old = earlier->columns[field], *now = later->columns[field];
-    struct counter_change change = {0};
-    for (size_t row = 0; row < report->rows; row++)
-        if (now[report->stacks[row]])
-            counter_change_add(&change, old[report->stacks[row]], now[report->stacks[row]]);
-    for (size_t row = 0; row < before->rows; row++)
-        if (!now[before->stacks[row]])
-            counter_change_add(&change, old[before->stacks[row]], 0);
-    return counter_was_reset(&change, report->source, before->remainder != ID_NONE || report->remainder != ID_NONE);
+    const struct counter_change change = change_of(earlier, later, field);
+    return counter_was_reset(&change, report->source, remainder_of(earlier, later) != ID_NONE);
 }
 
 static bool stands(const report_ref *reports, size_t count, size_t at, int64_t moment_ms) {

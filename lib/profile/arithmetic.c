@@ -30,12 +30,22 @@ void counter_change_add(struct counter_change *change, uint64_t before, uint64_t
     change->fell |= after && after < before - (before / ROUNDING_SHARE);
 }
 
-/* When a library is unloaded its stacks go on under other addresses, so new stacks explain as many vanished bytes as
- * they have. Our own profilers never reset, and name each life of a process apart. */
+/* When a library is unloaded or a binary is replaced, its stacks go on under other frames, so new stacks explain as
+ * many vanished bytes as they have. Our own profilers never reset, and name each life of a process apart. */
 bool counter_was_reset(const struct counter_change *change, enum source source, bool cut) {
     if (change->after < change->before)
         return true;
     if (cut || SOURCE_BIT(source) & (SOURCES_LAST_TOTALS | SOURCE_BIT(SOURCE_SAMPLER)))
         return false;
     return change->fell || change->vanished > change->appeared;
+}
+
+/* Nothing says which new stack a vanished one has become, so they all give up their share of what was counted. */
+uint64_t counter_growth(const struct counter_change *change, uint64_t before, uint64_t after) {
+    if (before || !change->vanished)
+        return after > before ? after - before : 0;
+    if (change->appeared <= change->vanished)
+        return 0;
+    __extension__ unsigned __int128 product = (unsigned __int128)after * (change->appeared - change->vanished);
+    return (uint64_t)(product / change->appeared);
 }

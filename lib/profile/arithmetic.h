@@ -35,3 +35,5 @@ struct counter_change {
 void counter_change_add(struct counter_change *change, uint64_t before, uint64_t after);
 /* Whether the later report counts whole. `cut` says that either lacks some of its stacks. */
 bool counter_was_reset(const struct counter_change *change, enum source source, bool cut);
+/* What a stack counts for if there was no reset, and neither report is cut. `change` is that of the values' field. */
+uint64_t counter_growth(const struct counter_change *change, uint64_t before, uint64_t after);

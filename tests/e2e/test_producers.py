@@ -10,7 +10,7 @@ import threading
 
 import pytest
 from harness import named, raw
-from harness.allocators import PLAIN_FLAGS, TCMALLOC, flat, jemalloc_dump, plain_host
+from harness.allocators import EXACT_JEMALLOC, PLAIN_FLAGS, TCMALLOC, flat, jemalloc_dump, plain_host
 from harness.binaries import build_id, functions
 from harness.operate import is_sanitized
 from harness.product import MEMPROFCTL, ROOT, ctl, run
@@ -46,9 +46,39 @@ def test_a_dump_that_gperftools_cut_keeps_its_totals(daemon, cut_dumps):
     assert all("main;" in stack for stack in stacks if re.search("left|right", stack)), "no stack is half there"
 
 
-def test_stacks_that_come_and_go_between_cut_dumps_count_once(cut_dumps):
-    merged = ctl("merge", "--format=folded", "--metric=alloc_bytes", *cut_dumps, "-o", "-").stdout
-    assert sum(int(line.split()[-1]) for line in merged.splitlines()) == title_of(cut_dumps[-1])[3]
+@pytest.fixture(params=["merge", "daemon"])
+def allocated(request):
+    """A function from dumps to the bytes that they have allocated, by stack."""
+
+    def by_merge(*dumps):
+        lines = ctl("merge", "--format=folded", "--metric=alloc_bytes", *dumps, "-o", "-").stdout.splitlines()
+        return {stack: int(value) for stack, value in (line.rsplit(" ", 1) for line in lines)}
+
+    def by_daemon(*dumps):
+        daemon = request.getfixturevalue("daemon")
+        daemon.push(*dumps)
+        return daemon.folded("--metric=alloc_bytes")
+
+    return by_merge if request.param == "merge" else by_daemon
+
+
+def test_stacks_that_come_and_go_between_cut_dumps_count_once(allocated, cut_dumps):
+    assert sum(allocated(*cut_dumps).values()) == title_of(cut_dumps[-1])[3]
+
+
+def test_what_follows_a_reset_counts_whole(allocated, tmp_path):
+    program = build("resets_profile", "gcc", *PLAIN_FLAGS, PROGRAMS / "resets_profile.c", "-ljemalloc")
+    run(program, env={"MALLOC_CONF": EXACT_JEMALLOC}, cwd=tmp_path)
+    leaves = {stack.rpartition(";")[2]: value for stack, value in allocated(*tmp_path.glob("jeprof.*")).items()}
+    assert (leaves["load_settings"], leaves["serve"]) == (2 << 20, 9 << 20)
+
+
+def test_stacks_that_lose_their_binary_between_dumps_count_once(allocated, tmp_path):
+    last = jemalloc_dump(plain_host(), tmp_path, ("keep", 3, 1 << 20), f"{EXACT_JEMALLOC},lg_prof_interval:20")
+    total = json.loads(ctl("--json", "show", last).stdout)["alloc_bytes"]
+    last.write_text(last.read_text().replace(f"{plain_host()}\n", f"{plain_host()} (deleted)\n"))
+    stacks = allocated(last, min(tmp_path.glob("je.*.i*.heap")))
+    assert total - len(stacks) <= sum(stacks.values()) <= total, "each stack's share is rounded down"
 
 
 @pytest.mark.parametrize("kind", COMPRESSORS)

@@ -5,9 +5,11 @@ import gzip
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import raw
+from harness.allocators import EXACT_JEMALLOC, finish, flat, holding, jemalloc_environment, plain_host
 from harness.product import MEMPROFCTL, ROOT, environment, wait_until
 from harness.programs import PROGRAMS, build, build_memprof, run_memprof
 from harness.raw import Site
@@ -162,3 +164,16 @@ def test_a_compressed_file_is_sent_once_and_deleted(daemon, folder):
         (folder / "memprof.profraw.7.gz").write_bytes(gzip.compress(dump_of(1) + dump_of(10)))
         wait_until(lambda: not list(folder.iterdir()), "the file to go")
     assert (len(watch.receipts), daemon.total()) == (2, 11)
+
+
+def test_a_process_keeps_its_names_after_an_upgrade_has_removed_its_binary(daemon, folder, tmp_path):
+    program = Path(shutil.copy(plain_host(), tmp_path))
+    env = jemalloc_environment(f"{EXACT_JEMALLOC},lg_prof_interval:20,prof_prefix:{folder}/je")
+    with watching(daemon, folder) as watch:
+        with holding(program, f"keep 2 {1 << 20} hold churn 1 4096", env, tmp_path) as host:
+            watch.await_receipts(len(list(folder.iterdir())))
+            program.unlink()
+            finish(host)
+        watch.await_receipts(len(list(folder.iterdir())))
+    assert flat(daemon, "churn_objects", "alloc_bytes") == 4096
+    assert flat(daemon, "keep_objects", "alloc_bytes") == 2 << 20
