@@ -116,7 +116,8 @@ static bool read_files(struct merge *merge, const struct params *options, struct
         .context = merge,
     };
     uint64_t threads = 0;
-    if (!profile_file_limit(options, &reading.max_dump_bytes, err) ||
+    if (!hint_cold_lifetime_read(merge->export_options, &reading.long_run_ms, err) ||
+        !profile_file_limit(options, &reading.max_dump_bytes, err) ||
         !params_u64(options, "num-threads", 0, MAX_THREADS, &threads, err))
         return false;
     reading.threads = threads ? threads : default_threads();

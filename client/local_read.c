@@ -114,8 +114,10 @@ static void *work(void *context) {
 
 /* Leaves the dumps with the first worker, which is this thread. Threads that cannot be started are done without. */
 static bool run_workers(struct reading *reading, struct worker *workers, size_t count, struct err *err) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         workers[i] = (struct worker){.reading = reading, .dumps = LOCAL_DUMPS_INIT};
+        workers[i].dumps.long_run_ms = reading->options->long_run_ms;
+    }
     size_t started = 1;
     while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
         started++;

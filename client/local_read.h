@@ -8,6 +8,7 @@ struct local_read_options {
     const char *const *binaries; /* the user's; ends with NULL */
     struct symbols *symbols;     /* gets the files that a dump names by path */
     uint64_t max_dump_bytes;
+    uint64_t long_run_ms;
     size_t threads;
     enum select_mode mode;
     /* May refuse a dump by the fields that it has. Thread: any. */

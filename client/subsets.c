@@ -82,7 +82,7 @@ static bool add_function(void *context, char *line, struct err *err) {
     if (isdigit((unsigned char)*name) && (digits == 0 || digits > GUID_DIGITS || name[2 + digits]))
         return err_set(err, ERR_MALFORMED, "\"%s\" is no GUID, which is 0x and up to 16 hex digits", name);
     uint32_t id;
-    return key_set_add(&list->guids, digits ? strtoull(name, NULL, HEX) : guid_of_canonical(name), &id, err) &&
+    return key_set_add(&list->guids, digits ? strtoull(name, NULL, HEX) : guid_of_source(name), &id, err) &&
            (id < list->names.len ||
             (string_set_keep(&list->strings, &name, err) && (vec_push(&list->names, name) || err_nomem(err))));
 }

@@ -16,6 +16,7 @@ struct settings {
     int64_t request_timeout_ms;
 
     const char *snapshot_dir, *snapshot_hook, *snapshot_memprof_version;
+    const char *snapshot_cold_lifetime, *snapshot_cold_density;
     int64_t snapshot_interval_ms, snapshot_window_ms, snapshot_hook_timeout_ms;
     uint64_t snapshot_keep;
 

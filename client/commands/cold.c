@@ -5,6 +5,9 @@
 
 static const struct param_spec show_params[] = {
     {.name = "stacks", .help = "show each context's callers under it"},
+    {.name = "fail-below",
+     .value = "PERCENT",
+     .help = "exit with 1 unless so many of the cold bytes arrived with their hint"},
     {0},
 };
 
@@ -20,24 +23,77 @@ static void print_total(const char *before, const json_t *total, const char *aft
                text_of_bytes(json_number_at(total, "bytes")).s, after);
 }
 
+static void print_deliveries(const json_t *answer) {
+    static const char indent[] = "            ";
+    static const struct {
+        const char *name, *outcome;
+    } deliveries[] = {
+        {"direct", ": hinted in any build"},
+        {"inlining", ": hinted in any build, once inlined"},
+        {"cloning", ": hinted only with --thinlto"},
+        {"infallible", ": hinted only with --infallible-new"},
+        {"cloning_infallible", ": hinted only with both --thinlto and --infallible-new"},
+    };
+    const json_t *reason;
+    size_t i;
+    for (i = 0; i < COUNT_OF(deliveries); i++)
+        print_total(indent, member(member(answer, "cold_delivery"), deliveries[i].name), deliveries[i].outcome);
+    json_array_foreach (member(answer, "cold_reasons"), i, reason) {
+        printf("%s%s, %s: %s, as ", indent, text_of_many(json_u64_at(reason, "contexts"), "context").s,
+               text_of_bytes(json_number_at(reason, "bytes")).s,
+               strcmp(json_text_at(reason, "delivery"), "none") == 0 ? "no hint" : "no promise");
+        text_put_escaped(json_text_at(reason, "why"), stdout);
+        putchar('\n');
+    }
+}
+
+/* Leaves out a remedy that adds nothing to a simpler one. */
+static void print_remedies(const json_t *answer) {
+    const json_t *remedies = member(answer, "remedies"), *remedy;
+    double plain = json_number_at(json_array_get(remedies, 0), "bytes"), most = plain;
+    size_t i;
+    printf("promised  %s by `memprofctl flags`\n", text_of_bytes(plain).s);
+    json_array_foreach (remedies, i, remedy) {
+        double bytes = json_number_at(remedy, "bytes");
+        if (bytes <= (i + 1 < json_array_size(remedies) ? plain : most))
+            continue;
+        most = bytes > most ? bytes : most;
+        printf("          %s with ", text_of_bytes(bytes).s);
+        text_put_escaped(json_text_at(remedy, "flags"), stdout);
+        printf(", which adds %s\n", text_of_bytes(bytes - plain).s);
+    }
+}
+
+static void print_check(const json_t *check) {
+    printf("\nIn the newest build, by what reached operator new:\ndelivered %s",
+           text_of_bytes(json_number_at(check, "delivered_bytes")).s);
+    if (json_is_number(member(check, "delivered_share")))
+        printf(", %.1f%% of its cold bytes", 100 * json_number_at(check, "delivered_share"));
+    printf("\nmissed    %s: cold, without the hint\n", text_of_bytes(json_number_at(check, "missed_bytes")).s);
+    printf("wrong     %s: with the hint, but not cold\n", text_of_bytes(json_number_at(check, "wrong_bytes")).s);
+}
+
 static void print_summary(const json_t *answer) {
     const json_t *thresholds = member(answer, "thresholds"), *classes = member(answer, "classes");
-    const json_t *delivery = member(answer, "cold_delivery");
     printf("Cold is a mean lifetime from %g s up, with under %g accesses per byte and second.\n\n",
            json_number_at(thresholds, "cold_lifetime_ms") / SECOND_MS, json_number_at(thresholds, "cold_density"));
-    if (json_u64_at(member(classes, "cold"), "contexts") == 0)
+    if (json_u64_at(member(classes, "cold"), "contexts") == 0) {
         puts("cold      none; to try other thresholds, use --cold-lifetime and --cold-density");
-    print_total("cold      ", member(classes, "cold"), "");
-    print_total("            ", member(delivery, "direct"), ": hinted by any build");
-    print_total("            ", member(delivery, "inlining"), ": hinted where clang inlines as in the profiled build");
-    print_total("            ", member(delivery, "cloning"), ": hinted only if ThinLTO clones a shared wrapper");
-    print_total("            ", member(delivery, "none"), ": no hint, as only calls of operator new get one");
+    } else {
+        print_total("cold      ", member(classes, "cold"), "");
+        print_deliveries(answer);
+        print_remedies(answer);
+    }
     print_total("notcold   ", member(classes, "notcold"), "");
+    print_total("            ", member(answer, "undersampled"),
+                ": too few samples to be called cold; run longer, or lower --sample-bytes");
     print_total("hot       ", member(classes, "hot"), "");
     print_total("flipped   ", member(answer, "flipped"), " since the last snapshot");
     print_total("new       ", member(answer, "new"), " since the last snapshot");
     if (!json_is_true(member(answer, "has_snapshot")))
         puts("There is no snapshot to compare with yet.");
+    if (json_is_object(member(answer, "check")))
+        print_check(member(answer, "check"));
     putchar('\n');
 }
 
@@ -51,19 +107,33 @@ static void add_place(struct table *table, const json_t *frame, const char *name
     table_style(table, STYLE_DIM);
 }
 
-static const char *hint_note(const json_t *row) {
+static void add_hint(struct table *table, const json_t *row) {
+    static const char *const notes[][2] = {
+        {"direct", "direct"},
+        {"inlining", "once inlined"},
+        {"cloning", "needs ThinLTO"},
+        {"infallible", "needs infallible new"},
+        {"cloning_infallible", "needs both"},
+    };
     const char *delivery = json_text_at(row, "delivery");
-    if (strcmp(delivery, "none") == 0)
-        return strcmp(json_text_at(row, "allocator"), "malloc") == 0 ? "none: malloc" : "none: library";
-    return strcmp(delivery, "cloning") == 0    ? "needs ThinLTO"
-           : strcmp(delivery, "inlining") == 0 ? "if inlined"
-                                               : "direct";
+    if (json_is_true(member(row, "undersampled"))) {
+        table_text(table, "few samples");
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(notes); i++)
+        if (strcmp(delivery, notes[i][0]) == 0) {
+            table_text(table, notes[i][1]);
+            return;
+        }
+    table_printf(table, "%s: %s", delivery, json_text_at(row, "reason"));
 }
 
 static void add_margin(struct table *table, const json_t *row) {
     static const double CLOSE = 2, FAR = 1000;
     double margin = json_number_at(row, "margin");
-    if (margin == 0 || margin >= FAR)
+    if (json_is_true(member(row, "undersampled")))
+        table_text(table, "");
+    else if (margin == 0 || margin >= FAR)
         table_text(table, "far");
     else
         table_printf(table, "%.3gx", margin);
@@ -82,7 +152,7 @@ static void add_row(struct table *table, const json_t *row, bool has_snapshot) {
     table_text(table, text_of_duration(json_number_at(row, "lifetime_ms")).s);
     table_printf(table, "%.3g", json_number_at(row, "density"));
     add_margin(table, row);
-    table_text(table, hint_note(row));
+    add_hint(table, row);
     add_place(table, row, "name");
 }
 
@@ -113,6 +183,34 @@ static bool show_cold(const struct invocation *invocation, const json_t *answer,
     return table_print(&table, err) && answer_print_rest(json_array_size(rows), json_u64_at(answer, "row_count"), err);
 }
 
+static bool read_percent(const char *text, double *out, struct err *err) {
+    char *end;
+    *out = strtod(text, &end);
+    bool is_share = !*end && *out > 0 && *out <= 1;
+    return (end > text && (!*end || strcmp(end, "%") == 0) && *out >= 0 && *out <= 100 && !is_share) ||
+           err_set(err, ERR_USAGE, "--fail-below: expected a percentage such as 80%%, not \"%.32s\"", text);
+}
+
+static bool run_cold(const struct command *command, const struct invocation *invocation, struct err *err) {
+    const char *limit = params_get(&invocation->options, "fail-below");
+    SCOPED(params_deinit) struct params extra = {0};
+    json_auto_t *answer = NULL;
+    double least = 0;
+    if ((limit && (!read_percent(limit, &least, err) || !params_add(&extra, "check", "", err))) ||
+        !command_ask(command, invocation, &extra, NULL, &answer, err) ||
+        !command_print(command, invocation, answer, err))
+        return false;
+    const json_t *check = member(answer, "check");
+    double percent = 100 * json_number_at(check, "delivered_share");
+    if (limit && !json_u64_at(check, "cold_bytes"))
+        return err_set(err, ERR_NOT_FOUND,
+                       "there is nothing to check: the newest build has no cold bytes from operator "
+                       "new in a profile of `memprofctl run --touch`");
+    return percent >= least ||
+           err_set(err, ERR_LIMIT, "%.1f%% of the cold bytes arrived with their hint, which is below %g%%", percent,
+                   least);
+}
+
 const struct command command_cold = {
     .name = "cold",
     .group = GROUP_ASK,
@@ -120,9 +218,13 @@ const struct command command_cold = {
     .details =
         "Each allocation context is classified as clang does it. MARGIN is the factor by which its mean lifetime "
         "or access density must change for the class to change. Without flags beyond --service, the selection "
-        "is the one that snapshots are made of.",
+        "is the one that snapshots are made of. HINT says which flags of `memprofctl flags` the hint needs, or why it "
+        "cannot arrive. "
+        "On profiles of a hinted build from `run --touch`, it also counts the bytes that were delivered, missed and "
+        "wrongly hinted.",
     .example = "memprofctl cold --service shop --cold-lifetime 60s --stacks",
     .query = "cold",
     .options = {show_params},
+    .run = run_cold,
     .show = show_cold,
 };

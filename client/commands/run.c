@@ -62,6 +62,7 @@ static bool read_export_options(struct run *run, struct err *err) {
         return err_set(err, ERR_USAGE, "a profile for the compiler needs --touch, and is of the whole run");
     /* Most programs have released nearly everything by their end. */
     return (params_get(own, "metric") || run->exports_peak || params_add(own, "metric", "alloc_bytes", err)) &&
+           hint_cold_lifetime_read(own, &run->session.recording.last_reports.long_run_ms, err) &&
            run->exporter->needs(own, FIELDS_ALL, &needed, err) && output_open(&run->output, path, err);
 }
 

@@ -25,6 +25,9 @@ static bool show_list(const struct invocation *invocation, const json_t *answer,
         table_percent(&table, json_number_at(snapshot, "share_left_out"), 1);
         if (json_is_true(json_object_get(snapshot, "unpublished")))
             table_text(&table, "not published");
+        else if (json_is_true(json_object_get(snapshot, "collapsed")))
+            table_printf(&table, "%scold bytes collapsed",
+                         json_is_true(json_object_get(snapshot, "latest")) ? "latest; " : "");
         else
             table_text(&table, json_is_true(json_object_get(snapshot, "latest")) ? "latest" : "");
     }

@@ -20,7 +20,7 @@ static bool note_peak(struct recording *recording, const struct local_dump *dump
     local_sum_deinit(&recording->peak);
     recording->peak = LOCAL_SUM_INIT;
     return profile_merge(&copy.profile, &dump->decoded.profile, err) &&
-           local_sum_take_dump(&recording->peak, &copy, &dump->envelope, err);
+           local_sum_take_dump(&recording->peak, &copy, &dump->envelope, 0, err);
 }
 
 bool recording_add(struct recording *recording, const struct scraped *report, bool is_last, struct err *err) {

@@ -3,6 +3,7 @@
 #include "daemon/cluster/upstream_url.h"
 #include "daemon/snapshots/hook.h"
 #include "lib/cluster/shard.h"
+#include "lib/memprof/hint.h"
 #include "lib/memprof/indexed_version.h"
 #include "lib/store/selection.h"
 
@@ -12,6 +13,20 @@
 static bool check_where(const char *text, struct err *err) {
     SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
     return selection_add_where(&selection, text, err);
+}
+
+static bool check_threshold(const char *name, const char *text, struct err *err) {
+    SCOPED(params_deinit) struct params params = {0};
+    return params_add(&params, name, text, err) &&
+           hint_thresholds_read(&(struct hint_thresholds)HINT_THRESHOLDS_INIT, &params, err);
+}
+
+static bool check_cold_lifetime(const char *text, struct err *err) {
+    return check_threshold("cold-lifetime", text, err);
+}
+
+static bool check_cold_density(const char *text, struct err *err) {
+    return check_threshold("cold-density", text, err);
 }
 
 static bool check_shard(const char *text, struct err *err) {
@@ -75,6 +90,11 @@ const struct setting setting_table[] = {
      .min = 1, .max = 10000},
     {FLAG("snapshot-memprof-version", "N", "3, or 4 for a clang that reads it"),
      VALUE(TEXT, snapshot_memprof_version, "3"), .flag.choices = indexed_version_names},
+    {FLAG("snapshot-cold-lifetime", "DURATION",
+          "the cold lifetime that clang is given; a shorter run takes no hint away"),
+     VALUE(TEXT, snapshot_cold_lifetime, "200s"), .check = check_cold_lifetime},
+    {FLAG("snapshot-cold-density", "N", "the cold access density that clang is given"),
+     VALUE(TEXT, snapshot_cold_density, "0.05"), .check = check_cold_density},
     {FLAG("snapshot-hook", "COMMAND", "run this, without a shell, with each new snapshot's path as the last argument"),
      TEXT(snapshot_hook), .check = hook_check},
     {FLAG("snapshot-hook-timeout", "DURATION", "kill the hook after this long"),

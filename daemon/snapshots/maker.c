@@ -33,7 +33,10 @@ bool snapshot_params_add(const struct settings *settings, int64_t now_ms, struct
         snprintf(since.s, sizeof since.s, "%" PRId64 "ms", settings->snapshot_window_ms);
     else
         since = text_of_time(MAX(0, now_ms - settings->snapshot_window_ms));
-    return !settings->snapshot_window_ms || params_add(out, "since", since.s, err);
+    return (!settings->snapshot_window_ms || params_add(out, "since", since.s, err)) &&
+           params_add(out, "memprof-version", settings->snapshot_memprof_version, err) &&
+           params_add(out, "cold-lifetime", settings->snapshot_cold_lifetime, err) &&
+           params_add(out, "cold-density", settings->snapshot_cold_density, err);
 }
 
 static bool export_draft(struct candidate *candidate, struct err *err) {
@@ -45,8 +48,6 @@ static bool export_draft(struct candidate *candidate, struct err *err) {
     if (!snapshot_params_add(settings, order->now_ms, &params, err) ||
         !params_add(&params, "service", order->service, err) ||
         !params_add(&params, "format", order->format->name, err) ||
-        (order->format == &snapshot_formats[SNAPSHOT_MEMPROF] &&
-         !params_add(&params, "memprof-version", settings->snapshot_memprof_version, err)) ||
         !file_make_folders(history->folder, SNAPSHOT_FOLDER_MODE, err) ||
         !history_path(history, history_newest(history) + 1, path, err))
         return false;
@@ -88,9 +89,29 @@ static bool add_build_ids(json_t *manifest, const json_t *report, struct err *er
     return true;
 }
 
+/* NULL if there is none, or it cannot be read. */
+static json_t *newest_manifest(const struct history *history) {
+    json_t *manifest = NULL;
+    struct err unreadable;
+    return history_manifest(history, history_newest(history), &manifest, &unreadable) ? manifest : NULL;
+}
+
+/* Less than half of the cold bytes is a collapse. */
+static bool compare_cold_bytes(const struct history *history, json_t *manifest, struct err *err) {
+    json_auto_t *previous = newest_manifest(history);
+    json_t *before = json_object_get(previous, "cold_bytes"), *now = json_object_get(manifest, "cold_bytes");
+    bool collapsed = 2 * json_number_value(now) < json_number_value(before);
+    return !now || (json_put(manifest, "previous_cold_bytes", before ? json_incref(before) : json_null(), err) &&
+                    json_put(manifest, "collapsed", json_boolean(collapsed), err) &&
+                    (!collapsed ||
+                     json_warn(manifest, err, "its cold bytes have collapsed from %s to %s",
+                               text_of_bytes(json_number_value(before)).s, text_of_bytes(json_number_value(now)).s)));
+}
+
 static bool write_manifest(const struct candidate *candidate, uint64_t number, struct err *err) {
-    static const char *const copied[] = {"first_time",  "last_time",      "profiles", "stacks",
-                                         "bytes_total", "bytes_left_out", "warnings"};
+    static const char *const copied[] = {
+        "first_time",           "last_time",  "profiles",   "stacks",  "bytes_total", "bytes_left_out",
+        "bytes_other_versions", "lead_build", "cold_bytes", "warnings"};
     const struct snapshot_order *order = candidate->order;
     struct bytes content = candidate->content.bytes;
     char checksum[SHA256_DIGEST_STRING_LENGTH], path[PATH_MAX];
@@ -108,7 +129,7 @@ static bool write_manifest(const struct candidate *candidate, uint64_t number, s
             return false;
     }
     SCOPED(file_draft_deinit) struct file_draft draft = {0};
-    if (!add_build_ids(manifest, candidate->report, err) ||
+    if (!add_build_ids(manifest, candidate->report, err) || !compare_cold_bytes(&candidate->history, manifest, err) ||
         !history_manifest_path(&candidate->history, number, path, err) || !file_draft_init(&draft, path, err))
         return false;
     if (json_dumpf(manifest, draft.stream, JSON_INDENT(2)) != 0 || fputc('\n', draft.stream) == EOF)
@@ -192,6 +213,8 @@ bool snapshot_make(const struct snapshot_order *order, struct snapshot_outcome *
     memcpy(out->path, history->latest, sizeof out->path);
     if (!out->flaw && !publish(&candidate, out->hook_mark, &out->published, err))
         return false;
+    json_auto_t *manifest = newest_manifest(history);
+    out->collapsed = json_is_true(json_object_get(manifest, "collapsed"));
     if (!settings->snapshot_hook || access(out->hook_mark, F_OK) != 0 || access(out->path, F_OK) != 0)
         out->hook_mark[0] = '\0';
     return true;

@@ -22,6 +22,7 @@ struct snapshot_outcome {
     enum snapshot_flaw flaw;
     char hook_mark[PATH_MAX]; /* unless it is "", the hook is due for `path`, until this file is removed */
     bool lacks_symbols;
+    bool collapsed; /* the latest has under half the cold bytes of the one before it */
     char path[PATH_MAX];
 };
 

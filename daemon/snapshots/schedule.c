@@ -28,7 +28,8 @@ struct service {
     struct basis basis;
     source_set sources;
     enum snapshot_flaw flaws[SNAPSHOT_FORMATS];
-    bool settled; /* its snapshots are those of `basis` */
+    bool collapsed; /* see snapshot_outcome */
+    bool settled;   /* its snapshots are those of `basis` */
 };
 
 /* A zeroed one is empty. The ids of the names are the indexes. */
@@ -45,7 +46,8 @@ struct snapshots {
     struct task task;
     struct snapshot_counts tally;
 
-    json_t *held_back; /* as of the last run, or NULL */
+    json_t *held_back;  /* as of the last run, or NULL */
+    uint64_t collapsed; /* services, likewise */
 
     /* A run's own. */
     struct services known;
@@ -110,6 +112,10 @@ static bool make(struct snapshots *snapshots, struct service *service, size_t fo
                   flaws[outcome.flaw].explanation);
     else
         log_event(LEVEL_DEBUG, "snapshot unchanged", "service", service->name, "path", outcome.path);
+    if (outcome.published && outcome.collapsed)
+        log_event(LEVEL_WARNING, "snapshot's cold bytes collapsed", "service", service->name, "path", outcome.path);
+    if (format == SNAPSHOT_MEMPROF)
+        service->collapsed = outcome.collapsed;
     snapshots->run.published += outcome.published;
     service->flaws[format] = outcome.flaw;
     if (outcome.hook_mark[0] && !run_hook(snapshots, &outcome))
@@ -124,11 +130,12 @@ static void refresh(struct snapshots *snapshots, struct service *service, int64_
     if (id != ID_NONE) {
         const struct service *before = &snapshots->known.items.at[id];
         memcpy(service->flaws, before->flaws, sizeof service->flaws);
+        service->collapsed = before->collapsed;
         service->settled = before->settled && memcmp(&before->basis, &service->basis, sizeof service->basis) == 0;
     }
     if (service->settled)
         return;
-    service->settled = !(service->sources & SOURCES_MEMPROF) || make(snapshots, service, SNAPSHOT_MEMPROF, now_ms);
+    service->settled = !(service->sources & SOURCES_COMPILER) || make(snapshots, service, SNAPSHOT_MEMPROF, now_ms);
     service->settled &= make(snapshots, service, SNAPSHOT_PPROF, now_ms);
 }
 
@@ -192,6 +199,9 @@ static void done(void *context) {
     snapshots->tally.hook_failures += snapshots->run.hook_failures;
     json_decref(snapshots->held_back);
     snapshots->held_back = list_held_back(&snapshots->known);
+    snapshots->collapsed = 0;
+    for (size_t i = 0; i < snapshots->known.items.len; i++)
+        snapshots->collapsed += snapshots->known.items.at[i].collapsed;
     if (snapshots->again)
         snapshots_changed(snapshots);
 }
@@ -244,6 +254,9 @@ static void held_back_metrics(const struct snapshots *snapshots, struct buf *out
 static void snapshots_metrics(void *self, struct buf *out) {
     held_back_metrics(self, out);
     const struct snapshot_counts *tally = &((const struct snapshots *)self)->tally;
+    monitor_metric(out, "snapshots_collapsed",
+                   "Services whose latest snapshot has under half the cold bytes of the one before.",
+                   (double)((const struct snapshots *)self)->collapsed);
     monitor_metric(out, "snapshots_written_total", "New snapshots.", (double)tally->published);
     monitor_metric(out, "snapshot_failures_total", "Snapshots that could not be made.", (double)tally->failures);
     monitor_metric(out, "snapshot_hook_failures_total", "Failed runs of snapshot-hook.", (double)tally->hook_failures);

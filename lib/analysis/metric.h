@@ -33,6 +33,11 @@ static inline bool metric_is_available(const struct metric *metric, field_set av
     return (available & metric->fields) == metric->fields;
 }
 
+/* The fields to select for it. The number of samples decides whether a context can be called cold. */
+static inline field_set metric_needs(const struct metric *metric, field_set available) {
+    return metric->fields | (metric->cold_only ? available & FIELD_BIT(FIELD_SAMPLES) : 0);
+}
+
 /* Whether it is a level at a moment, which never adds over time. */
 static inline bool metric_is_gauge(const struct metric *metric) {
     return metric->fields & FIELDS_GAUGE;

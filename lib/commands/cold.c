@@ -1,8 +1,8 @@
 /* What clang will do with the next snapshot. */
+#include "lib/analysis/cold_totals.h"
 #include "lib/base/demangle.h"
 #include "lib/base/file.h"
 #include "lib/memprof/indexed.h"
-#include "lib/memprof/preview.h"
 #include "lib/query/load.h"
 #include "lib/store/listing.h"
 
@@ -12,14 +12,10 @@ enum { DEFAULT_LIMIT = 20, DEFAULT_DEPTH = 16 };
 enum order { BY_CLASS, BY_BYTES, BY_MARGIN };
 
 static const char *const orders[] = {[BY_CLASS] = "class", [BY_BYTES] = "bytes", [BY_MARGIN] = "margin", NULL};
-static const char *const allocators[] = {[ALLOCATOR_NEW] = "new",
-                                         [ALLOCATOR_MALLOC] = "malloc",
-                                         [ALLOCATOR_LIBRARY] = "library",
-                                         [ALLOCATOR_UNKNOWN] = "unknown"};
-static const char *const deliveries[] = {[DELIVERY_DIRECT] = "direct",
-                                         [DELIVERY_INLINING] = "inlining",
-                                         [DELIVERY_CLONING] = "cloning",
-                                         [DELIVERY_NONE] = "none"};
+static const char *const allocation_names[] = {[ALLOCATION_NEW] = "new",
+                                               [ALLOCATION_MALLOC] = "malloc",
+                                               [ALLOCATION_LIBRARY] = "library",
+                                               [ALLOCATION_UNKNOWN] = "unknown"};
 
 static const struct param_spec cold_params[] = {
     {.name = "class", .value = "CLASS", .choices = hint_names, .help = "only contexts that are cold, notcold or hot"},
@@ -32,11 +28,10 @@ static const struct param_spec cold_params[] = {
     {.name = "depth", .value = "N", .help = "the most frames to give of each (16); 0 gives all"},
     {.name = "focus", .value = "REGEX", .help = "only stacks in which a function or file matches", .repeats = true},
     {.name = "ignore", .value = "REGEX", .help = "leave out stacks in which one matches", .repeats = true},
+    {.name = "check", .help = "count the hints that arrived even if none did"},
+    BUILD_PARAM_SPEC,
+    INDEXED_VERSION_PARAM_SPEC,
     {0},
-};
-
-struct total {
-    uint64_t contexts, bytes;
 };
 
 struct cold {
@@ -44,11 +39,12 @@ struct cold {
     struct hint_thresholds thresholds;
     size_t class, order;
     uint64_t limit, depth;
+    unsigned version;
     struct load load;
-    const char *service; /* the one with MemProf data, or NULL */
+    const char *service; /* the one with data for the compiler, or NULL */
     struct preview preview;
     bool compared;
-    struct total classes[HINT_COUNT], cold_deliveries[COUNT_OF(deliveries)], flipped, added;
+    struct cold_totals totals;
 };
 
 static void cold_deinit(struct cold *cold) {
@@ -57,19 +53,25 @@ static void cold_deinit(struct cold *cold) {
     params_deinit(&cold->params);
 }
 
-/* Unless the asker narrows it down, the selection is the one that snapshots are made of. */
+static bool is_selection_param(const char *name) {
+    return param_spec_find((const struct param_spec *const[PARAM_LISTS]){selection_params}, name);
+}
+
+/* What the asker leaves open is as in snapshots. So is the selection, unless the asker narrows it down. */
 static bool complete_params(struct params *out, const struct query *query, struct err *err) {
     bool narrowed = false;
     for (size_t i = 0; i < query->params->items.len; i++) {
         const struct param *param = &query->params->items.at[i];
-        const struct param_spec *const lists[PARAM_LISTS] = {selection_params};
-        narrowed |= param_spec_find(lists, param->name) && strcmp(param->name, "service") != 0;
+        narrowed |= is_selection_param(param->name) && strcmp(param->name, "service") != 0;
         if (!params_add(out, param->name, param->value, err))
             return false;
     }
-    for (size_t i = 0; !narrowed && query->snapshot_params && i < query->snapshot_params->items.len; i++)
-        if (!params_add(out, query->snapshot_params->items.at[i].name, query->snapshot_params->items.at[i].value, err))
+    for (size_t i = 0; query->snapshot_params && i < query->snapshot_params->items.len; i++) {
+        const struct param *param = &query->snapshot_params->items.at[i];
+        bool is_overruled = is_selection_param(param->name) ? narrowed : params_get(query->params, param->name) != NULL;
+        if (!is_overruled && !params_add(out, param->name, param->value, err))
             return false;
+    }
     /* A row is named after the program's own frame: nearly every context begins in std::allocator. */
     return params_add(out, "skip-std", "", err);
 }
@@ -77,6 +79,7 @@ static bool complete_params(struct params *out, const struct query *query, struc
 static bool read_options(struct cold *cold, struct err *err) {
     const struct params *params = &cold->params;
     return hint_thresholds_read(&cold->thresholds, params, err) && view_check(params, err) &&
+           indexed_version_read(params, &cold->version, err) &&
            params_choice(params, "class", hint_names, &cold->class, err) &&
            params_choice(params, "sort", orders, &cold->order, err) &&
            params_u64(params, "limit", 0, UINT32_MAX, &cold->limit, err) &&
@@ -91,22 +94,44 @@ static bool keep_service(void *context, const struct service_row *row, struct er
     return string_set_keep(&cold->params.strings, &cold->service, err);
 }
 
+/* Which runs are short, and so which build leads, depends on the cold lifetime. */
+static bool warn_of_runs(const struct cold *cold, const struct query *query, json_t *answer, struct err *err) {
+    const struct load *load = &cold->load;
+    struct hint_thresholds of_snapshots = HINT_THRESHOLDS_INIT;
+    unsigned lifetime_s = cold->thresholds.cold_lifetime_s;
+    if (load->coverage.profiles && !load->runs.has_long)
+        return json_warn(answer, err, "no run has lasted for the cold lifetime of %u s, so nothing can be cold",
+                         lifetime_s);
+    return !query->snapshot_params || !load->runs.has_short ||
+           (hint_thresholds_read(&of_snapshots, query->snapshot_params, err) &&
+            (of_snapshots.cold_lifetime_s == lifetime_s ||
+             json_warn(answer, err,
+                       "snapshots tell short runs from long ones by another lifetime, and may differ from this; "
+                       "give memprofd --snapshot-cold-lifetime %us",
+                       lifetime_s)));
+}
+
 static bool load_contexts(struct cold *cold, const struct query *query, json_t *answer, struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     struct load *load = &cold->load;
+    const field_set checked = FIELD_BIT(FIELD_HINTED_BYTES) | FIELD_BIT(FIELD_HINTED_COLD_BYTES);
     if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(load, query, reader, err))
         return false;
-    if (load->coverage.profiles > 0 && !(load->coverage.sources & SOURCES_MEMPROF))
+    if (load->coverage.profiles > 0 && !(load->coverage.sources & SOURCES_COMPILER))
         return err_set(err, ERR_UNSUPPORTED,
-                       "clang's hints need lifetimes and access densities, which only MemProf records: profile a "
-                       "build made with -fmemory-profile");
-    load->selection.sources = SOURCES_MEMPROF;
-    return load_stacks(load, query, reader, SELECT_FOR_COMPILER, FIELDS_CLANG, err) &&
-           store_list_services(reader, &load->selection, keep_service, cold, err) &&
-           load_describe(load, reader, answer, "selection", err) &&
+                       "clang's hints need lifetimes and access densities: profile with `memprofctl run --touch`, or a "
+                       "build made with MemProf's -fmemory-profile");
+    load->selection.sources = SOURCES_COMPILER;
+    if (!load_for_clang(load, query, reader, FIELDS_CLANG | checked, true, err))
+        return false;
+    const struct preview_input input = {&load->profile, &load->frames, &cold->thresholds,
+                                        cold->version >= INDEXED_CALLEE_VERSION, load->builds.newest};
+    return store_list_services(reader, &load->selection, keep_service, cold, err) &&
+           load_describe(load, reader, answer, "selection", err) && lead_build_report(&load->builds, answer, err) &&
+           warn_of_runs(cold, query, answer, err) &&
            view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
                      query->cancelled, err) &&
-           preview_init(&cold->preview, &load->profile, &load->frames, &cold->thresholds, err);
+           preview_init(&cold->preview, &input, err);
 }
 
 static bool compare_with_snapshot(struct cold *cold, const struct query *query, json_t *answer, struct err *err) {
@@ -125,15 +150,6 @@ static bool compare_with_snapshot(struct cold *cold, const struct query *query, 
            (failure.cause != ERR_NOMEM && json_warn(answer, err, "the last snapshot cannot be read: %s", failure.msg));
 }
 
-static bool has_flipped(const struct preview_context *context) {
-    return context->previous != HINT_COUNT && context->previous != context->hint;
-}
-
-static void total_add(struct total *total, const struct preview_context *context) {
-    total->contexts++;
-    total->bytes = add_saturating(total->bytes, context->bytes);
-}
-
 /* Totals cover what --focus and --ignore leave; --class and --flipped then choose the rows. */
 static void count_and_filter(struct cold *cold) {
     bool filtered = view_is_filtered(&cold->params), only_flipped = params_switch(&cold->params, "flipped");
@@ -142,12 +158,9 @@ static void count_and_filter(struct cold *cold) {
         const struct preview_context *context = &cold->preview.contexts.at[i];
         if (filtered && view_stack(&cold->load.view, context->stack).depth == 0)
             continue;
-        total_add(&cold->classes[context->hint], context);
-        if (context->hint == HINT_COLD)
-            total_add(&cold->cold_deliveries[context->delivery], context);
-        if (cold->compared && context->previous != context->hint)
-            total_add(has_flipped(context) ? &cold->flipped : &cold->added, context);
-        if ((cold->class == HINT_COUNT || cold->class == context->hint) && (!only_flipped || has_flipped(context)))
+        cold_totals_add(&cold->totals, context, cold->compared);
+        if ((cold->class == HINT_COUNT || cold->class == context->hint) &&
+            (!only_flipped || context_has_flipped(context)))
             cold->preview.contexts.at[kept++] = *context;
     }
     cold->preview.contexts.len = kept;
@@ -184,12 +197,16 @@ static json_t *json_of_call(const struct frame *call) {
 }
 
 static bool put_verdict(json_t *row, const struct preview_context *context, struct err *err) {
+    const struct delivery_verdict *verdict = &context->verdict;
     json_t *previous = json_of_text(context->previous == HINT_COUNT ? NULL : hint_name(context->previous));
     return json_put(row, "previous_class", previous, err) &&
            json_put(row, "class", json_string(hint_name(context->hint)), err) &&
-           json_put(row, "flipped", json_boolean(has_flipped(context)), err) &&
-           json_put(row, "allocator", json_string(allocators[context->allocator]), err) &&
-           json_put(row, "delivery", json_string(deliveries[context->delivery]), err);
+           json_put(row, "flipped", json_boolean(context_has_flipped(context)), err) &&
+           json_put(row, "allocator", json_string(allocation_names[verdict->allocation]), err) &&
+           json_put(row, "delivery", json_string(delivery_names[verdict->delivery]), err) &&
+           json_put(row, "reason", json_of_text(obstacles[verdict->obstacle].code), err) &&
+           json_put(row, "why", json_of_text(obstacles[verdict->obstacle].why), err) &&
+           json_put(row, "undersampled", json_boolean(context->undersampled), err);
 }
 
 static bool put_numbers(json_t *row, const struct preview_context *context, const struct hint_thresholds *thresholds,
@@ -198,11 +215,16 @@ static bool put_numbers(json_t *row, const struct preview_context *context, cons
     double cold_ms = (double)thresholds->cold_lifetime_s * SECOND_MS;
     return json_put(row, "bytes", json_of_u64(context->bytes), err) &&
            json_put(row, "objects", json_of_u64(context->objects), err) &&
+           json_put(row, "samples", context->samples ? json_of_u64(context->samples) : json_null(), err) &&
            json_put(row, "lifetime_ms", json_of_finite(lifetime_ms), err) &&
            json_put(row, "density", json_of_finite(density), err) &&
            json_put(row, "lifetime_ratio", json_of_finite(lifetime_ms / cold_ms), err) &&
            json_put(row, "density_ratio", json_of_finite(density / thresholds->cold_density), err) &&
            json_put(row, "margin", json_of_finite(preview_margin(context, thresholds)), err);
+}
+
+static bool is_checked(const struct cold *cold) {
+    return cold->preview.has_hints || params_switch(&cold->params, "check");
 }
 
 static bool add_row(struct cold *cold, const struct preview_context *context, json_t *rows, struct err *err) {
@@ -213,7 +235,10 @@ static bool add_row(struct cold *cold, const struct preview_context *context, js
                             json_of_text(site->file), "line", (json_int_t)site->line);
     if (!json_push(rows, row, err) || !put_verdict(row, context, err) ||
         !put_numbers(row, context, &cold->thresholds, err) ||
-        !json_put(row, "call", json_of_call(context->call), err) || !json_put(row, "frames", json_array(), err))
+        !json_put(row, "hinted_cold_bytes",
+                  is_checked(cold) && context->checked_bytes ? json_of_u64(context->hinted_cold_bytes) : json_null(),
+                  err) ||
+        !json_put(row, "call", json_of_call(context->verdict.call), err) || !json_put(row, "frames", json_array(), err))
         return false;
     for (size_t i = 0; i < stack.depth && (cold->depth == 0 || i < cold->depth); i++) {
         json_t *frame = json_of_frame(view_function(view, stack.frames[i]), view->frames.at[stack.frames[i]].symbol);
@@ -236,12 +261,6 @@ static bool put_rows(struct cold *cold, const struct query *query, json_t *answe
     return true;
 }
 
-static bool put_total(json_t *object, const char *key, struct total total, struct err *err) {
-    return json_put(object, key,
-                    json_pack("{so so}", "contexts", json_of_u64(total.contexts), "bytes", json_of_u64(total.bytes)),
-                    err);
-}
-
 static bool put_totals(const struct cold *cold, json_t *answer, struct err *err) {
     const struct hint_thresholds *thresholds = &cold->thresholds;
     double cold_density = HINT_COLD_DENSITY; /* as typed, not as a float rounds it */
@@ -251,17 +270,12 @@ static bool put_totals(const struct cold *cold, json_t *answer, struct err *err)
                             "cold_density", cold_density, "hot_density", (json_int_t)thresholds->hot_density,
                             "hot_hints", thresholds->hot_hints),
                   err) ||
-        !json_put(answer, "classes", json_object(), err) || !json_put(answer, "cold_delivery", json_object(), err))
+        !cold_totals_put(&cold->totals, is_checked(cold), answer, err))
         return false;
-    for (enum hint hint = 0; hint < HINT_COUNT; hint++)
-        if (!put_total(json_object_get(answer, "classes"), hint_name(hint), cold->classes[hint], err))
-            return false;
-    for (size_t i = 0; i < COUNT_OF(deliveries); i++)
-        if (!put_total(json_object_get(answer, "cold_delivery"), deliveries[i], cold->cold_deliveries[i], err))
-            return false;
     uint64_t left_out = cold->preview.bytes_left_out;
     return json_put(answer, "has_snapshot", json_boolean(cold->compared), err) &&
-           put_total(answer, "flipped", cold->flipped, err) && put_total(answer, "new", cold->added, err) &&
+           for_clang_report_other_versions(cold->preview.bytes_other_versions,
+                                           profile_total(&cold->load.profile, FIELD_ALLOC_BYTES), answer, err) &&
            json_put(answer, "bytes_left_out", json_of_u64(left_out), err) &&
            (left_out == 0 ||
             json_warn(answer, err, "clang will not see %s whose stacks have no frame with DWARF; see `doctor`",

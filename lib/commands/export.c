@@ -59,6 +59,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
         .params = query->params,
         .symbols = query->symbols,
         .cancelled = query->cancelled,
+        .runs = &load.runs,
     };
     json_auto_t *report = NULL;
     if (!export_profile(exporter, &input, query->body, &report, err))

@@ -27,7 +27,7 @@ static bool read_guid(const char *given, uint64_t *out, struct err *err) {
     if (digits && !hex[digits] && (hex == text ? digits == GUID_DIGITS : digits <= GUID_DIGITS))
         *out = strtoull(hex, NULL, 16);
     else if (text[0] && !isdigit((unsigned char)text[0]) && !strpbrk(text, "(<:"))
-        *out = guid_of_canonical(text);
+        *out = guid_of_source(text);
     else
         return err_set(err, ERR_USAGE,
                        "\"%.64s\" is no GUID: give 0x and up to 16 hex digits, a decimal number or a "
@@ -39,7 +39,7 @@ static bool read_guid(const char *given, uint64_t *out, struct err *err) {
 static bool has_guid(const struct frame *frame, uint64_t guid) {
     if (frame->origin == FRAME_DWARF || frame->origin == FRAME_IMPORTED)
         return frame->guid == guid;
-    return frame->origin != FRAME_UNKNOWN && guid_of_canonical(frame->function) == guid;
+    return frame->origin != FRAME_UNKNOWN && guid_of_source(frame->function) == guid;
 }
 
 static bool is_nameless(const struct frame *frame) {

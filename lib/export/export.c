@@ -2,6 +2,7 @@
 
 #include "lib/analysis/metric.h"
 #include "lib/base/buf.h"
+#include "lib/export/for_clang.h"
 #include "lib/memprof/hint.h"
 #include "lib/memprof/indexed_version.h"
 #include "lib/symbols/elf_file.h"
@@ -37,6 +38,7 @@ const struct param_spec export_params[] = {
     {.name = "full-names", .help = "keep C++ names whole even if the file becomes huge (folded)"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
     {.name = "stable", .help = "round each context's numbers to its class, so that only a new hint changes the file"},
+    BUILD_PARAM_SPEC,
     HINT_PARAM_SPECS,
     {0},
 };
@@ -115,8 +117,34 @@ bool export_symbolized(const struct exporter *exporter, const struct export_inpu
     return true;
 }
 
+static bool export_for_clang(const struct exporter *exporter, const struct export_input *input, FILE *out,
+                             json_t **report, struct err *err) {
+    SCOPED(for_clang_deinit) struct for_clang prepared = {0};
+    json_auto_t *result = NULL;
+    unsigned version;
+    if (!indexed_version_read(input->params, &version, err) ||
+        !for_clang_init(&prepared,
+                        &(struct for_clang_input){input->profile, input->runs, input->params, input->symbols,
+                                                  input->cancelled, .wants_calls = version >= INDEXED_CALLEE_VERSION},
+                        err))
+        return false;
+    struct export_input symbolized = *input;
+    symbolized.profile = prepared.copied ? &prepared.copy : input->profile;
+    symbolized.frames = &prepared.frames;
+    if (!export_symbolized(exporter, &symbolized, out, &result, err) ||
+        !lead_build_report(&prepared.builds, result, err))
+        return false;
+    *report = json_incref(result);
+    return true;
+}
+
 bool export_profile(const struct exporter *exporter, const struct export_input *input, FILE *out, json_t **report,
                     struct err *err) {
+    const struct metric *metric;
+    if (!metric_choose(input->params, 0, &metric, err))
+        return false;
+    if (exporter->mode == SELECT_FOR_COMPILER || metric->cold_only)
+        return export_for_clang(exporter, input, out, report, err);
     SCOPED(frames_deinit) struct frames frames = {0};
     struct export_input symbolized = *input;
     symbolized.frames = &frames;

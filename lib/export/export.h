@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/profile/coverage.h"
 #include "lib/profile/frames.h"
+#include "lib/profile/runs.h"
 #include "lib/symbols/symbols.h"
 
 #include <stdio.h>
@@ -17,6 +18,7 @@ struct export_input {
     const struct params *params; /* holds those of export_params, and perhaps others */
     struct symbols *symbols;
     const atomic_bool *cancelled; /* may be NULL */
+    const struct runs *runs;      /* for the compiler's formats; may be NULL */
 };
 
 /* A format is the file formats/NAME.c, which defines `exporter_NAME`. */

@@ -1,6 +1,7 @@
 #include "lib/export/memprof_model.h"
 
 #include "lib/analysis/own_code.h"
+#include "lib/export/for_clang.h"
 #include "lib/memprof/from_profile.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/stable.h"
@@ -21,9 +22,9 @@ bool export_memprof_needs(const struct params *params, field_set available, fiel
     if ((available & FIELDS_CLANG) != FIELDS_CLANG)
         return err_set(err, ERR_UNSUPPORTED,
                        "a MemProf profile cannot be made of this data: clang needs each context's lifetime and access "
-                       "density, which jemalloc, gperftools, Go and pprof do not record. Profile a build made with "
-                       "-fmemory-profile, or use --format pprof");
-    *fields = memprof_schema_fields(chosen_schema(params)) & available;
+                       "density, which only `memprofctl run --touch` and a build made with -fmemory-profile record. "
+                       "Profile with one of those, or use --format pprof");
+    *fields = (memprof_schema_fields(chosen_schema(params)) | FIELD_BIT(FIELD_SAMPLES)) & available;
     return true;
 }
 
@@ -33,13 +34,31 @@ static bool report_tally(const struct memprof *memprof, const struct memprof_tal
         !json_put(report, "functions", json_of_u64(memprof->records.len), err) ||
         !json_put(report, "scaled_stacks", json_of_u64(tally->scaled_contexts), err) ||
         !json_put(report, "bytes_total", json_of_u64(tally->bytes_total), err) ||
-        !json_put(report, "bytes_left_out", json_of_u64(tally->bytes_left_out), err))
+        !json_put(report, "bytes_left_out", json_of_u64(tally->bytes_left_out), err) ||
+        !for_clang_report_other_versions(tally->bytes_other_versions, tally->bytes_total, report, err))
         return false;
     return tally->bytes_left_out == 0 ||
            json_warn(report, err,
                      "%s of %s (%.1f%%) are left out, as no frame of the program's own in their stacks has DWARF",
                      text_of_bytes((double)tally->bytes_left_out).s, text_of_bytes((double)tally->bytes_total).s,
                      100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
+}
+
+/* All records that hold a context share its values. */
+static bool report_cold(const struct memprof *memprof, const struct params *params, json_t *report, struct err *err) {
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    SCOPED(free_scoped) bool *counted = calloc(memprof->stacks.len + 1, sizeof *counted);
+    uint64_t bytes = 0;
+    if (!(counted || err_nomem(err)) || !hint_thresholds_read(&thresholds, params, err))
+        return false;
+    for (size_t i = 0; i < memprof->allocs.len; i++) {
+        const struct memprof_alloc_site *site = &memprof->allocs.at[i];
+        if (!counted[site->stack.index] &&
+            hint_classify(&thresholds, memprof_averages(memprof, site->info)) == HINT_COLD)
+            bytes = add_saturating(bytes, memprof_value(memprof, site->info, TAG_TOTAL_SIZE));
+        counted[site->stack.index] = true;
+    }
+    return json_put(report, "cold_bytes", json_of_u64(bytes), err);
 }
 
 /* clang 19 can read any version but the last, and always gives hot hints. */
@@ -56,10 +75,11 @@ bool export_memprof_model(const struct export_input *input, struct memprof *out,
     struct memprof_tally tally;
     struct own_code own;
     if (!memprof_from_profile(input->profile, input->frames, chosen_schema(input->params), out, &tally, err) ||
+        !report_cold(out, input->params, report, err) ||
         (params_switch(input->params, "stable") && !stabilize(out, input->params, err)))
         return false;
-    if ((input->coverage->sources & ~SOURCES_MEMPROF) &&
-        !json_warn(report, err, "profiles that are not MemProf's are left out, as they record no lifetimes"))
+    if ((input->coverage->sources & ~SOURCES_COMPILER) &&
+        !json_warn(report, err, "profiles from neither MemProf nor --touch are left out, as they record no accesses"))
         return false;
     if (!own_code_measure(input->profile, input->frames, true, &own, err))
         return false;

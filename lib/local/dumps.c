@@ -38,7 +38,7 @@ bool local_dumps_take_one(struct local_dumps *dumps, struct local_dump *dump, st
     if (!string_set_add(&dumps->plain_identities, &dump->identity.hash, sizeof dump->identity.hash, &id, err))
         return false;
     dumps->repeats += id < known;
-    return id < known || local_sum_take_dump(&dumps->plain, &dump->decoded, &dump->envelope, err);
+    return id < known || local_sum_take_dump(&dumps->plain, &dump->decoded, &dump->envelope, dumps->long_run_ms, err);
 }
 
 static bool add_strings(struct string_set *set, const struct string_set *from, struct err *err) {
@@ -78,7 +78,8 @@ bool local_dumps_take(struct local_dumps *dumps, struct local_dumps *from, struc
 
 static bool finish_sum(const struct local_dumps *dumps, enum select_mode mode, struct local_sum *out, struct err *err) {
     SCOPED(local_sum_deinit) struct local_sum reported = LOCAL_SUM_INIT;
-    if (!local_reports_sum(&dumps->reports, mode, &reported, err) || !local_sum_take(out, &reported, err))
+    if (!local_reports_sum(&dumps->reports, mode, dumps->long_run_ms, &reported, err) ||
+        !local_sum_take(out, &reported, err))
         return false;
     out->coverage.processes = dumps->processes.items.len;
     return true;

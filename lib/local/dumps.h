@@ -4,6 +4,7 @@
 
 #include "lib/decode/identify.h"
 #include "lib/local/reports.h"
+#include "lib/memprof/hint.h"
 
 /* One dump, decoded and identified. Start from LOCAL_DUMP_INIT. */
 struct local_dump {
@@ -27,9 +28,11 @@ struct local_dumps {
     struct local_reports reports;
     struct string_set processes;
     uint64_t repeats;
+    uint64_t long_run_ms; /* the cold lifetime; change it only while there is no dump */
 };
 
-#define LOCAL_DUMPS_INIT ((struct local_dumps){.plain = LOCAL_SUM_INIT})
+#define LOCAL_DUMPS_INIT                                                                                               \
+    ((struct local_dumps){.plain = LOCAL_SUM_INIT, .long_run_ms = HINT_COLD_LIFETIME_S * SECOND_MS})
 
 void local_dumps_deinit(struct local_dumps *dumps);
 bool local_dumps_has_plain(const struct local_dumps *dumps, const struct local_dump *dump);

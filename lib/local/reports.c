@@ -13,6 +13,7 @@ void local_reports_deinit(struct local_reports *reports) {
     string_set_deinit(&reports->identities);
     string_set_deinit(&reports->processes);
     stack_table_deinit(&reports->stacks);
+    runs_deinit(&reports->runs);
 }
 
 /* Adds a report with room for its stacks and no values, or gives NULL for a repeat. A file's time is no part of its
@@ -60,7 +61,9 @@ bool local_reports_add_one(struct local_reports *reports, const struct decoded *
                                    .remainder = ID_NONE,
                                    .rows = profile->rows,
                                };
-    if (!admit(reports, &report, repeats, &kept, err) ||
+    report.length_ms = run_length_ms(profile, envelope, report.time_ms);
+    if (!runs_add_builds(&reports->runs, profile, &decoded->build, report.time_ms, err) ||
+        !admit(reports, &report, repeats, &kept, err) ||
         (kept && !stack_table_add_all(&reports->stacks, &profile->stacks, kept->stacks, err)))
         return false;
     if (!kept)
@@ -78,7 +81,8 @@ bool local_reports_add(struct local_reports *reports, const struct local_reports
     SCOPED(free_scoped) uint32_t *ids = calloc(stack_table_count(&from->stacks) + 1, sizeof *ids);
     if (!ids)
         return err_nomem(err);
-    if (!stack_table_add_all(&reports->stacks, &from->stacks, ids, err))
+    if (!stack_table_add_all(&reports->stacks, &from->stacks, ids, err) ||
+        !runs_add_seen(&reports->runs, &from->runs, err))
         return false;
     for (size_t i = 0; i < from->items.len; i++) {
         const struct local_report *report = &from->items.at[i];

@@ -10,6 +10,7 @@ struct local_report {
     int64_t time_ms, interval_ms;
     bool has_sequence, cumulative, ends, peak;
     uint64_t sequence, position;
+    uint64_t length_ms; /* of its process's run so far */
     uint64_t allocated; /* its total of bytes, else of objects */
     enum source source;
     field_set fields;
@@ -24,6 +25,7 @@ struct local_reports {
     struct string_set identities; /* numbered like the items */
     struct string_set processes;
     struct stack_table stacks;
+    struct runs runs; /* only the builds */
 };
 
 void local_reports_deinit(struct local_reports *reports);
@@ -34,5 +36,5 @@ bool local_reports_add_one(struct local_reports *reports, const struct decoded *
 bool local_reports_add(struct local_reports *reports, const struct local_reports *from, uint64_t *repeats,
                        struct err *err);
 /* What a query without a time range would give. *out starts as LOCAL_SUM_INIT, and is ended even after a failure. */
-bool local_reports_sum(const struct local_reports *reports, enum select_mode mode, struct local_sum *out,
-                       struct err *err);
+bool local_reports_sum(const struct local_reports *reports, enum select_mode mode, uint64_t long_run_ms,
+                       struct local_sum *out, struct err *err);

@@ -19,6 +19,9 @@ struct summing {
     enum select_mode mode;
     report_ref *order; /* by process */
     size_t count;
+    uint64_t long_run_ms;
+    bool only_long;
+    struct runs *runs;
     struct spread earlier, later;
 };
 
@@ -155,6 +158,11 @@ static void put_in_order(report_ref *reports, size_t count) {
 
 static bool add_process(struct summing *summing, report_ref *reports, size_t count, struct err *err) {
     put_in_order(reports, count);
+    bool is_long = reports[count - 1]->length_ms >= summing->long_run_ms;
+    if (reports[count - 1]->fields & FIELD_BIT(FIELD_LIFETIME_DENSITY))
+        *(is_long ? &summing->runs->has_long : &summing->runs->has_short) = true;
+    if (summing->only_long && !is_long)
+        return true;
     spread_clear(&summing->earlier);
     for (size_t at = 0; at < count; at++) {
         report_ref report = reports[at];
@@ -205,15 +213,29 @@ static void cover(struct summing *summing) {
     }
 }
 
-bool local_reports_sum(const struct local_reports *reports, enum select_mode mode, struct local_sum *out,
-                       struct err *err) {
+static bool add_processes(struct summing *summing, const struct stack_table *stacks, struct err *err) {
+    SCOPED(free_scoped) uint32_t *same_ids = calloc(stack_table_count(stacks) + 1, sizeof *same_ids);
+    if (!(same_ids || err_nomem(err)) || !stack_table_add_all(&summing->sum->stacks, stacks, same_ids, err) ||
+        !profile_extend(summing->sum, summing->coverage->fields, err))
+        return false;
+    for (size_t first = 0, end = 0; first < summing->count; first = end) {
+        while (end < summing->count && summing->order[end]->process == summing->order[first]->process)
+            end++;
+        if (!add_process(summing, summing->order + first, end - first, err))
+            return false;
+    }
+    return true;
+}
+
+bool local_reports_sum(const struct local_reports *reports, enum select_mode mode, uint64_t long_run_ms,
+                       struct local_sum *out, struct err *err) {
     if (!reports->items.len)
         return true;
     size_t stacks = stack_table_count(&reports->stacks);
-    SCOPED(summing_deinit) struct summing summing = {.sum = &out->profile, .coverage = &out->coverage, .mode = mode};
-    SCOPED(free_scoped) uint32_t *same_ids = calloc(stacks + 1, sizeof *same_ids);
+    SCOPED(summing_deinit) struct summing summing = {
+        .sum = &out->profile, .coverage = &out->coverage, .mode = mode, .long_run_ms = long_run_ms, .runs = &out->runs};
     summing.order = (report_ref *)calloc(reports->items.len, sizeof *summing.order);
-    if (!same_ids || !summing.order)
+    if (!summing.order)
         return err_nomem(err);
     choose_reports(&summing, reports);
     cover(&summing);
@@ -223,14 +245,11 @@ bool local_reports_sum(const struct local_reports *reports, enum select_mode mod
         if (!summing.earlier.columns[field] || !summing.later.columns[field])
             return err_nomem(err);
     }
-    if (!stack_table_add_all(&out->profile.stacks, &reports->stacks, same_ids, err) ||
-        !profile_extend(&out->profile, out->coverage.fields, err))
+    if (!runs_add_seen(&out->runs, &reports->runs, err) || !add_processes(&summing, &reports->stacks, err))
         return false;
-    for (size_t first = 0, end = 0; first < summing.count; first = end) {
-        while (end < summing.count && summing.order[end]->process == summing.order[first]->process)
-            end++;
-        if (!add_process(&summing, summing.order + first, end - first, err))
-            return false;
-    }
-    return true;
+    struct coverage unused = out->coverage;
+    summing.sum = &out->runs.long_ones;
+    summing.coverage = &unused;
+    summing.only_long = true;
+    return !out->runs.has_long || !out->runs.has_short || add_processes(&summing, &reports->stacks, err);
 }

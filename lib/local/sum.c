@@ -6,6 +6,7 @@
 
 void local_sum_deinit(struct local_sum *sum) {
     profile_deinit(&sum->profile);
+    runs_deinit(&sum->runs);
 }
 
 bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct err *err) {
@@ -23,7 +24,8 @@ bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct e
     total->moment_ms = MAX(total->moment_ms, part->moment_ms);
     total->fields |= part->fields;
     total->sources |= part->sources;
-    return profile_merge(&sum->profile, &from->profile, err);
+    return runs_add(&sum->runs, &sum->profile, &from->runs, &from->profile, err) &&
+           profile_merge(&sum->profile, &from->profile, err);
 }
 
 bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *err) {
@@ -41,7 +43,7 @@ int64_t local_dump_time(const struct decoded *decoded, const struct envelope *en
 }
 
 bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
-                         struct err *err) {
+                         uint64_t long_run_ms, struct err *err) {
     int64_t time_ms = local_dump_time(decoded, envelope);
     struct coverage coverage = {
         .profiles = 1,
@@ -52,9 +54,11 @@ bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const s
         .fields = decoded->profile.fields,
         .sources = SOURCE_BIT(decoded->source),
     };
-    SCOPED(local_sum_deinit) struct local_sum dump = {decoded->profile, coverage};
+    bool is_long = run_length_ms(&decoded->profile, envelope, time_ms) >= long_run_ms;
+    SCOPED(local_sum_deinit) struct local_sum dump = {
+        decoded->profile, coverage, {.has_long = is_long, .has_short = !is_long}};
     decoded->profile = (struct profile){0};
-    return local_sum_take(sum, &dump, err);
+    return runs_add_builds(&dump.runs, &dump.profile, &decoded->build, time_ms, err) && local_sum_take(sum, &dump, err);
 }
 
 bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_bytes, local_dump_fn *visit,
@@ -91,7 +95,7 @@ static bool check_symbolized(const struct exporter *exporter, const json_t *repo
     return buf_ok(&modules, err) &&
            err_set(err, ERR_NOT_FOUND,
                    "no frame has DWARF, so the profile would be empty. Give %s the very file that ran, built "
-                   "with -gmlt -fdebug-info-for-profiling and linked with --build-id. The dumps use %s",
+                   "with -g or -gmlt -fdebug-info-for-profiling, and linked with --build-id. The dumps use %s",
                    how, (const char *)modules.data);
 }
 
@@ -105,7 +109,8 @@ bool local_sum_export(const struct local_sum *sum, const struct exporter *export
         shown.columns[field] = NULL;
     shown.fields &= needed;
 
-    struct export_input input = {&shown, .coverage = &sum->coverage, .params = params, .symbols = symbols};
+    struct export_input input = {&shown, .coverage = &sum->coverage, .params = params, .symbols = symbols,
+                                 .runs = &sum->runs};
     json_auto_t *result = NULL;
     if (!export_profile(exporter, &input, out, &result, err) || !check_symbolized(exporter, result, how, err))
         return false;

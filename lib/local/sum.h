@@ -8,6 +8,7 @@
 struct local_sum {
     struct profile profile;
     struct coverage coverage;
+    struct runs runs;
 };
 
 #define LOCAL_SUM_INIT                                                                                                 \
@@ -19,9 +20,9 @@ bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct e
 bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *err);
 /* The time that the sender states, else the dump's own, else its file's. */
 int64_t local_dump_time(const struct decoded *decoded, const struct envelope *envelope);
-/* Takes the profile of a dump that was decoded with this envelope. */
+/* Takes the profile of a dump that was decoded with this envelope. A run is long from `long_run_ms` up. */
 bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
-                         struct err *err);
+                         uint64_t long_run_ms, struct err *err);
 
 typedef bool local_dump_fn(void *context, const struct decode_input *dump, struct err *err);
 /* Visits each dump of a file, with envelope->position at its start. An error's offset counts from the file's start. */

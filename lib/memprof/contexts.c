@@ -6,6 +6,9 @@
 #include <sys/param.h>
 
 enum { LOW_PERCENTILE = 10, HIGH_PERCENTILE = 90 };
+/* Five samples that are all cold leave a chance of 3% that half of the bytes are not. Large objects are nearly always
+ * sampled, and then one is enough. */
+enum { ENOUGH_SAMPLES = 5, ENOUGH_PERCENT_OF_OBJECTS = 90 };
 enum { LINE_OFFSET_MASK = 0xffff, KEY_BITS_PER_LOCATION = 2, PREFETCH_AHEAD = 8 };
 
 /* Any large odd number. */
@@ -20,6 +23,7 @@ struct prefix {
 
 struct finder {
     const struct profile *profile;
+    const struct frames *frames;
     struct memprof *memprof;
     struct contexts *contexts;
     struct id_index index;   /* of the contexts */
@@ -38,6 +42,7 @@ void contexts_deinit(struct contexts *contexts) {
     for (enum field field = 0; field < FIELD_COUNT; field++)
         free(contexts->sums[field]);
     vec_deinit(&contexts->chain_frames);
+    free(contexts->undersampled);
     free(contexts->parts);
     free(contexts->locations);
     *contexts = (struct contexts){0};
@@ -156,6 +161,13 @@ static enum location_kind leaf_kind(const struct profile *profile, struct stack 
     return stack.depth ? profile->stacks.locations.at[stack.locations[0]].kind : LOCATION_ADDRESS;
 }
 
+static bool is_stale(const struct frames *frames, struct stack stack) {
+    for (size_t i = 0; frames && frames->calls && i < stack.depth; i++)
+        if (frames->calls[stack.locations[i]].stale)
+            return true;
+    return false;
+}
+
 /* The order changes no result. It keeps the part of the tree that is being built in the processor's cache, for which
  * a few bits of each location from the root on are enough. */
 static bool order_stacks(struct finder *finder, struct err *err) {
@@ -170,6 +182,12 @@ static bool order_stacks(struct finder *finder, struct err *err) {
         /* An import may state a site without objects. Any other such stack lies outside the selection. */
         if (kind != LOCATION_FRAME && kind != LOCATION_MARK && !(objects && objects[id]))
             continue;
+        if (is_stale(finder->frames, stack)) {
+            const uint64_t *bytes = profile->columns[FIELD_ALLOC_BYTES];
+            finder->contexts->bytes_other_versions =
+                add_saturating(finder->contexts->bytes_other_versions, bytes ? bytes[id] : 0);
+            continue;
+        }
         uint64_t key = 0;
         for (size_t left = stack.depth, shift = 0; left > 0 && shift < 64; shift += KEY_BITS_PER_LOCATION)
             key |= (stack.locations[--left] * HASH_FACTOR) >>
@@ -238,7 +256,30 @@ static bool sum_parts(struct contexts *contexts, const struct profile *profile, 
         }
     }
     contexts->bytes_total = profile_total(profile, FIELD_ALLOC_BYTES);
-    contexts->bytes_left_out = contexts_value(contexts, (uint32_t)count, FIELD_ALLOC_BYTES);
+    contexts->bytes_left_out =
+        contexts_measured(contexts, (uint32_t)count, FIELD_ALLOC_BYTES) - contexts->bytes_other_versions;
+    return true;
+}
+
+static bool are_too_few(uint64_t samples, uint64_t objects) {
+    return samples < ENOUGH_SAMPLES && 100.0 * (double)samples < ENOUGH_PERCENT_OF_OBJECTS * (double)objects;
+}
+
+/* A stack of MemProf's has no samples, as each of its objects was seen. */
+static bool find_undersampled(struct contexts *contexts, const struct profile *profile, struct err *err) {
+    const uint64_t *samples = profile->columns[FIELD_SAMPLES], *objects = profile->columns[FIELD_ALLOC_OBJECTS];
+    size_t count = contexts->items.len;
+    if (!samples || !objects)
+        return true;
+    SCOPED(free_scoped) uint64_t *seen = calloc(count + 1, sizeof *seen);
+    if (!seen || !(contexts->undersampled = calloc(count + 1, sizeof *contexts->undersampled)))
+        return err_nomem(err);
+    for (size_t id = 0; id < profile->rows; id++) {
+        uint64_t *sum = &seen[MIN(contexts->parts[id].context, count)];
+        *sum = add_saturating(*sum, samples[id] ? samples[id] : objects[id]);
+    }
+    for (uint32_t i = 0; i < count; i++)
+        contexts->undersampled[i] = are_too_few(seen[i], contexts->sums[FIELD_ALLOC_OBJECTS][i]);
     return true;
 }
 
@@ -305,8 +346,11 @@ static bool weigh_by_bytes(struct contexts *contexts, const struct profile *prof
 
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err) {
-    SCOPED(finder_deinit) struct finder finder = {
-        .profile = profile, .memprof = memprof, .contexts = out, .prefixes = {{.innermost = ID_NONE}}};
+    SCOPED(finder_deinit) struct finder finder = {.profile = profile,
+                                                  .frames = frames,
+                                                  .memprof = memprof,
+                                                  .contexts = out,
+                                                  .prefixes = {{.innermost = ID_NONE}}};
     out->parts = calloc(profile->rows + 1, sizeof *out->parts);
     out->locations = calloc(profile->stacks.locations.len + 1, sizeof *out->locations);
     if (!out->parts || !out->locations)
@@ -315,7 +359,15 @@ bool contexts_find(const struct profile *profile, const struct frames *frames, s
         if (!add_location(&finder, frames, id, err))
             return false;
     return order_stacks(&finder, err) && add_stacks(&finder, err) && join_contexts(&finder, err) &&
-           sum_parts(out, profile, err) && weigh_by_bytes(out, profile, err);
+           sum_parts(out, profile, err) && weigh_by_bytes(out, profile, err) && find_undersampled(out, profile, err);
+}
+
+static enum hint classify_alone(const struct profile *profile, size_t id, const struct hint_thresholds *thresholds) {
+    uint64_t objects = profile->columns[FIELD_ALLOC_OBJECTS][id];
+    if (are_too_few(profile->columns[FIELD_SAMPLES][id], objects))
+        return HINT_NOT_COLD;
+    return hint_classify(thresholds, hint_averages_of(objects, profile->columns[FIELD_LIFETIME_MS][id],
+                                                      profile->columns[FIELD_LIFETIME_DENSITY][id]));
 }
 
 bool memprof_classify_stacks(const struct profile *profile, const struct frames *frames,
@@ -326,8 +378,14 @@ bool memprof_classify_stacks(const struct profile *profile, const struct frames 
         return false;
     for (size_t id = 0; id < profile->rows; id++) {
         uint32_t context = contexts.parts[id].context;
-        hints[id] =
-            context == ID_NONE ? HINT_NOT_COLD : hint_classify(thresholds, contexts_averages(&contexts, context));
+        struct stack stack = stack_table_stack(&profile->stacks, id);
+        bool is_sampled = profile->columns[FIELD_SAMPLES] && profile->columns[FIELD_SAMPLES][id];
+        if (is_sampled && (!stack.depth || !contexts.locations[stack.locations[0]].count))
+            hints[id] = classify_alone(profile, id, thresholds);
+        else if (context != ID_NONE)
+            hints[id] = hint_classify(thresholds, contexts_averages(&contexts, context));
+        else
+            hints[id] = HINT_NOT_COLD;
     }
     return true;
 }

@@ -33,7 +33,9 @@ struct contexts {
     struct context_part *parts;         /* by the profile's stack id */
     struct context_location *locations; /* by the profile's location id */
     VEC(struct memprof_frame_id) chain_frames;
-    uint64_t bytes_total, bytes_left_out;
+    bool *undersampled;                   /* by context; NULL unless the profile has FIELD_SAMPLES */
+    uint64_t bytes_total, bytes_left_out; /* the latter for lack of DWARF */
+    uint64_t bytes_other_versions;        /* left out too, as frames->calls calls them stale */
 };
 
 void contexts_deinit(struct contexts *contexts);
@@ -43,14 +45,24 @@ bool contexts_find(const struct profile *profile, const struct frames *frames, s
                    struct contexts *out, struct err *err);
 
 /* For a profile with FIELDS_CLANG: hints[stack id] becomes the enum hint of the context that the stack is summed into,
- * or HINT_NOT_COLD if it is left out. */
+ * or HINT_NOT_COLD if it is left out. A sampled stack that was allocated by code without DWARF goes by its own values.
+ */
 bool memprof_classify_stacks(const struct profile *profile, const struct frames *frames,
                              const struct hint_thresholds *thresholds, uint8_t *hints, struct err *err);
 
 /* The field combined over the context's parts; 0 if none of them has it. */
-static inline uint64_t contexts_value(const struct contexts *contexts, uint32_t context, enum field field) {
+static inline uint64_t contexts_measured(const struct contexts *contexts, uint32_t context, enum field field) {
     uint64_t value = field < FIELD_COUNT && contexts->sums[field] ? contexts->sums[field][context] : 0;
     return value == field_identity(field) ? 0 : value;
+}
+
+/* What clang is told: the same, except that a context with too few samples has no lifetime and 5 accesses per byte and
+ * second, so that it is not cold. */
+static inline uint64_t contexts_value(const struct contexts *contexts, uint32_t context, enum field field) {
+    bool is_withheld = contexts->undersampled && contexts->undersampled[context];
+    if (is_withheld && field == FIELD_LIFETIME_DENSITY)
+        return contexts_measured(contexts, context, FIELD_ALLOC_OBJECTS) * 5 * HINT_DENSITY_SCALE;
+    return is_withheld && field == FIELD_LIFETIME_MS ? 0 : contexts_measured(contexts, context, field);
 }
 
 static inline struct hint_averages contexts_averages(const struct contexts *contexts, uint32_t context) {

@@ -1,22 +1,25 @@
 #include "lib/memprof/from_profile.h"
 
 #include "lib/base/radix_sort.h"
-#include "lib/memprof/contexts.h"
+#include "lib/memprof/callees.h"
 #include "lib/memprof/marks.h"
 
 struct builder {
     const struct profile *profile;
+    const struct frames *frames;
     struct memprof *memprof;
     struct memprof_tally *tally;
     struct contexts contexts;
     VEC(uint32_t) last_held; /* by record: one more than the last context that it was given */
-    VEC(struct keyed) calls; /* record and stack, with repeats; the value is the callee's mark, or ID_NONE */
+    VEC(struct keyed) calls; /* record and stack, with repeats; the value is a callee's position, or ID_NONE */
+    VEC(uint64_t) callees;
 };
 
 static void builder_deinit(struct builder *builder) {
     contexts_deinit(&builder->contexts);
     vec_deinit(&builder->last_held);
     vec_deinit(&builder->calls);
+    vec_deinit(&builder->callees);
 }
 
 static bool add_info(struct builder *builder, uint32_t context, struct memprof_info_id *id, struct err *err) {
@@ -119,16 +122,21 @@ static bool add_alloc_sites(struct builder *builder, struct err *err) {
     return true;
 }
 
-static bool note_call(struct builder *builder, uint64_t guid, struct memprof_stack_id stack, uint32_t callee,
+static bool note_call(struct builder *builder, uint64_t guid, struct memprof_stack_id stack, const uint64_t *callee,
                       struct err *err) {
-    uint32_t record;
+    uint32_t record, position = callee ? (uint32_t)builder->callees.len : ID_NONE;
     return memprof_add_record(builder->memprof, guid, &record, err) &&
-           (vec_push(&builder->calls, (struct keyed){key_of_pair(record, stack.index), callee}) || err_nomem(err));
+           (((!callee || vec_push(&builder->callees, *callee)) &&
+             vec_push(&builder->calls, (struct keyed){key_of_pair(record, stack.index), position})) ||
+            err_nomem(err));
 }
 
 /* An address's whole chain is a call site of each function in it, except of the one that does the allocating. */
 static bool note_calls_of_addresses(struct builder *builder, struct err *err) {
-    for (size_t id = 0; id < builder->profile->stacks.locations.len; id++) {
+    SCOPED(callees_deinit) struct callees callees = {0};
+    if (!callees_find(builder->profile, builder->frames, &builder->contexts, &callees, err))
+        return false;
+    for (uint32_t id = 0; id < builder->profile->stacks.locations.len; id++) {
         const struct context_location *location = &builder->contexts.locations[id];
         uint32_t first = location->used & USED_AS_CALLER ? 0 : 1;
         if (!location->used || builder->profile->stacks.locations.at[id].kind == LOCATION_FRAME)
@@ -138,7 +146,11 @@ static bool note_calls_of_addresses(struct builder *builder, struct err *err) {
         if (!memprof_add_stack(builder->memprof, chain, location->count, &stack, err))
             return false;
         for (uint32_t i = first; i < location->count; i++)
-            if (!note_call(builder, builder->memprof->frames.at[chain[i].index].guid, stack, ID_NONE, err))
+            if (!note_call(builder, builder->memprof->frames.at[chain[i].index].guid, stack, NULL, err))
+                return false;
+        struct callee_list list = callees_of(&callees, builder->frames, id);
+        for (size_t i = 0; first == 0 && i < list.count; i++)
+            if (!note_call(builder, builder->memprof->frames.at[chain->index].guid, stack, &list.at[i].guid, err))
                 return false;
     }
     return true;
@@ -150,12 +162,12 @@ static bool note_marks(struct builder *builder, struct err *err) {
         if (part->context != ID_NONE)
             continue;
         struct stack stack = stack_table_stack(&builder->profile->stacks, id);
-        bool has_callee = mark_at(builder, stack, 0, MARK_CALLEE);
-        const struct location *caller = mark_at(builder, stack, has_callee, MARK_CALL_SITE);
+        const struct location *callee = mark_at(builder, stack, 0, MARK_CALLEE);
+        const struct location *caller = mark_at(builder, stack, callee != NULL, MARK_CALL_SITE);
         const struct location *empty = mark_at(builder, stack, 0, MARK_RECORD);
         uint32_t record;
-        if ((caller &&
-             !note_call(builder, caller->address, part->stack, has_callee ? stack.locations[0] : ID_NONE, err)) ||
+        if ((caller && part->stack.index &&
+             !note_call(builder, caller->address, part->stack, callee ? &callee->address : NULL, err)) ||
             (empty && !memprof_add_record(builder->memprof, empty->address, &record, err)))
             return false;
     }
@@ -167,8 +179,7 @@ static bool add_call_site(struct builder *builder, const struct keyed *calls, si
     SCOPED(key_set_deinit) struct key_set callees = {0};
     for (size_t i = 0; i < count; i++) {
         uint32_t id;
-        if (calls[i].value != ID_NONE &&
-            !key_set_add(&callees, builder->profile->stacks.locations.at[calls[i].value].address, &id, err))
+        if (calls[i].value != ID_NONE && !key_set_add(&callees, builder->callees.at[calls[i].value], &id, err))
             return false;
     }
     return memprof_add_call_site(builder->memprof, (uint32_t)(calls->key >> 32),
@@ -190,13 +201,15 @@ static bool add_call_sites(struct builder *builder, struct err *err) {
 
 static bool add_sites(const struct profile *profile, const struct frames *frames, struct memprof *out,
                       struct memprof_tally *tally, struct err *err) {
-    SCOPED(builder_deinit) struct builder builder = {.profile = profile, .memprof = out, .tally = tally};
+    SCOPED(builder_deinit) struct builder builder = {
+        .profile = profile, .frames = frames, .memprof = out, .tally = tally};
     if (!contexts_find(profile, frames, out, &builder.contexts, err))
         return false;
     *tally = (struct memprof_tally){
         .contexts = builder.contexts.items.len,
         .bytes_total = builder.contexts.bytes_total,
         .bytes_left_out = builder.contexts.bytes_left_out,
+        .bytes_other_versions = builder.contexts.bytes_other_versions,
     };
     return add_alloc_sites(&builder, err) && add_call_sites(&builder, err);
 }

@@ -26,6 +26,14 @@ bool hint_thresholds_read(struct hint_thresholds *thresholds, const struct param
     return true;
 }
 
+bool hint_cold_lifetime_read(const struct params *params, uint64_t *out_ms, struct err *err) {
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    if (!hint_thresholds_read(&thresholds, params, err))
+        return false;
+    *out_ms = (uint64_t)thresholds.cold_lifetime_s * SECOND_MS;
+    return true;
+}
+
 struct hint_averages hint_averages_of(uint64_t objects, uint64_t lifetime_ms, uint64_t lifetime_density) {
     float count = (float)memprof_scale_total(objects, objects);
     return (struct hint_averages){

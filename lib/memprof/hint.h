@@ -17,7 +17,9 @@ struct hint_thresholds {
 };
 
 #define HINT_COLD_DENSITY 0.05
-#define HINT_THRESHOLDS_INIT {.cold_density = (float)HINT_COLD_DENSITY, .cold_lifetime_s = 200, .hot_density = 1000}
+#define HINT_COLD_LIFETIME_S 200
+#define HINT_THRESHOLDS_INIT                                                                                           \
+    {.cold_density = (float)HINT_COLD_DENSITY, .cold_lifetime_s = HINT_COLD_LIFETIME_S, .hot_density = 1000}
 
 /* The rows of hint_params, for a list that holds others too. */
 // clang-format off
@@ -34,6 +36,8 @@ extern const struct param_spec hint_params[];
 
 /* Reads hint_params into what *thresholds already holds. */
 bool hint_thresholds_read(struct hint_thresholds *thresholds, const struct params *params, struct err *err);
+/* The cold lifetime that the parameters ask for, or clang's default. */
+bool hint_cold_lifetime_read(const struct params *params, uint64_t *out_ms, struct err *err);
 
 /* The two numbers that decide. Without objects they are not finite, as in clang. */
 struct hint_averages {

@@ -15,7 +15,8 @@ extern const char *const indexed_version_names[];
     {.name = "memprof-version",                                                                                        \
      .value = "N",                                                                                                     \
      .choices = indexed_version_names,                                                                                 \
-     .help = "of the format memprof: 3 (the default, for clang 19 and later) or 4 (for clang 22)"}
+     .help = "of the format memprof: 3 (the default, for clang 19 and later) or 4 (for clang 22; lets ThinLTO clone "  \
+             "through virtual calls)"}
 
 /* Reads --memprof-version. */
 bool indexed_version_read(const struct params *params, unsigned *version, struct err *err);

@@ -1,7 +1,6 @@
 #include "lib/memprof/preview.h"
 
 #include "lib/base/times.h"
-#include "lib/memprof/contexts.h"
 
 #include <math.h>
 
@@ -62,94 +61,136 @@ static unsigned classes_at(const struct classes *classes, uint64_t key) {
     return id == ID_NONE ? 0 : classes->sets.at[id];
 }
 
-/* The allocating call in the source, and in the profiled build: with the calls that it was inlined through. */
-struct call_keys {
-    uint64_t source, inlined;
+/* A context whose class the frames so far do not tell from the others'. */
+struct undecided {
+    uint32_t context;
+    struct memprof_stack_id rest;
+    uint64_t key; /* of those frames */
 };
 
-static struct call_keys call_keys_of(const struct memprof *memprof, const struct hashes *hashes,
-                                     struct memprof_stack_id id) {
-    struct call_keys keys = {.source = hashes->frames[memprof->stacks.at[id.index].leaf.index]};
-    for (bool inlined = true; inlined && id.index; id = memprof_callers(memprof, id)) {
-        keys.inlined = hash_more(keys.inlined, hashes->frames[memprof->stacks.at[id.index].leaf.index]);
-        inlined = memprof_leaf(memprof, id)->inlined;
-    }
-    return keys;
-}
-
-/* The allocator is the last of the locations that the export leaves out at the leaf end. */
-static void find_call(struct preview_context *context, const struct profile *profile, const struct frames *frames,
-                      const struct contexts *contexts) {
-    struct stack stack = stack_table_stack(&profile->stacks, context->stack);
-    size_t first = 0;
-    while (contexts->locations[stack.locations[first]].count == 0)
-        first++;
-    context->call = frames_at(frames, stack.locations[first]).frames;
-    context->allocator = ALLOCATOR_UNKNOWN;
-    if (first == 0)
-        return;
-    struct frame_chain chain = frames_at(frames, stack.locations[first - 1]);
-    const struct frame *callee = &chain.frames[chain.count - 1];
-    if (strncmp(callee->function, "_Znw", 4) == 0 || strncmp(callee->function, "_Zna", 4) == 0)
-        context->allocator = ALLOCATOR_NEW;
-    else if (first > 1)
-        context->allocator = ALLOCATOR_LIBRARY;
-    else if (callee->origin != FRAME_UNKNOWN)
-        context->allocator = ALLOCATOR_MALLOC;
-}
-
-static bool find_deliveries(struct preview *preview, const struct call_keys *keys, struct err *err) {
-    SCOPED(classes_deinit) struct classes in_source = {0};
-    SCOPED(classes_deinit) struct classes inlined = {0};
-    for (size_t i = 0; i < preview->contexts.len; i++)
-        if (!classes_add(&in_source, keys[i].source, preview->contexts.at[i].hint, err) ||
-            !classes_add(&inlined, keys[i].inlined, preview->contexts.at[i].hint, err))
-            return false;
-    for (size_t i = 0; i < preview->contexts.len; i++) {
-        struct preview_context *context = &preview->contexts.at[i];
-        if (context->allocator == ALLOCATOR_MALLOC || context->allocator == ALLOCATOR_LIBRARY)
-            context->delivery = DELIVERY_NONE;
-        else if (classes_at(&in_source, keys[i].source) == 1U << context->hint)
-            context->delivery = DELIVERY_DIRECT;
-        else if (classes_at(&inlined, keys[i].inlined) == 1U << context->hint)
-            context->delivery = DELIVERY_INLINING;
-        else
-            context->delivery = DELIVERY_CLONING;
+/* depths[context] becomes how many of its innermost frames tell its class, and stays 0 if all of them do not. */
+static bool find_depths(const struct preview *preview, const struct contexts *contexts, const struct memprof *memprof,
+                        const struct hashes *hashes, uint32_t *depths, struct err *err) {
+    size_t count = preview->contexts.len;
+    SCOPED(free_scoped) struct undecided *open = calloc(count + 1, sizeof *open);
+    if (!open)
+        return err_nomem(err);
+    for (uint32_t i = 0; i < count; i++)
+        open[i] = (struct undecided){.context = i, .rest = contexts->items.at[i].stack};
+    for (uint32_t depth = 1; count; depth++) {
+        SCOPED(classes_deinit) struct classes classes = {0};
+        size_t kept = 0;
+        for (struct undecided *one = open; one < open + count; one++) {
+            one->key = hash_more(one->key, hashes->frames[memprof->stacks.at[one->rest.index].leaf.index]);
+            one->rest = memprof_callers(memprof, one->rest);
+            if (!classes_add(&classes, one->key, preview->contexts.at[one->context].hint, err))
+                return false;
+        }
+        for (const struct undecided *one = open; one < open + count; one++) {
+            if (classes_at(&classes, one->key) == 1U << preview->contexts.at[one->context].hint)
+                depths[one->context] = depth;
+            else if (one->rest.index)
+                open[kept++] = *one;
+        }
+        count = kept;
     }
     return true;
+}
+
+static bool runs_module(const struct stack_table *table, uint32_t id, const struct build_id *build_id) {
+    struct stack stack = stack_table_stack(table, id);
+    for (size_t i = stack.depth; build_id->len && i-- > 0;) {
+        uint32_t module = table->locations.at[stack.locations[i]].module;
+        if (module != ID_NONE && build_id_compare(&table->modules.at[module].build_id, build_id) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A stack from the described build says more than one from another version, and that more than an import. */
+static unsigned rank_of(const struct preview_input *input, uint32_t id) {
+    struct stack stack = stack_table_stack(&input->profile->stacks, id);
+    for (size_t i = 0; i < stack.depth; i++)
+        if (input->frames->calls[stack.locations[i]].is_mapped)
+            return 1;
+    return input->profile->stacks.locations.at[stack.locations[0]].kind == LOCATION_FRAME ? 0 : 2;
+}
+
+static bool says_more(const struct preview_input *input, uint32_t a, uint32_t b) {
+    const struct profile *profile = input->profile;
+    const uint64_t *bytes = profile->columns[FIELD_ALLOC_BYTES];
+    unsigned of_a = rank_of(input, a), of_b = rank_of(input, b);
+    if (of_a != of_b)
+        return of_a > of_b;
+    if (bytes[a] != bytes[b])
+        return bytes[a] > bytes[b];
+    return profile->stacks.stack_hashes.at[a].low < profile->stacks.stack_hashes.at[b].low;
+}
+
+static uint64_t value_at(const struct profile *profile, enum field field, uint32_t id) {
+    return profile->columns[field] ? profile->columns[field][id] : 0;
+}
+
+static void add_parts(struct preview *preview, const struct preview_input *input, const struct contexts *contexts) {
+    const struct profile *profile = input->profile;
+    for (uint32_t id = 0; id < profile->rows; id++) {
+        if (contexts->parts[id].context == ID_NONE)
+            continue;
+        struct preview_context *context = &preview->contexts.at[contexts->parts[id].context];
+        if (id != context->stack && says_more(input, id, context->stack))
+            context->stack = id;
+        if (!value_at(profile, FIELD_SAMPLES, id) || !runs_module(&profile->stacks, id, &input->checked))
+            continue;
+        preview->has_hints |= value_at(profile, FIELD_HINTED_BYTES, id) > 0;
+        context->checked_bytes = add_saturating(context->checked_bytes, value_at(profile, FIELD_ALLOC_BYTES, id));
+        context->hinted_cold_bytes =
+            add_saturating(context->hinted_cold_bytes, value_at(profile, FIELD_HINTED_COLD_BYTES, id));
+    }
+}
+
+static struct preview_context describe(const struct contexts *contexts, uint32_t id,
+                                       const struct hint_thresholds *thresholds) {
+    struct preview_context context = {
+        .stack = contexts->items.at[id].part,
+        .bytes = contexts_value(contexts, id, FIELD_ALLOC_BYTES),
+        .objects = contexts_value(contexts, id, FIELD_ALLOC_OBJECTS),
+        .samples = contexts_value(contexts, id, FIELD_SAMPLES),
+        .hint = hint_classify(thresholds, contexts_averages(contexts, id)),
+        .previous = HINT_COUNT,
+    };
+    context.averages = hint_averages_of(context.objects, contexts_measured(contexts, id, FIELD_LIFETIME_MS),
+                                        contexts_measured(contexts, id, FIELD_LIFETIME_DENSITY));
+    context.undersampled = context.hint != HINT_COLD && hint_classify(thresholds, context.averages) == HINT_COLD;
+    return context;
 }
 
 void preview_deinit(struct preview *preview) {
     vec_deinit(&preview->contexts);
 }
 
-bool preview_init(struct preview *out, const struct profile *profile, const struct frames *frames,
-                  const struct hint_thresholds *thresholds, struct err *err) {
+bool preview_init(struct preview *out, const struct preview_input *input, struct err *err) {
     SCOPED(memprof_deinit) struct memprof memprof = {0};
     SCOPED(contexts_deinit) struct contexts contexts = {0};
     SCOPED(hashes_deinit) struct hashes hashes = {0};
-    if (!contexts_find(profile, frames, &memprof, &contexts, err) || !hashes_init(&hashes, &memprof, err))
+    SCOPED(delivery_evidence_deinit) struct delivery_evidence evidence = {
+        .profile = input->profile, .frames = input->frames, .contexts = &contexts, .has_callees = input->has_callees};
+    if (!contexts_find(input->profile, input->frames, &memprof, &contexts, err) || !hashes_init(&hashes, &memprof, err))
         return false;
-    SCOPED(free_scoped) struct call_keys *keys = calloc(contexts.items.len + 1, sizeof *keys);
-    if (!keys || !vec_reserve(&out->contexts, contexts.items.len))
+    SCOPED(free_scoped) uint32_t *depths = calloc(contexts.items.len + 1, sizeof *depths);
+    if (!depths || !vec_reserve(&out->contexts, contexts.items.len))
         return err_nomem(err);
     out->bytes_left_out = contexts.bytes_left_out;
+    out->bytes_other_versions = contexts.bytes_other_versions;
     for (uint32_t i = 0; i < contexts.items.len; i++) {
-        struct memprof_stack_id stack = contexts.items.at[i].stack;
-        struct preview_context *context = &out->contexts.at[out->contexts.len++];
-        *context = (struct preview_context){
-            .stack = contexts.items.at[i].part,
-            .hash = hashes.stacks[stack.index],
-            .bytes = contexts_value(&contexts, i, FIELD_ALLOC_BYTES),
-            .objects = contexts_value(&contexts, i, FIELD_ALLOC_OBJECTS),
-            .averages = contexts_averages(&contexts, i),
-            .previous = HINT_COUNT,
-        };
-        context->hint = hint_classify(thresholds, context->averages);
-        find_call(context, profile, frames, &contexts);
-        keys[i] = call_keys_of(&memprof, &hashes, stack);
+        out->contexts.at[out->contexts.len++] = describe(&contexts, i, input->thresholds);
+        out->contexts.at[i].hash = hashes.stacks[contexts.items.at[i].stack.index];
     }
-    return find_deliveries(out, keys, err);
+    add_parts(out, input, &contexts);
+    if (!find_depths(out, &contexts, &memprof, &hashes, depths, err) || !delivery_evidence_init(&evidence, err))
+        return false;
+    for (size_t i = 0; i < out->contexts.len; i++)
+        out->contexts.at[i].verdict = delivery_judge(&evidence, out->contexts.at[i].stack, depths[i]);
+    return true;
 }
 
 bool preview_compare(struct preview *preview, const struct memprof *earlier, const struct hint_thresholds *thresholds,
@@ -181,7 +222,7 @@ double preview_margin(const struct preview_context *context, const struct hint_t
     double by_lifetime = cold_ms > 0 ? factor_between(lifetime_ms, cold_ms) : INFINITY;
     double by_density = factor_between(density, thresholds->cold_density);
     double by_heat = thresholds->hot_hints ? factor_between(density, thresholds->hot_density) : INFINITY;
-    if (context->objects == 0)
+    if (context->objects == 0 || context->undersampled)
         return INFINITY;
     if (context->hint == HINT_COLD)
         return fmin(by_lifetime, by_density);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/symbol_quality.h"
+#include "lib/profile/call_facts.h"
 #include "lib/profile/stack_table.h"
 
 enum frame_origin {
@@ -41,6 +42,7 @@ struct frames {
     VEC(struct frame) items;
     VEC(size_t) chain_ends;             /* by location id, into items */
     VEC(struct module_symbols) modules; /* by module id */
+    struct call_facts *calls;           /* by location id; NULL unless lib/export/for_clang.h has needed them */
     struct string_set strings;
 };
 
@@ -48,6 +50,8 @@ static inline void frames_deinit(struct frames *frames) {
     vec_deinit(&frames->items);
     vec_deinit(&frames->chain_ends);
     vec_deinit(&frames->modules);
+    free(frames->calls);
+    frames->calls = NULL;
     string_set_deinit(&frames->strings);
 }
 
@@ -57,4 +61,10 @@ bool frames_share_names(struct frames *frames, const struct stack_table *table, 
 static inline struct frame_chain frames_at(const struct frames *frames, uint32_t location) {
     size_t start = location ? frames->chain_ends.at[location - 1] : 0;
     return (struct frame_chain){frames->items.at + start, frames->chain_ends.at[location] - start};
+}
+
+/* That of the function whose body the location is in. */
+static inline uint64_t location_body_guid(const struct frames *frames, uint32_t location) {
+    struct frame_chain chain = frames_at(frames, location);
+    return chain.frames[chain.count - 1].guid;
 }

@@ -133,7 +133,8 @@ static bool explain_empty(const struct load *load, struct store_reader *reader, 
     if (!buf_ok(&flags, err))
         return false;
     bool narrowed = flags.data[0] == '-';
-    buf_printf(out, "%s%s%s: ", selection->sources == SOURCES_MEMPROF ? "no MemProf profile " : DESCRIBE_EMPTY,
+    buf_printf(out, "%s%s%s: ",
+               selection->sources == SOURCES_COMPILER ? "no profile from --touch or MemProf " : DESCRIBE_EMPTY,
                narrowed ? "matches " : "was found", narrowed ? (const char *)flags.data : "");
     return describe_what_exists(selection, reader, out, err) && buf_ok(out, err);
 }

@@ -8,6 +8,7 @@ void load_release(struct load *load) {
     measure_deinit(&load->measure);
     frames_deinit(&load->frames);
     profile_deinit(&load->profile);
+    runs_deinit(&load->runs);
     load->profile = (struct profile){0};
     load->frames = (struct frames){0};
 }
@@ -23,7 +24,7 @@ static bool check_one_service(const struct load *load, struct store_reader *read
     if (load->services.items.len < 2)
         return true;
     struct selection memprof = load->selection;
-    memprof.sources = SOURCES_MEMPROF;
+    memprof.sources = SOURCES_COMPILER;
     SCOPED(string_set_deinit) struct string_set services = {0};
     if (!store_cover(reader, &memprof, &(struct coverage){0}, &services, err))
         return false;
@@ -60,11 +61,18 @@ bool load_select_base(struct load *load, const struct load *other, const struct 
     return choose_base(load, other, query, reader, err) && cover(load, query, reader, err);
 }
 
+static bool load_runs(struct load *load, struct err *err) {
+    (void)err;
+    load->runs.has_long = true;
+    return true;
+}
+
 bool load_profile(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
                   field_set fields, struct err *err) {
     return (mode != SELECT_FOR_COMPILER || check_one_service(load, reader, err)) &&
            store_select(reader, &load->selection, mode, fields, query->reservation, &load->profile, &load->coverage,
-                        err);
+                        err) &&
+           (mode != SELECT_FOR_COMPILER || load_runs(load, err));
 }
 
 bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
@@ -73,11 +81,31 @@ bool load_stacks(struct load *load, const struct query *query, struct store_read
            symbols_resolve(query->symbols, &load->profile.stacks, query->cancelled, &load->frames, err);
 }
 
+bool load_for_clang(struct load *load, const struct query *query, struct store_reader *reader, field_set fields,
+                    bool wants_calls, struct err *err) {
+    SCOPED(for_clang_deinit) struct for_clang prepared = {0};
+    const struct for_clang_input input = {&load->profile, &load->runs,      query->params,
+                                          query->symbols, query->cancelled, wants_calls};
+    if (!load_profile(load, query, reader, SELECT_FOR_COMPILER, fields | FIELD_BIT(FIELD_SAMPLES), err) ||
+        !for_clang_init(&prepared, &input, err))
+        return false;
+    if (prepared.copied) {
+        profile_deinit(&load->profile);
+        load->profile = prepared.copy;
+    }
+    load->frames = prepared.frames;
+    load->builds = prepared.builds;
+    prepared = (struct for_clang){0};
+    return true;
+}
+
 bool load_measure(struct load *load, const struct query *query, struct store_reader *reader,
                   const struct metric *metric, field_set extra, struct err *err) {
     if (metric->sources)
         load->selection.sources = metric->sources;
-    return load_stacks(load, query, reader, metric->mode, metric->fields | metric->variance | extra, err) &&
+    field_set fields = metric->fields | metric->variance | extra;
+    return (metric->cold_only ? load_for_clang(load, query, reader, fields, false, err)
+                              : load_stacks(load, query, reader, metric->mode, fields, err)) &&
            measure_init(&load->measure, metric, &load->profile, &load->frames, query->params, err) &&
            view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
                      query->cancelled, err);

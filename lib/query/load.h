@@ -5,6 +5,7 @@
 #include "lib/analysis/coverage_report.h"
 #include "lib/analysis/metric.h"
 #include "lib/analysis/view.h"
+#include "lib/export/for_clang.h"
 #include "lib/query/query.h"
 
 /* Start from LOAD_INIT, and end it even after a failure. */
@@ -17,7 +18,9 @@ struct load {
     const char *owner;          /* the process of the profile that --profile picked, or NULL */
     struct profile profile;
     struct frames frames;
-    struct measure measure; /* these two only after load_measure() */
+    struct runs runs;          /* only with SELECT_FOR_COMPILER */
+    struct lead_builds builds; /* only after load_for_clang() */
+    struct measure measure;    /* these two only after load_measure() */
     struct view view;
 };
 
@@ -43,6 +46,9 @@ bool load_profile(struct load *load, const struct query *query, struct store_rea
 /* The same, and the frames. */
 bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
                  field_set fields, struct err *err);
+/* Instead of load_stacks(): the profile and frames that clang is given. See for_clang_input for `wants_calls`. */
+bool load_for_clang(struct load *load, const struct query *query, struct store_reader *reader, field_set fields,
+                    bool wants_calls, struct err *err);
 /* Instead of load_stacks(): what the metric needs and `extra` fields, then measure and view (view_params). */
 bool load_measure(struct load *load, const struct query *query, struct store_reader *reader,
                   const struct metric *metric, field_set extra, struct err *err);

@@ -219,7 +219,7 @@ static bool survey_selection(struct survey *survey, struct db *db, const struct 
     survey->weighing = selection->since_ms != TIME_NONE || selection->until_ms != TIME_NONE;
     survey->coverage = (struct coverage){.first_ms = TIME_NONE, .last_ms = TIME_NONE, .moment_ms = TIME_NONE};
     if (survey->mode == SELECT_FOR_COMPILER &&
-        !(narrowed.sources = SOURCES_MEMPROF & (selection->sources ? selection->sources : ~0U)))
+        !(narrowed.sources = SOURCES_COMPILER & (selection->sources ? selection->sources : ~0U)))
         return true;
     if (!walk(survey, db, &narrowed, err) ||
         (survey->coverage.moment_ms != TIME_NONE && !weigh_moment(survey, db, narrowed, err)))

@@ -18,7 +18,7 @@ struct function_step {
 struct shape {
     Dwarf_Abbrev *abbreviation; /* NULL until it is first met */
     uint32_t first_step;
-    bool has_children, is_code, inlined;
+    bool has_children, is_code, inlined, is_call;
 };
 
 struct walk {
@@ -61,6 +61,7 @@ static bool learn_shape(struct walk *walk, Dwarf_Die *example, struct shape *out
         .first_step = (uint32_t)walk->steps.len,
         .has_children = dwarf_haschildren(example) > 0,
         .inlined = tag == DW_TAG_inlined_subroutine,
+        .is_call = tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site,
     };
     shape.is_code = shape.inlined || (tag == DW_TAG_subprogram &&
                                       (dwarf_hasattr(example, DW_AT_low_pc) || dwarf_hasattr(example, DW_AT_ranges)));
@@ -112,7 +113,7 @@ static bool skip_attributes(struct walk *walk, const struct shape *shape, struct
     }
 }
 
-bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, struct err *err) {
+static bool visit_entries(Dwarf_Die *unit, bool with_calls, function_entry_fn *visit, void *context, struct err *err) {
     SCOPED(walk_deinit) struct walk walk = {0};
     if (!walk_init(&walk, unit, err))
         return false;
@@ -130,12 +131,13 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
         }
         if (!find_shape(&walk, code, start, &shape, err) || !skip_attributes(&walk, shape, err))
             return false;
-        if (shape->is_code) {
+        if (shape->is_code || (with_calls && shape->is_call)) {
             struct function_entry entry = {
                 .die = {.addr = (void *)start, .cu = walk.unit, .abbrev = shape->abbreviation},
                 .depth = depth,
                 .ended_from = ended_from,
                 .inlined = shape->inlined,
+                .is_call = shape->is_call,
             };
             ended_from = depth + shape->has_children;
             if (!visit(context, &entry, err))
@@ -146,6 +148,14 @@ bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, s
         depth += shape->has_children;
     } while (depth > 0 && cursor_left(&walk.entries));
     return true;
+}
+
+bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, struct err *err) {
+    return visit_entries(unit, false, visit, context, err);
+}
+
+bool functions_visit_with_calls(Dwarf_Die *unit, function_entry_fn *visit, void *context, struct err *err) {
+    return visit_entries(unit, true, visit, context, err);
 }
 
 const char *function_name(Dwarf_Die *function) {

@@ -12,7 +12,7 @@ struct function_entry {
     Dwarf_Die die;
     size_t depth;      /* among all entries, so what is inside another is deeper */
     size_t ended_from; /* earlier entries at this depth or deeper have ended; the others contain this one */
-    bool inlined;
+    bool inlined, is_call;
     bool is_enough; /* the visitor sets it to end the walk */
 };
 
@@ -20,6 +20,8 @@ typedef bool function_entry_fn(void *context, struct function_entry *entry, stru
 
 /* Visits them in the file's order, in which each comes before those inside it. */
 bool functions_visit(Dwarf_Die *unit, function_entry_fn *visit, void *context, struct err *err);
+/* The same, and the entries of call instructions among them. */
+bool functions_visit_with_calls(Dwarf_Die *unit, function_entry_fn *visit, void *context, struct err *err);
 /* The linkage name, else the plain one, as LLVM chooses; NULL if there is neither. */
 const char *function_name(Dwarf_Die *function);
 

@@ -5,4 +5,4 @@
 
 typedef bool job_fn(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err);
 
-job_fn run_inspect, run_identify, run_resolve, run_units;
+job_fn run_inspect, run_identify, run_resolve, run_units, run_calls;

@@ -8,8 +8,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static job_fn *const runners[] = {
-    [JOB_INSPECT] = run_inspect, [JOB_IDENTIFY] = run_identify, [JOB_RESOLVE] = run_resolve, [JOB_UNITS] = run_units};
+static job_fn *const runners[] = {[JOB_INSPECT] = run_inspect,
+                                  [JOB_IDENTIFY] = run_identify,
+                                  [JOB_RESOLVE] = run_resolve,
+                                  [JOB_UNITS] = run_units,
+                                  [JOB_CALLS] = run_calls};
 
 static bool lower_limit(int resource, uint64_t most, struct err *err) {
     struct rlimit limit;

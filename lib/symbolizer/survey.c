@@ -88,7 +88,7 @@ static bool add_function(void *context, struct function_entry *entry, struct err
             return true;
     }
     const char *name = function_name(&entry->die);
-    return !name || key_set_add(&functions->guids, guid_of_canonical(name), &id, err);
+    return !name || key_set_add(&functions->guids, guid_of_source(name), &id, err);
 }
 
 /* No profile is of use to such a unit, and libc alone has nearly two thousand. */

@@ -32,7 +32,7 @@ bool batch_write(const struct batch_writer *writer, struct buf *out, struct err 
     buf_u64le(out, writer->strings.items.len);
     for (size_t i = 0; i < writer->strings.items.len; i++) {
         const char *text = writer->strings.items.at[i].text;
-        buf_u64le(out, guid_of_canonical(text));
+        buf_u64le(out, guid_of_source(text));
         buf_c_string(out, text);
     }
     buf_append(out, writer->chains.data, writer->chains.len);
@@ -156,7 +156,7 @@ bool answers_read(struct answers *answers, struct bytes batch, struct string_set
 
 /* A cache in another layout fails its checksums, and is made again. */
 static uint64_t checksum_of(struct bytes batch, uint64_t stamp) {
-    enum { LAYOUT_VERSION = 1 };
+    enum { LAYOUT_VERSION = 2 };
     return hash64(batch.data, batch.len, stamp + LAYOUT_VERSION);
 }
 

@@ -15,6 +15,7 @@ enum job_kind {
     JOB_IDENTIFY, /* for a .dwo file; body: the list of parts that it is */
     JOB_RESOLVE,  /* body: a batch, as in batch.h */
     JOB_UNITS,    /* body: for each unit its name, folder, count of GUIDs and the GUIDs */
+    JOB_CALLS,    /* body: a table, as in call_table.h */
 };
 
 /* Paths are "" where there is no such file. */

@@ -110,7 +110,7 @@ static bool list_contents(const struct stored_build *build, struct key_set *out,
 static bool is_named(const char *name, const struct key_set *contents) {
     uint64_t content = strtoull(name, NULL, 16);
     return strcmp(name, STORED_BUILD_INDEX) == 0 || strcmp(name, STORED_BUILD_CACHE) == 0 ||
-           (content && key_set_find(contents, content) != ID_NONE);
+           strcmp(name, STORED_BUILD_CALLS) == 0 || (content && key_set_find(contents, content) != ID_NONE);
 }
 
 bool stored_build_sweep(const struct stored_build *build, struct err *err) {

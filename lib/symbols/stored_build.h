@@ -3,6 +3,7 @@
  *     HASH.elf   the program, the separate debug file and the parts, which never change
  *     index      which of them is which; replacing it is what commits a change
  *     frames     the cache of batch.h
+ *     calls      the cache of call_table.h
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 
 #define STORED_BUILD_INDEX "index"
 #define STORED_BUILD_CACHE "frames"
+#define STORED_BUILD_CALLS "calls"
 
 /* A separate debug file has the DWARF but no true file offsets, so the best file of each kind is kept. */
 enum role { ROLE_PROGRAM, ROLE_DEBUG, ROLE_COUNT };

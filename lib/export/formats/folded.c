@@ -138,7 +138,7 @@ static bool needs(const struct params *params, field_set available, field_set *f
     const struct metric *metric;
     if (!metric_choose(params, available, &metric, err))
         return false;
-    *fields = metric->fields;
+    *fields = metric_needs(metric, available);
     return true;
 }
 

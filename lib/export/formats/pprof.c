@@ -217,7 +217,7 @@ static bool needs(const struct params *params, field_set available, field_set *f
     if (metric->divisor)
         return err_set(err, ERR_USAGE, "--metric %s is a mean, and pprof adds its values up; use --format folded",
                        metric->name);
-    *fields = metric->fields | (available & (FIELDS_ALLOC | FIELDS_INUSE));
+    *fields = metric_needs(metric, available) | (available & (FIELDS_ALLOC | FIELDS_INUSE));
     return true;
 }
 

@@ -1,0 +1,62 @@
+#include "lib/memprof/callees.h"
+
+#include "lib/base/radix_sort.h"
+
+static uint64_t call_at(const struct frames *frames, uint32_t location) {
+    const struct frame *frame = frames_at(frames, location).frames;
+    return memprof_frame_hash(&(struct memprof_frame){frame->guid, frame->line_offset, frame->column, false}).value;
+}
+
+static int compare_callees(const void *left, const void *right) {
+    const struct callee *a = left, *b = right;
+    if (a->call != b->call)
+        return a->call < b->call ? -1 : 1;
+    return (a->guid > b->guid) - (a->guid < b->guid);
+}
+
+static void keep_distinct(struct callees *callees) {
+    struct callee *all = callees->items.at;
+    size_t kept = 0;
+    if (callees->items.len)
+        qsort(all, callees->items.len, sizeof *all, compare_callees);
+    for (size_t i = 0; i < callees->items.len; i++)
+        if (!kept || compare_callees(&all[kept - 1], &all[i]) != 0)
+            all[kept++] = all[i];
+    callees->items.len = kept;
+}
+
+bool callees_find(const struct profile *profile, const struct frames *frames, const struct contexts *contexts,
+                  struct callees *out, struct err *err) {
+    SCOPED(key_set_deinit) struct key_set edges = {0};
+    for (size_t row = 0; frames && frames->calls && row < profile->rows; row++) {
+        struct stack stack = stack_table_stack(&profile->stacks, row);
+        for (size_t i = 1; contexts->parts[row].context != ID_NONE && i < stack.depth; i++) {
+            uint32_t caller = stack.locations[i], callee = stack.locations[i - 1], id;
+            if (frames->calls[caller].flags & CALL_INDIRECT && contexts->locations[callee].count &&
+                !key_set_add(&edges, key_of_pair(caller, callee), &id, err))
+                return false;
+        }
+    }
+    if (!vec_reserve(&out->items, edges.keys.len))
+        return err_nomem(err);
+    for (size_t i = 0; i < edges.keys.len; i++) {
+        uint32_t caller = (uint32_t)(edges.keys.at[i] >> 32), callee = (uint32_t)edges.keys.at[i];
+        uint64_t local_guid = frames->calls[callee].local_guid;
+        out->items.at[out->items.len++] =
+            (struct callee){call_at(frames, caller), local_guid ? local_guid : location_body_guid(frames, callee)};
+    }
+    keep_distinct(out);
+    return true;
+}
+
+struct callee_list callees_of(const struct callees *callees, const struct frames *frames, uint32_t location) {
+    struct callee_list list = {0};
+    if (!callees->items.len)
+        return list;
+    uint64_t call = call_at(frames, location);
+    const struct callee *last = vec_floor(&callees->items, call);
+    for (size_t end = last ? (size_t)(last - callees->items.at) + 1 : 0;
+         end && callees->items.at[end - 1].call == call;)
+        list = (struct callee_list){&callees->items.at[--end], list.count + 1};
+    return list;
+}
