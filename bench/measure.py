@@ -39,9 +39,17 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def medians_in_turn(*rivals: Callable[[], Cost], runs: int = 5) -> list[Cost]:
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[once() for once in rivals] for _ in range(runs)]
+    return [
+        Cost(statistics.median(c.seconds for c in costs), statistics.median(c.peak_bytes for c in costs))
+        for costs in zip(*rounds)
+    ]
+
+
 def median_of(once: Callable[[], Cost], runs: int = 5) -> Cost:
-    costs = [once() for _ in range(runs)]
-    return Cost(statistics.median(c.seconds for c in costs), statistics.median(c.peak_bytes for c in costs))
+    return medians_in_turn(once, runs=runs)[0]
 
 
 def process_status(pid: int, name: str) -> int:

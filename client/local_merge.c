@@ -4,22 +4,18 @@
 #include "client/profile_file.h"
 #include "client/subsets.h"
 #include "lib/base/list_file.h"
+#include "lib/base/pages.h"
+#include "lib/base/parallel.h"
 #include "lib/export/export.h"
 
-#include <sched.h>
-
-/* Each thread keeps a sum of its own, so more of them cost memory and soon gain nothing. */
-enum { DEFAULT_MAX_THREADS = 8, MAX_THREADS = 256 };
+enum { MAX_THREADS = 256, LARGE_FILE_BYTES = 4 << 20, HEAP_BYTES_PER_FILE_BYTE = 5 };
 
 const struct param_spec local_merge_params[] = {
     {.name = "binary", .value = "ELF", .repeats = true, .help = "a profiled program or library, or its debug file"},
     {.name = "profiled-binary", .value = "ELF", .repeats = true, .help = "the same, as llvm-profdata spells it"},
     {.name = "symbol-path", .value = "DIR", .repeats = true, .help = "a folder in which to look for other binaries"},
     {.name = "input-files", .letter = 'f', .value = "FILE", .repeats = true, .help = "a list of inputs, one a line"},
-    {.name = "num-threads",
-     .letter = 'j',
-     .value = "N",
-     .help = "how many files to read at once (one a core, up to 8)"},
+    {.name = "num-threads", .letter = 'j', .value = "N", .help = "how many threads to use (one a core, up to 8)"},
     {.name = "max-dump-size", .value = "SIZE", .help = "the largest dump to read (1GiB)"},
     {0},
 };
@@ -101,12 +97,6 @@ static bool check_dump(const void *context, field_set available, struct err *err
            merge->exporter->needs(merge->export_options, available, &needed, err);
 }
 
-static size_t default_threads(void) {
-    cpu_set_t cpus;
-    int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : DEFAULT_MAX_THREADS;
-    return count < DEFAULT_MAX_THREADS ? (size_t)count : DEFAULT_MAX_THREADS;
-}
-
 static bool read_files(struct merge *merge, const struct params *options, struct err *err) {
     struct local_read_options reading = {
         .binaries = merge->binaries.at,
@@ -120,7 +110,10 @@ static bool read_files(struct merge *merge, const struct params *options, struct
         !profile_file_limit(options, &reading.max_dump_bytes, err) ||
         !params_u64(options, "num-threads", 0, MAX_THREADS, &threads, err))
         return false;
-    reading.threads = threads ? threads : default_threads();
+    parallel_allow(threads ? threads : parallel_cores());
+    parallel_start_apart();
+    if (merge->files.files.len == 1 && merge->files.files.at[0].size >= LARGE_FILE_BYTES)
+        pages_prepare_heap(merge->files.files.at[0].size * HEAP_BYTES_PER_FILE_BYTE);
     return local_read(&merge->files, &reading, &merge->inputs, err) &&
            (merge->inputs.sum.coverage.profiles > 0 ||
             err_set(err, ERR_NOT_FOUND, "none of the files is a heap profile"));

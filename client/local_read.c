@@ -5,6 +5,7 @@
 #include "client/sender.h"
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
+#include "lib/base/parallel.h"
 #include "lib/decode/decode.h"
 #include "lib/local/file_origin.h"
 #include "lib/local/mapped_files.h"
@@ -17,18 +18,14 @@ struct reading {
     const struct local_read_options *options;
     struct mapped_files *mapped_files;
     struct progress progress;
-    atomic_size_t next_file;
 
     pthread_mutex_t lock;         /* for the rest */
     struct string_set identities; /* of the plain dumps, which two workers must not both take */
     struct string_set notes;      /* each is shown once */
-    size_t failed_file;           /* the first in the list, so that the same input gives the same error */
-    struct err failure;
 };
 
 struct worker {
     struct reading *reading;
-    pthread_t thread;
     struct local_dumps dumps;
 };
 
@@ -94,41 +91,20 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
     return true;
 }
 
-static void *work(void *context) {
-    struct worker *worker = context;
-    struct reading *reading = worker->reading;
-    for (size_t file; (file = reading->next_file++) < reading->files->files.len;) {
-        struct err err;
-        if (read_file(worker, &reading->files->files.at[file], &err))
-            continue;
-        reading->next_file = reading->files->files.len;
-        pthread_mutex_lock(&reading->lock);
-        if (file < reading->failed_file) {
-            reading->failed_file = file;
-            reading->failure = err;
-        }
-        pthread_mutex_unlock(&reading->lock);
-    }
-    return NULL;
+static bool read_nth_file(void *context, size_t worker, size_t task, struct err *err) {
+    struct worker *workers = context;
+    return read_file(&workers[worker], &workers->reading->files->files.at[task], err);
 }
 
-/* Leaves the dumps with the first worker, which is this thread. Threads that cannot be started are done without. */
-static bool run_workers(struct reading *reading, struct worker *workers, size_t count, struct err *err) {
-    for (size_t i = 0; i < count; i++) {
+/* Several files are read side by side, and a single one in parts. Leaves the dumps with the first worker. */
+static bool run_workers(struct reading *reading, struct worker workers[static PARALLEL_MAX], struct err *err) {
+    for (size_t i = 0; i < PARALLEL_MAX; i++) {
         workers[i] = (struct worker){.reading = reading, .dumps = LOCAL_DUMPS_INIT};
         workers[i].dumps.long_run_ms = reading->options->long_run_ms;
     }
-    size_t started = 1;
-    while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
-        started++;
-    work(workers);
-    for (size_t i = 1; i < started; i++)
-        pthread_join(workers[i].thread, NULL);
+    bool ok = parallel_run(reading->files->files.len, read_nth_file, workers, err);
     progress_erase();
-    bool ok = reading->failed_file == SIZE_MAX;
-    if (!ok)
-        *err = reading->failure;
-    for (size_t i = 1; i < started; i++) {
+    for (size_t i = 1; i < PARALLEL_MAX; i++) {
         ok = ok && local_dumps_take(&workers->dumps, &workers[i].dumps, err);
         local_dumps_deinit(&workers[i].dumps);
     }
@@ -155,16 +131,12 @@ static void say(void *context, const char *message) {
 
 bool local_read(const struct file_list *files, const struct local_read_options *options, struct local_read_result *out,
                 struct err *err) {
-    size_t count = options->threads < files->files.len ? options->threads : files->files.len;
-    SCOPED(free_scoped) struct worker *workers = calloc(count, sizeof *workers);
+    struct worker workers[PARALLEL_MAX];
     SCOPED(reading_deinit) struct reading reading = {
         .files = files,
         .options = options,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .failed_file = SIZE_MAX,
     };
-    if (!workers)
-        return err_nomem(err);
     if (!mapped_files_create(options->binaries, say, NULL, &reading.mapped_files, err))
         return false;
     uint64_t total_bytes = 0;
@@ -172,8 +144,8 @@ bool local_read(const struct file_list *files, const struct local_read_options *
         total_bytes += files->files.at[i].size;
     progress_init(&reading.progress, total_bytes);
     out->sum = LOCAL_SUM_INIT;
-    bool ok = run_workers(&reading, workers, count, err) &&
-              local_dumps_take_sum(&workers->dumps, options->mode, &out->sum, err);
+    bool ok =
+        run_workers(&reading, workers, err) && local_dumps_take_sum(&workers->dumps, options->mode, &out->sum, err);
     out->repeats = workers->dumps.repeats;
     local_dumps_deinit(&workers->dumps);
     return ok && use_mapped_files(&reading, &out->sum.profile.stacks, err);

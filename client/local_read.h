@@ -1,4 +1,4 @@
-/* Reads profiles from files and sums them, on several threads and without a daemon. */
+/* Reads profiles from files and sums them, on the threads that parallel_allow() has given, and without a daemon. */
 #pragma once
 
 #include "client/file_list.h"
@@ -9,7 +9,6 @@ struct local_read_options {
     struct symbols *symbols;     /* gets the files that a dump names by path */
     uint64_t max_dump_bytes;
     uint64_t long_run_ms;
-    size_t threads;
     enum select_mode mode;
     /* May refuse a dump by the fields that it has. Thread: any. */
     bool (*check)(const void *context, field_set fields, struct err *err);

@@ -3,6 +3,7 @@
 #include "daemon/daemon.h"
 #include "daemon/ingest/budget.h"
 #include "daemon/log.h"
+#include "lib/base/pages.h"
 #include "lib/store/store.h"
 
 #include <malloc.h>
@@ -10,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { QUIET_MS = 5000, OWN_MAPPING_BYTES = 32 << 20, KEPT_FREE_BYTES = 128 << 20 };
+enum { QUIET_MS = 5000, KEPT_FREE_BYTES = 128 << 20 };
 
 struct idle {
     struct daemon *daemon;
@@ -21,10 +22,7 @@ struct idle {
 };
 
 void idle_tune_allocator(void) {
-    /* malloc_trim() cannot shrink the other arenas. */
-    mallopt(M_ARENA_MAX, 1);
-    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
-    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+    pages_keep_freed(KEPT_FREE_BYTES);
 }
 
 /* Advice to use huge pages outlives the block that it was given for. The kernel would then grow each page that is still

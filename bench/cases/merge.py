@@ -1,12 +1,31 @@
-"""One dump to an indexed file, symbolizing included, beside llvm-profdata-22."""
+"""One dump to an indexed file, symbolizing included, beside llvm-profdata-22 and the last release."""
 
 from __future__ import annotations
 
+from pathlib import Path
+from typing import Sequence
+
+import release
 import workloads
 from harness import indexed, raw
 from harness.product import MEMPROFCTL
 from harness.product import run as run_program
-from measure import MB, Bench, cost_of, median_of
+from measure import MB, Bench, cost_of, median_of, medians_in_turn
+
+RUNS = 11
+
+
+def beside_release(bench: Bench, work: str, arguments: Sequence[object], expected: Path) -> None:
+    out = bench.folder / "out.memprof"
+    last, alone, cost = medians_in_turn(
+        lambda: cost_of(release.program("memprofctl"), *arguments, out),
+        lambda: cost_of(MEMPROFCTL, *arguments, out, "-j", 1),
+        lambda: cost_of(MEMPROFCTL, *arguments, out),
+        runs=RUNS,
+    )
+    assert out.read_bytes() == expected.read_bytes()
+    for name, other in ((f"release {release.VERSION}", last), ("`-j 1`", alone)):
+        bench.report(work, cost, f"{name}: {other}", f"{other.seconds / cost.seconds:.2f} times the speed")
 
 
 def compare(bench: Bench, workload: workloads.Workload) -> None:
@@ -23,6 +42,7 @@ def compare(bench: Bench, workload: workloads.Workload) -> None:
     bench.compare(work, cost, "llvm-profdata-22", peer)
     size, peer_size = ours.stat().st_size, theirs.stat().st_size
     bench.report("the file from that", f"{size / MB:.2f} MB", f"{peer_size / MB:.2f} MB", f"{size / peer_size:.1%}")
+    beside_release(bench, work, arguments, ours)
 
 
 def run(bench: Bench) -> None:

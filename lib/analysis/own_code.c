@@ -15,13 +15,13 @@ static bool matches_any(const char *text, const char *const *patterns) {
 
 /* A debug file that was found by its build id has no telling name, so the content must give it away. A program that
  * has libc linked in is told by its main(). */
-static uint8_t traits_of(const struct frame *frame, const char *module) {
+static uint8_t traits_of(const struct frame *frame, const char *module, uint8_t known) {
     static const char *const modules[] = {"libc.so*", "libc-[0-9]*", "ld-linux*", "libpthread*", "libgcc_s*", NULL};
     static const char *const functions[] = {"__libc_start*", "start_thread", "_dl_*", NULL};
     if (matches_any(module, modules) || (frame->function[0] && matches_any(frame->function, functions)) ||
         strstr(frame->file, "libstdc++-v3/libsupc++/"))
         return IS_SYSTEM;
-    return allocator_role(frame, module) == ROLE_PROGRAM ? HAS_OWN_FRAME : 0;
+    return (known & HAS_OWN_FRAME) || allocator_role(frame, module) == ROLE_PROGRAM ? HAS_OWN_FRAME : 0;
 }
 
 static bool is_address(const struct location *location) {
@@ -36,7 +36,8 @@ static void find_own_modules(const struct stack_table *table, const struct frame
             continue;
         struct frame_chain chain = frames_at(frames, id);
         const struct frame *outermost = &chain.frames[chain.count - 1];
-        modules[location->module] |= traits_of(outermost, frames->modules.at[location->module].name);
+        modules[location->module] |=
+            traits_of(outermost, frames->modules.at[location->module].name, modules[location->module]);
         program = strcmp(outermost->function, "main") == 0 ? location->module : program;
     }
     if (program != ID_NONE)

@@ -106,6 +106,14 @@ bool file_replace(const char *path, struct bytes content, struct err *err) {
     return file_draft_commit(&draft, err);
 }
 
+void file_start_writeback(FILE *stream) {
+    struct stat status;
+    int fd = fileno(stream), number = errno;
+    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0)
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    errno = number;
+}
+
 bool file_flush(FILE *stream, const char *name, struct err *err) {
     /* After an earlier failure errno normally still holds its cause. */
     if (fflush(stream) != 0 || ferror(stream))

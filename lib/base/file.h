@@ -61,3 +61,5 @@ void fd_reserve_standard(void);
 /* For SCOPED on a descriptor (-1 is none) and on a stream (NULL is none). */
 void fd_scoped(const int *fd);
 void stream_scoped(FILE **stream);
+/* Has the disk begin on what is written so far, so that a later sync waits less. It skips pipes and unnamed files. */
+void file_start_writeback(FILE *stream);

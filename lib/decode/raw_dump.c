@@ -1,6 +1,7 @@
 #include "lib/decode/raw_dump.h"
 
 #include "lib/base/exit_file.h"
+#include "lib/base/parallel.h"
 #include "lib/decode/layout.h"
 
 #include <inttypes.h>
@@ -16,20 +17,23 @@ struct reader {
     struct raw_dump *dump;
     uint64_t version;
     struct cursor sections[SECTION_COUNT];
-    VEC(uint32_t) mib_ids; /* as long as they are small */
-    bool parallel;         /* as the runtime writes it: the same small ids in both sections, in one order, each once */
+    VEC(uint32_t) mib_ids, stack_ids; /* as long as they are small */
+    bool small_distinct_mib_ids, small_stack_ids;
 };
 
 void raw_dump_deinit(struct raw_dump *dump) {
-    vec_deinit(&dump->mibs);
-    vec_deinit(&dump->stacks);
-    vec_deinit(&dump->segments);
+    if (!dump->is_part) {
+        vec_deinit(&dump->mibs);
+        vec_deinit(&dump->stacks);
+        vec_deinit(&dump->segments);
+    }
     free(dump->known);
     free(dump->known_locations);
 }
 
 static void reader_deinit(struct reader *reader) {
     vec_deinit(&reader->mib_ids);
+    vec_deinit(&reader->stack_ids);
 }
 
 /* Gives each section a cursor that ends where the next one starts, and steps `input` over the dump. */
@@ -145,7 +149,7 @@ static bool read_mibs(struct reader *reader, struct err *err) {
         dump->mibs.at[i] = entry + WORD;
     }
     dump->mibs.len = count;
-    reader->parallel = distinct;
+    reader->small_distinct_mib_ids = distinct;
     return check_section_end(&section, "MIBs", err);
 }
 
@@ -155,10 +159,10 @@ static bool read_stacks(struct reader *reader, struct err *err) {
     uint64_t count;
     if (!cursor_count(&section, "the stack count", 2 * WORD, &count, err))
         return false;
-    if (!vec_reserve(&dump->stacks, count))
+    if (!vec_reserve(&dump->stacks, count) || !vec_reserve(&reader->stack_ids, count))
         return err_nomem(err);
     dump->addresses = (cursor_left(&section) / WORD) - (2 * count);
-    bool parallel = reader->parallel && count == dump->mibs.len;
+    bool small = true;
     for (uint64_t i = 0; i < count; i++) {
         uint64_t id, depth;
         const uint8_t *pcs;
@@ -171,12 +175,25 @@ static bool read_stacks(struct reader *reader, struct err *err) {
         if (!cursor_take(&section, "a stack", depth * WORD, &pcs, err))
             return false;
         read_ahead(dump, pcs);
-        parallel = parallel && id == reader->mib_ids.at[i];
+        small &= id <= UINT32_MAX;
+        reader->stack_ids.at[i] = (uint32_t)id;
         dump->stacks.at[i] = pcs - WORD;
     }
     dump->stacks.len = count;
-    reader->parallel = parallel;
+    reader->small_stack_ids = small;
     return check_section_end(&section, "stacks", err);
+}
+
+static bool read_section(void *reader, size_t worker, size_t task, struct err *err) {
+    (void)worker;
+    return (task == 0 ? read_mibs : read_stacks)(reader, err);
+}
+
+/* As the runtime writes it: the same small ids in both sections, in one order, each once. */
+static bool ids_are_in_step(const struct reader *reader) {
+    size_t count = reader->dump->mibs.len;
+    return reader->small_distinct_mib_ids && reader->small_stack_ids && count == reader->dump->stacks.len &&
+           (count == 0 || memcmp(reader->mib_ids.at, reader->stack_ids.at, count * sizeof *reader->mib_ids.at) == 0);
 }
 
 static bool same_stack(const uint8_t *a, const uint8_t *b) {
@@ -255,9 +272,20 @@ bool raw_dump_init(struct raw_dump *dump, struct cursor *input, uint64_t max_byt
     SCOPED(reader_deinit) struct reader reader = {.dump = dump};
     dump->table = table;
     dump->end = input->base + input->len;
-    return read_header(&reader, input, max_bytes, err) && read_segments(&reader, err) && read_mibs(&reader, err) &&
-           read_stacks(&reader, err) && (reader.parallel || match_ids(&reader, err)) &&
+    return read_header(&reader, input, max_bytes, err) && read_segments(&reader, err) &&
+           parallel_run(2, read_section, &reader, err) && (ids_are_in_step(&reader) || match_ids(&reader, err)) &&
            resize_known(dump, FIRST_SLOTS, err);
+}
+
+bool raw_dump_init_part(struct raw_dump *part, const struct raw_dump *whole, struct stack_table *table,
+                        struct err *err) {
+    *part = (struct raw_dump){.mibs = whole->mibs,
+                              .stacks = whole->stacks,
+                              .end = whole->end,
+                              .table = table,
+                              .segments = whole->segments,
+                              .is_part = true};
+    return resize_known(part, FIRST_SLOTS, err);
 }
 
 static const struct raw_segment *find_segment(const struct raw_dump *dump, uint64_t pc) {

@@ -43,17 +43,17 @@ struct known_pc {
 
 /* It borrows the dump's bytes and the table. A zeroed one can be ended. */
 struct raw_dump {
-    struct build_id build;            /* of the main program */
-    uint64_t layout;                  /* see layout.h */
-    VEC(const uint8_t *) mibs;        /* by row */
-    VEC(const uint8_t *) stacks;      /* by row: a depth, and that many addresses */
-    const uint8_t *end;               /* of the input */
-    size_t addresses;                 /* in all stacks */
-    struct stack_table *table;        /* gets the modules and locations of the stacks that are asked for */
-    VEC(struct raw_segment) segments; /* by start */
+    struct build_id build;             /* of the main program */
+    uint64_t layout;                   /* see layout.h */
+    VEC(const uint8_t *) mibs, stacks; /* by row; a stack is a depth, and that many addresses */
+    const uint8_t *end;                /* of the input */
+    size_t addresses;                  /* in all stacks */
+    struct stack_table *table;         /* gets the modules and locations of the stacks that are asked for */
+    VEC(struct raw_segment) segments;  /* by start */
     struct known_pc *known;
     uint32_t *known_locations; /* by slot of `known` */
     size_t known_count, known_mask;
+    bool is_part;          /* it borrows the rows and segments too */
     uint32_t cut_location; /* once a stack that is too deep has been hashed */
 };
 
@@ -61,6 +61,9 @@ void raw_dump_deinit(struct raw_dump *dump);
 /* Checks the whole dump and steps `input` over it. *dump starts zeroed, and is ended even after a failure. */
 bool raw_dump_init(struct raw_dump *dump, struct cursor *input, uint64_t max_bytes, struct stack_table *table,
                    struct err *err);
+/* The same rows over another table, for another thread. *part is ended even after a failure, and before the whole. */
+bool raw_dump_init_part(struct raw_dump *part, const struct raw_dump *whole, struct stack_table *table,
+                        struct err *err);
 /* Gives what stack_table_hash() would for the stacks of rows from `first` on, without adding them to the table. */
 bool raw_dump_hash_stacks(struct raw_dump *dump, size_t first, size_t count, struct hash128 *out, struct err *err);
 /* Adds the stack of a row that has been hashed. */

@@ -1,6 +1,7 @@
 #include "lib/memprof/contexts.h"
 
 #include "lib/base/file.h"
+#include "lib/base/parallel.h"
 #include "lib/base/radix_sort.h"
 
 #include <sys/param.h>
@@ -26,8 +27,14 @@ struct finder {
     const struct frames *frames;
     struct memprof *memprof;
     struct contexts *contexts;
-    struct id_index index;   /* of the contexts */
-    VEC(struct keyed) order; /* the profile's stacks, those with the same callers together */
+    struct id_index index;              /* of the contexts */
+    VEC(struct keyed) order;            /* the profile's stacks, those with the same callers together */
+    struct memprof trees[PARALLEL_MAX]; /* the stacks of each part of that order but the first, until they are joined */
+};
+
+struct tree_builder {
+    const struct contexts *contexts;
+    struct memprof *tree;
     struct stack previous;
     struct prefix prefixes[STACK_MAX_DEPTH + 1]; /* of the previous stack, by length */
 };
@@ -35,6 +42,8 @@ struct finder {
 static void finder_deinit(struct finder *finder) {
     id_index_deinit(&finder->index);
     vec_deinit(&finder->order);
+    for (size_t part = 0; part < PARALLEL_MAX; part++)
+        memprof_deinit(&finder->trees[part]);
 }
 
 void contexts_deinit(struct contexts *contexts) {
@@ -95,31 +104,36 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
     return true;
 }
 
+static void note_use(struct context_location *location, unsigned use) {
+    if (!(location->used & use))
+        location->used |= use;
+}
+
 /* Goes on from the callers that the stack has in common with the previous one. */
-static const struct prefix *add_stack(struct finder *finder, struct stack stack, struct err *err) {
-    struct context_location *locations = finder->contexts->locations;
-    struct stack previous = finder->previous;
+static const struct prefix *add_stack(struct tree_builder *builder, struct stack stack, struct err *err) {
+    struct context_location *locations = builder->contexts->locations;
+    struct stack previous = builder->previous;
     size_t done = 0;
     while (done < stack.depth && done < previous.depth &&
            stack.locations[stack.depth - 1 - done] == previous.locations[previous.depth - 1 - done])
         done++;
-    for (struct prefix prefix = finder->prefixes[done]; done < stack.depth; finder->prefixes[++done] = prefix) {
+    for (struct prefix prefix = builder->prefixes[done]; done < stack.depth; builder->prefixes[++done] = prefix) {
         uint32_t id = stack.locations[stack.depth - 1 - done];
         const struct context_location *location = &locations[id];
         struct memprof_stack_id longer;
         if (location->count == 0)
             continue;
         if (prefix.innermost != ID_NONE)
-            locations[prefix.innermost].used |= USED_AS_CALLER;
-        if (!memprof_extend_stack(finder->memprof, prefix.stack, finder->contexts->chain_frames.at + location->first,
+            note_use(&locations[prefix.innermost], USED_AS_CALLER);
+        if (!memprof_extend_stack(builder->tree, prefix.stack, builder->contexts->chain_frames.at + location->first,
                                   location->count, &longer, err))
             return NULL;
         prefix = (struct prefix){longer, id, (prefix.hash * location->factor) + location->hash};
     }
-    finder->previous = stack;
-    const struct prefix *whole = &finder->prefixes[stack.depth];
+    builder->previous = stack;
+    const struct prefix *whole = &builder->prefixes[stack.depth];
     if (whole->innermost != ID_NONE)
-        locations[whole->innermost].used |= USED_AS_LEAF;
+        note_use(&locations[whole->innermost], USED_AS_LEAF);
     return whole;
 }
 
@@ -168,39 +182,57 @@ static bool is_stale(const struct frames *frames, struct stack stack) {
     return false;
 }
 
-/* The order changes no result. It keeps the part of the tree that is being built in the processor's cache, for which
- * a few bits of each location from the root on are enough. */
-static bool order_stacks(struct finder *finder, struct err *err) {
+/* A few bits of each location from the root on. They come from its frames, which many addresses may share. */
+static uint64_t sort_key(const struct context_location *locations, struct stack stack) {
+    uint64_t key = 0;
+    for (size_t left = stack.depth, shift = 0; left > 0 && shift < 64; shift += KEY_BITS_PER_LOCATION)
+        key |= locations[stack.locations[--left]].hash >>
+               (64 - KEY_BITS_PER_LOCATION) << (64 - KEY_BITS_PER_LOCATION) >> shift;
+    return key;
+}
+
+/* The order changes no result. It keeps the part of the tree that is being built in the processor's cache, and leaves
+ * the threads' trees little in common. */
+static bool make_sort_keys(void *context, struct range rows, struct err *err) {
+    (void)err;
+    struct finder *finder = context;
     const struct profile *profile = finder->profile;
     const uint64_t *objects = profile->columns[FIELD_ALLOC_OBJECTS];
-    if (!vec_reserve(&finder->order, profile->rows))
-        return err_nomem(err);
-    for (uint32_t id = 0; id < profile->rows; id++) {
+    for (size_t id = rows.first; id < rows.end; id++) {
         struct stack stack = stack_table_stack(&profile->stacks, id);
         enum location_kind kind = leaf_kind(profile, stack);
         finder->contexts->parts[id].context = ID_NONE;
         /* An import may state a site without objects. Any other such stack lies outside the selection. */
-        if (kind != LOCATION_FRAME && kind != LOCATION_MARK && !(objects && objects[id]))
+        bool counts = kind == LOCATION_FRAME || kind == LOCATION_MARK || (objects && objects[id]);
+        finder->order.at[id] =
+            (struct keyed){sort_key(finder->contexts->locations, stack), counts ? (uint32_t)id : ID_NONE};
+    }
+    return true;
+}
+
+static bool order_stacks(struct finder *finder, struct err *err) {
+    size_t rows = finder->profile->rows;
+    if (!vec_reserve(&finder->order, rows))
+        return err_nomem(err);
+    if (!parallel_ranges(rows, make_sort_keys, finder, err))
+        return false;
+    const uint64_t *bytes = finder->profile->columns[FIELD_ALLOC_BYTES];
+    uint64_t *stale_bytes = &finder->contexts->bytes_other_versions;
+    for (size_t id = 0; id < rows; id++) {
+        if (finder->order.at[id].value == ID_NONE)
             continue;
-        if (is_stale(finder->frames, stack)) {
-            const uint64_t *bytes = profile->columns[FIELD_ALLOC_BYTES];
-            finder->contexts->bytes_other_versions =
-                add_saturating(finder->contexts->bytes_other_versions, bytes ? bytes[id] : 0);
-            continue;
-        }
-        uint64_t key = 0;
-        for (size_t left = stack.depth, shift = 0; left > 0 && shift < 64; shift += KEY_BITS_PER_LOCATION)
-            key |= (stack.locations[--left] * HASH_FACTOR) >>
-                   (64 - KEY_BITS_PER_LOCATION) << (64 - KEY_BITS_PER_LOCATION) >> shift;
-        finder->order.at[finder->order.len++] = (struct keyed){key, id};
+        if (is_stale(finder->frames, stack_table_stack(&finder->profile->stacks, id)))
+            *stale_bytes = add_saturating(*stale_bytes, bytes ? bytes[id] : 0);
+        else
+            finder->order.at[finder->order.len++] = finder->order.at[id];
     }
     return radix_sort(finder->order.at, finder->order.len, err);
 }
 
 /* In two steps, as where a stack lies must itself be fetched first. gcc drops a call that only prefetches. */
-__attribute__((always_inline)) static inline void prefetch_stacks(const struct finder *finder, size_t at) {
+__attribute__((always_inline)) static inline void prefetch_stacks(const struct finder *finder, size_t at, size_t end) {
     const struct stack_table *table = &finder->profile->stacks;
-    if (at + (2 * PREFETCH_AHEAD) >= finder->order.len)
+    if (at + (2 * PREFETCH_AHEAD) >= end)
         return;
     __builtin_prefetch(&table->stack_ends.at[finder->order.at[at + (2 * PREFETCH_AHEAD)].value]);
     struct stack stack = stack_table_stack(table, finder->order.at[at + PREFETCH_AHEAD].value);
@@ -210,18 +242,48 @@ __attribute__((always_inline)) static inline void prefetch_stacks(const struct f
 }
 
 /* The sort keys give way to the contexts' hashes, which are looked up in a pass of their own so as to prefetch. */
-static bool add_stacks(struct finder *finder, struct err *err) {
-    for (size_t i = 0; i < finder->order.len; i++) {
+static bool build_tree(void *context, struct range range, struct err *err) {
+    struct finder *finder = context;
+    struct tree_builder builder = {.contexts = finder->contexts,
+                                   .tree = range.part ? &finder->trees[range.part] : finder->memprof,
+                                   .prefixes = {{.innermost = ID_NONE}}};
+    for (size_t i = range.first; i < range.end; i++) {
         struct keyed *item = &finder->order.at[i];
-        prefetch_stacks(finder, i);
+        prefetch_stacks(finder, i, range.end);
         struct stack stack = stack_table_stack(&finder->profile->stacks, item->value);
-        const struct prefix *whole = add_stack(finder, stack, err);
+        const struct prefix *whole = add_stack(&builder, stack, err);
         if (!whole)
             return false;
         finder->contexts->parts[item->value].stack = whole->stack;
         bool allocates = leaf_kind(finder->profile, stack) != LOCATION_MARK;
         item->key = key_of_pair((uint32_t)hash_integer(whole->hash), allocates ? whole->stack.index : 0);
     }
+    return true;
+}
+
+static bool join_tree(struct finder *finder, struct range range, struct err *err) {
+    struct memprof *tree = &finder->trees[range.part];
+    SCOPED(free_scoped) uint32_t *ids = calloc(tree->stacks.len + 1, sizeof *ids);
+    if (!ids)
+        return err_nomem(err);
+    if (!memprof_add_tree(finder->memprof, tree, ids, err))
+        return false;
+    memprof_deinit(tree);
+    for (struct keyed *item = finder->order.at + range.first; item < finder->order.at + range.end; item++) {
+        struct memprof_stack_id *stack = &finder->contexts->parts[item->value].stack;
+        stack->index = ids[stack->index];
+        item->key = key_of_pair(item->key >> 32, ids[(uint32_t)item->key]);
+    }
+    return true;
+}
+
+static bool add_stacks(struct finder *finder, struct err *err) {
+    size_t count = finder->order.len;
+    if (!parallel_ranges(count, build_tree, finder, err))
+        return false;
+    for (size_t part = 1; part < parallel_parts(count); part++)
+        if (!join_tree(finder, parallel_part(count, part), err))
+            return false;
     return true;
 }
 
@@ -241,20 +303,34 @@ static bool join_contexts(struct finder *finder, struct err *err) {
     return true;
 }
 
-/* What is left out is summed in one more entry. */
-static bool sum_parts(struct contexts *contexts, const struct profile *profile, struct err *err) {
-    size_t count = contexts->items.len;
-    FOR_EACH_FIELD (field, profile->fields) {
-        uint64_t *sums = contexts->sums[field] = reallocarray(NULL, count + 1, sizeof *sums);
-        if (!sums)
-            return err_nomem(err);
-        for (size_t i = 0; i <= count; i++)
-            sums[i] = field_identity(field);
-        for (size_t id = 0; id < profile->rows; id++) {
-            uint64_t *sum = &sums[contexts->parts[id].context < count ? contexts->parts[id].context : count];
-            *sum = field_combine(field, *sum, profile->columns[field][id]);
-        }
+/* A task is a field. What is left out is summed in one more entry. */
+static bool sum_field(void *context, size_t worker, size_t task, struct err *err) {
+    (void)worker;
+    const struct finder *finder = context;
+    const enum field field = (enum field)task;
+    const uint64_t *column = finder->profile->columns[field];
+    const struct context_part *parts = finder->contexts->parts;
+    size_t count = finder->contexts->items.len;
+    if (!(finder->profile->fields & FIELD_BIT(field)))
+        return true;
+    uint64_t *sums = finder->contexts->sums[field] = reallocarray(NULL, count + 1, sizeof *sums);
+    if (!sums)
+        return err_nomem(err);
+    for (size_t i = 0; i <= count; i++)
+        sums[i] = field_identity(field);
+    for (size_t id = 0, rows = finder->profile->rows; id < rows; id++) {
+        uint64_t *sum = &sums[MIN(parts[id].context, count)];
+        *sum = field_combine(field, *sum, column[id]);
     }
+    return true;
+}
+
+static bool sum_parts(struct finder *finder, struct err *err) {
+    struct contexts *contexts = finder->contexts;
+    const struct profile *profile = finder->profile;
+    size_t count = contexts->items.len;
+    if (!parallel_run(FIELD_COUNT, sum_field, finder, err))
+        return false;
     contexts->bytes_total = profile_total(profile, FIELD_ALLOC_BYTES);
     contexts->bytes_left_out =
         contexts_measured(contexts, (uint32_t)count, FIELD_ALLOC_BYTES) - contexts->bytes_other_versions;
@@ -319,38 +395,46 @@ static void hold_mean(struct contexts *contexts, const struct profile *profile, 
     *total = (uint64_t)MIN(*total < least ? least : MIN(*total, most), UINT64_MAX);
 }
 
-/* clang goes by means over objects, in which many small hot objects would outweigh a few large cold ones. */
-static bool weigh_by_bytes(struct contexts *contexts, const struct profile *profile, struct err *err) {
-    if ((profile->fields & FIELDS_CLANG) != FIELDS_CLANG)
-        return true;
-    SCOPED(vec_scoped) VEC(struct keyed) shared = {0};
+/* A context belongs to the range in which its first part lies. */
+static bool hold_means(void *context, struct range range, struct err *err) {
+    const struct finder *finder = context;
+    const struct keyed *shared = finder->order.at;
     SCOPED(vec_scoped) VEC(struct part_mean) parts = {0};
-    for (uint32_t id = 0; id < profile->rows; id++) {
-        uint32_t context = contexts->parts[id].context;
-        uint64_t objects = profile->columns[FIELD_ALLOC_OBJECTS][id];
-        if (context != ID_NONE && objects && objects < contexts->sums[FIELD_ALLOC_OBJECTS][context] &&
-            profile->columns[FIELD_ALLOC_BYTES][id] && !vec_push(&shared, (struct keyed){context, id}))
-            return err_nomem(err);
-    }
-    if (shared.len && !radix_sort(shared.at, shared.len, err))
-        return false;
-    for (size_t first = 0, count; first < shared.len; first += count) {
-        count = keyed_run(shared.at + first, shared.len - first);
+    for (size_t first = range.first, count; first < range.end; first += count) {
+        count = keyed_run(shared + first, finder->order.len - first);
+        if (first > 0 && shared[first - 1].key == shared[first].key)
+            continue;
         if (!vec_reserve(&parts, count))
             return err_nomem(err);
-        hold_mean(contexts, profile, FIELD_LIFETIME_MS, shared.at + first, count, parts.at);
-        hold_mean(contexts, profile, FIELD_LIFETIME_DENSITY, shared.at + first, count, parts.at);
+        hold_mean(finder->contexts, finder->profile, FIELD_LIFETIME_MS, shared + first, count, parts.at);
+        hold_mean(finder->contexts, finder->profile, FIELD_LIFETIME_DENSITY, shared + first, count, parts.at);
     }
     return true;
 }
 
+/* clang goes by means over objects, in which many small hot objects would outweigh a few large cold ones. The order
+ * becomes that of the parts which share a context, by context. */
+static bool weigh_by_bytes(struct finder *finder, struct err *err) {
+    const struct profile *profile = finder->profile;
+    const struct contexts *contexts = finder->contexts;
+    if ((profile->fields & FIELDS_CLANG) != FIELDS_CLANG)
+        return true;
+    finder->order.len = 0;
+    for (uint32_t id = 0; id < profile->rows; id++) {
+        uint32_t context = contexts->parts[id].context;
+        uint64_t objects = profile->columns[FIELD_ALLOC_OBJECTS][id];
+        if (context != ID_NONE && objects && objects < contexts->sums[FIELD_ALLOC_OBJECTS][context] &&
+            profile->columns[FIELD_ALLOC_BYTES][id] && !vec_push(&finder->order, (struct keyed){context, id}))
+            return err_nomem(err);
+    }
+    return radix_sort(finder->order.at, finder->order.len, err) &&
+           parallel_ranges(finder->order.len, hold_means, finder, err);
+}
+
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err) {
-    SCOPED(finder_deinit) struct finder finder = {.profile = profile,
-                                                  .frames = frames,
-                                                  .memprof = memprof,
-                                                  .contexts = out,
-                                                  .prefixes = {{.innermost = ID_NONE}}};
+    SCOPED(finder_deinit) struct finder finder = {
+        .profile = profile, .frames = frames, .memprof = memprof, .contexts = out};
     out->parts = calloc(profile->rows + 1, sizeof *out->parts);
     out->locations = calloc(profile->stacks.locations.len + 1, sizeof *out->locations);
     if (!out->parts || !out->locations)
@@ -359,7 +443,7 @@ bool contexts_find(const struct profile *profile, const struct frames *frames, s
         if (!add_location(&finder, frames, id, err))
             return false;
     return order_stacks(&finder, err) && add_stacks(&finder, err) && join_contexts(&finder, err) &&
-           sum_parts(out, profile, err) && weigh_by_bytes(out, profile, err) && find_undersampled(out, profile, err);
+           sum_parts(&finder, err) && weigh_by_bytes(&finder, err) && find_undersampled(out, profile, err);
 }
 
 static enum hint classify_alone(const struct profile *profile, size_t id, const struct hint_thresholds *thresholds) {

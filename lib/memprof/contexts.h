@@ -6,6 +6,8 @@
 #include "lib/memprof/memprof.h"
 #include "lib/profile/frames.h"
 
+#include <stdatomic.h>
+
 /* One of the profile's stacks. */
 struct context_part {
     struct memprof_stack_id stack; /* with its own inline flags */
@@ -24,7 +26,7 @@ enum { USED_AS_LEAF = 1, USED_AS_CALLER = 2 };
 struct context_location {
     uint32_t first, count; /* into chain_frames, innermost first; count is 0 if it is left out */
     uint64_t hash, factor; /* a context's hash is that of its callers times factor, plus hash */
-    unsigned used;
+    atomic_uint used;
 };
 
 struct contexts {

@@ -10,6 +10,7 @@ struct builder {
     struct memprof *memprof;
     struct memprof_tally *tally;
     struct contexts contexts;
+    uint32_t *records;       /* by frame: one more than the record of its function, once that is known */
     VEC(uint32_t) last_held; /* by record: one more than the last context that it was given */
     VEC(struct keyed) calls; /* record and stack, with repeats; the value is a callee's position, or ID_NONE */
     VEC(uint64_t) callees;
@@ -20,6 +21,7 @@ static void builder_deinit(struct builder *builder) {
     vec_deinit(&builder->last_held);
     vec_deinit(&builder->calls);
     vec_deinit(&builder->callees);
+    free(builder->records);
 }
 
 static bool add_info(struct builder *builder, uint32_t context, struct memprof_info_id *id, struct err *err) {
@@ -37,11 +39,8 @@ static bool add_info(struct builder *builder, uint32_t context, struct memprof_i
     return memprof_add_info(builder->memprof, builder->memprof->schema, &info, id, err);
 }
 
-static bool hold(struct builder *builder, uint64_t guid, uint32_t context, struct memprof_info_id info,
+static bool hold(struct builder *builder, uint32_t record, uint32_t context, struct memprof_info_id info,
                  struct err *err) {
-    uint32_t record;
-    if (!memprof_add_record(builder->memprof, guid, &record, err))
-        return false;
     while (builder->last_held.len <= record)
         if (!vec_push(&builder->last_held, 0))
             return err_nomem(err);
@@ -65,8 +64,12 @@ static bool hold_in_chain(struct builder *builder, struct memprof_stack_id stack
                           struct memprof_info_id info, struct err *err) {
     for (bool inlined = true; inlined && stack.index; stack = memprof_callers(builder->memprof, stack)) {
         const struct memprof_frame *frame = memprof_leaf(builder->memprof, stack);
+        uint32_t *known = &builder->records[frame - builder->memprof->frames.at], record = *known - 1;
+        if (!*known && !memprof_add_record(builder->memprof, frame->guid, &record, err))
+            return false;
+        *known = record + 1;
         inlined = frame->inlined;
-        if (!hold(builder, frame->guid, context, info, err))
+        if (!hold(builder, record, context, info, err))
             return false;
     }
     return true;
@@ -77,8 +80,10 @@ static bool hold_part(struct builder *builder, uint32_t id, struct memprof_info_
     const struct context_part *part = &builder->contexts.parts[id];
     struct stack stack = stack_table_stack(&builder->profile->stacks, id);
     size_t end = stack.depth;
+    uint32_t record;
     for (const struct location *holder; (holder = mark_at(builder, stack, end - 1, MARK_HOLDER)); end--)
-        if (!hold(builder, holder->address, part->context, info, err))
+        if (!memprof_add_record(builder->memprof, holder->address, &record, err) ||
+            !hold(builder, record, part->context, info, err))
             return false;
     return end < stack.depth || hold_in_chain(builder, part->stack, part->context, info, err);
 }
@@ -111,6 +116,9 @@ static bool add_alloc_sites_by_part(struct builder *builder, struct err *err) {
 
 /* A context's own chain is the longest of its parts', so it names all of their holders unless marks name others. */
 static bool add_alloc_sites(struct builder *builder, struct err *err) {
+    builder->records = calloc(builder->memprof->frames.len + 1, sizeof *builder->records);
+    if (!builder->records)
+        return err_nomem(err);
     if (has_mark(builder->profile, MARK_HOLDER))
         return add_alloc_sites_by_part(builder, err);
     for (uint32_t context = 0; context < builder->contexts.items.len; context++) {

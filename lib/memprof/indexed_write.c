@@ -1,10 +1,13 @@
 /* Every size is worked out first, so the file streams out in one pass and a pipe serves as well as a file. */
 #include "lib/base/buf.h"
+#include "lib/base/file.h"
+#include "lib/base/parallel.h"
 #include "lib/base/radix_sort.h"
 #include "lib/memprof/hint.h"
 #include "lib/memprof/indexed.h"
 #include "lib/memprof/indexed_layout.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 enum {
@@ -13,7 +16,9 @@ enum {
     MEMPROF_SECTION_AT = 544,
     COUNTER_SUMMARY_FIELDS = 6,
     SUMMARY_FIELDS = 6,
-    FLUSH_BYTES = 128 << 10,
+    RUN_BYTES = 256 << 10,
+    FLUSH_BYTES = 4 * RUN_BYTES,
+    RUNS_PER_WRITEBACK = 8,
     PREFETCH_AHEAD = 16,
     WORDS_PER_LINE = 8,
 };
@@ -23,7 +28,8 @@ struct writer {
     unsigned version;
     memprof_schema schema;
     FILE *out;
-    struct buf pending;
+    struct buf pending;   /* each task has a copy of the writer, with its own */
+    VEC(size_t) run_ends; /* into items: the table is written in runs of records, a task for each */
 
     VEC(uint32_t) radix; /* backwards: the root ends first */
     uint32_t *radix_ids; /* by stack: its id in the file, if a site has it */
@@ -35,7 +41,7 @@ struct writer {
 };
 
 static void writer_deinit(struct writer *writer) {
-    buf_deinit(&writer->pending);
+    vec_deinit(&writer->run_ends);
     vec_deinit(&writer->radix);
     free(writer->radix_ids);
     free(writer->items);
@@ -45,6 +51,7 @@ static void writer_deinit(struct writer *writer) {
 static void flush_from(struct writer *writer, size_t least_bytes) {
     if (writer->pending.len < least_bytes || writer->pending.failed)
         return;
+    parallel_await_turn();
     fwrite(writer->pending.data, 1, writer->pending.len, writer->out);
     writer->pending.len = 0;
 }
@@ -117,7 +124,7 @@ static bool lay_out_table(struct writer *writer, struct err *err) {
         writer->items[i] = (struct keyed){memprof->records.at[i].guid & (writer->bucket_count - 1), i};
     if (!radix_sort(writer->items, count, err))
         return false;
-    uint64_t at = writer->chains_at;
+    uint64_t at = writer->chains_at, run_at = at;
     for (size_t i = 0; i < count; i++) {
         uint64_t *bucket = &writer->buckets[writer->items[i].key];
         if (!*bucket) {
@@ -127,6 +134,11 @@ static bool lay_out_table(struct writer *writer, struct err *err) {
             at += CHAIN_HEAD_BYTES;
         }
         at += ITEM_HEAD_BYTES + record_bytes(writer, &memprof->records.at[writer->items[i].value]);
+        if (at - run_at < RUN_BYTES && i + 1 < count)
+            continue;
+        if (!vec_push(&writer->run_ends, i + 1))
+            return err_nomem(err);
+        run_at = at;
     }
     writer->chains_end = at;
     writer->buckets_at = (at + WORD_BYTES - 1) / WORD_BYTES * WORD_BYTES;
@@ -234,6 +246,7 @@ static void put_radix(struct writer *writer) {
         words[high] = htole32(first);
     }
     flush_from(writer, 1);
+    parallel_await_turn();
     fwrite(words, RADIX_WORD_BYTES, writer->radix.len, writer->out);
 }
 
@@ -288,30 +301,69 @@ static void put_record(struct writer *writer, const struct memprof_record *recor
     }
 }
 
-static void put_table(struct writer *writer) {
-    size_t count = writer->memprof->records.len;
-    for (size_t i = 0; i < count; i++) {
+static bool put_head(struct writer *writer, struct err *err) {
+    put_container(writer);
+    if (!put_section_head(writer, err))
+        return false;
+    put_frames(writer);
+    put_radix(writer);
+    return true;
+}
+
+static void put_run(struct writer *writer, size_t run) {
+    for (size_t i = run ? writer->run_ends.at[run - 1] : 0; i < writer->run_ends.at[run]; i++) {
         if (i == 0 || writer->items[i].key != writer->items[i - 1].key)
             buf_u16le(&writer->pending, (uint16_t)chain_length(writer, i));
         put_record(writer, &writer->memprof->records.at[writer->items[i].value]);
     }
+}
+
+static void put_tail(struct writer *writer) {
     for (uint64_t at = writer->chains_end; at < writer->buckets_at; at++)
         buf_u8(&writer->pending, 0);
-    PUT_WORDS(writer, writer->bucket_count, count);
+    PUT_WORDS(writer, writer->bucket_count, writer->memprof->records.len);
     put_words(writer, writer->buckets, writer->bucket_count);
+    PUT_WORDS(writer, 0, 0); /* no binary ids, and no vtable names */
+}
+
+struct file_pieces {
+    const struct writer *writer;
+    struct buf buffers[PARALLEL_MAX];
+    int write_errno; /* of the first write that failed, on whichever thread */
+};
+
+static void file_pieces_deinit(struct file_pieces *pieces) {
+    for (size_t worker = 0; worker < PARALLEL_MAX; worker++)
+        buf_deinit(&pieces->buffers[worker]);
+}
+
+/* The head, each run of records, and the tail. */
+static bool put_piece(void *context, size_t worker, size_t task, struct err *err) {
+    struct file_pieces *pieces = context;
+    struct writer writer = *pieces->writer;
+    writer.pending = pieces->buffers[worker];
+    if (task % RUNS_PER_WRITEBACK == 2)
+        file_start_writeback(writer.out);
+    bool ok = true;
+    if (task == 0)
+        ok = put_head(&writer, err);
+    else if (task <= writer.run_ends.len)
+        put_run(&writer, task - 1);
+    else
+        put_tail(&writer);
+    flush_from(&writer, 1);
+    parallel_await_turn();
+    if (!pieces->write_errno && ferror(writer.out))
+        pieces->write_errno = errno;
+    pieces->buffers[worker] = writer.pending;
+    return ok && buf_ok(&writer.pending, err);
 }
 
 bool indexed_write(const struct memprof *memprof, unsigned version, memprof_schema schema, FILE *out, struct err *err) {
     SCOPED(writer_deinit) struct writer writer = {.memprof = memprof, .version = version, .schema = schema, .out = out};
-    if (!lay_out(&writer, err))
+    SCOPED(file_pieces_deinit) struct file_pieces pieces = {.writer = &writer};
+    if (!lay_out(&writer, err) || !parallel_run(writer.run_ends.len + 2, put_piece, &pieces, err))
         return false;
-    put_container(&writer);
-    if (!put_section_head(&writer, err))
-        return false;
-    put_frames(&writer);
-    put_radix(&writer);
-    put_table(&writer);
-    PUT_WORDS(&writer, 0, 0); /* no binary ids, and no vtable names */
-    flush_from(&writer, 1);
-    return buf_ok(&writer.pending, err);
+    errno = pieces.write_errno;
+    return true;
 }

@@ -123,6 +123,33 @@ bool memprof_add_stack(struct memprof *memprof, const struct memprof_frame_id *f
     return memprof_extend_stack(memprof, MEMPROF_NO_CALLERS, frames, depth, id, err);
 }
 
+bool memprof_add_tree(struct memprof *memprof, const struct memprof *from, uint32_t *ids, struct err *err) {
+    if (!memprof->stacks_indexed && !index_stacks(memprof))
+        return err_nomem(err);
+    size_t known = memprof->stacks.len;
+    if (!has_room(known, from->stacks.len, "stacks", err))
+        return false;
+    if (!vec_reserve(&memprof->stacks, from->stacks.len) ||
+        !id_index_reserve(&memprof->stack_index, from->stack_index.len))
+        return err_nomem(err);
+    ids[0] = 0;
+    for (size_t i = 1; i < from->stacks.len; i++) {
+        struct memprof_stack stack = from->stacks.at[i];
+        stack.callers.index = ids[stack.callers.index];
+        /* Under a stack that is new, all are. */
+        ids[i] = stack.callers.index < known ? find_callee(memprof, stack.callers.index, stack.leaf) : ID_NONE;
+        if (ids[i] != ID_NONE)
+            continue;
+        ids[i] = (uint32_t)memprof->stacks.len;
+        memprof->stacks.at[memprof->stacks.len++] = stack;
+    }
+    /* In a pass of its own, where the cache misses overlap. */
+    for (size_t id = known; id < memprof->stacks.len; id++)
+        if (!index_stack(memprof, (uint32_t)id))
+            return err_nomem(err);
+    return true;
+}
+
 uint32_t memprof_find_record(const struct memprof *memprof, uint64_t guid) {
     struct id_probe probe = id_index_probe(&memprof->record_index, hash_integer(guid));
     for (uint32_t record; id_index_next(&memprof->record_index, &probe, &record);)

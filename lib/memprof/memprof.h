@@ -97,6 +97,8 @@ bool memprof_add_stack(struct memprof *memprof, const struct memprof_frame_id *f
 bool memprof_extend_stack(struct memprof *memprof, struct memprof_stack_id callers,
                           const struct memprof_frame_id *frames, size_t count, struct memprof_stack_id *id,
                           struct err *err);
+/* Adds all stacks of `from`, whose frame ids are this profile's; ids[i] becomes the id here of its stack i. */
+bool memprof_add_tree(struct memprof *memprof, const struct memprof *from, uint32_t *ids, struct err *err);
 /* A record may stay empty. */
 bool memprof_add_record(struct memprof *memprof, uint64_t guid, uint32_t *record, struct err *err);
 

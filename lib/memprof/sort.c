@@ -1,5 +1,6 @@
 /* The canonical order. Callers come before their callees in the array of stacks, so one pass backwards sums over
  * subtrees and one pass forwards hands positions down; only the stacks with siblings need sorting. */
+#include "lib/base/parallel.h"
 #include "lib/base/radix_sort.h"
 #include "lib/memprof/memprof.h"
 
@@ -13,6 +14,8 @@ struct frame_use {
 
 /* All by old id. */
 struct sorter {
+    struct memprof *memprof;
+    struct memprof_stack *moved; /* by new id */
     struct frame_use *frame_uses;
     uint32_t *frame_ids;
     uint32_t *sizes;  /* of each stack's subtree, counting only what sites use */
@@ -24,6 +27,7 @@ static void sorter_deinit(struct sorter *sorter) {
     free(sorter->frame_ids);
     free(sorter->sizes);
     free(sorter->places);
+    free(sorter->moved);
 }
 
 static void count_uses(const struct memprof *memprof, struct sorter *sorter) {
@@ -83,24 +87,31 @@ static bool place_after_siblings(const struct memprof *memprof, struct sorter *s
     return true;
 }
 
-static bool move_stacks(struct memprof *memprof, struct sorter *sorter, struct err *err) {
-    SCOPED(vec_scoped) typeof(memprof->stacks) moved = {0};
-    if (!vec_reserve(&moved, sorter->sizes[0]) || !vec_push(&moved, (struct memprof_stack){0}))
-        return err_nomem(err);
-    moved.len = sorter->sizes[0];
-    sorter->places[0] = 0;
-    for (size_t i = 1; i < memprof->stacks.len; i++) {
-        const struct memprof_stack *stack = &memprof->stacks.at[i];
-        if (!sorter->sizes[i])
-            continue;
-        uint32_t callers = sorter->places[stack->callers.index];
-        sorter->places[i] += callers;
-        moved.at[sorter->places[i]] =
-            (struct memprof_stack){{sorter->frame_ids[stack->leaf.index]}, {callers}, stack->depth};
+static bool copy_stacks(void *context, struct range range, struct err *err) {
+    (void)err;
+    const struct sorter *sorter = context;
+    for (size_t i = range.first; i < range.end; i++) {
+        const struct memprof_stack *stack = &sorter->memprof->stacks.at[i];
+        if (i > 0 && sorter->sizes[i])
+            sorter->moved[sorter->places[i]] = (struct memprof_stack){
+                {sorter->frame_ids[stack->leaf.index]}, {sorter->places[stack->callers.index]}, stack->depth};
     }
+    return true;
+}
+
+static bool move_stacks(struct memprof *memprof, struct sorter *sorter, struct err *err) {
+    size_t kept = sorter->sizes[0];
+    sorter->moved = calloc(kept, sizeof *sorter->moved);
+    if (!sorter->moved)
+        return err_nomem(err);
+    sorter->places[0] = 0;
+    for (size_t i = 1; i < memprof->stacks.len; i++)
+        sorter->places[i] += sorter->places[memprof->stacks.at[i].callers.index];
+    if (!parallel_ranges(memprof->stacks.len, copy_stacks, sorter, err))
+        return false;
     vec_deinit(&memprof->stacks);
-    memprof->stacks = moved;
-    moved.at = NULL;
+    memprof->stacks = (typeof(memprof->stacks)){.at = sorter->moved, .len = kept, .cap = kept};
+    sorter->moved = NULL;
     for (size_t i = 0; i < memprof->allocs.len; i++)
         memprof->allocs.at[i].stack.index = sorter->places[memprof->allocs.at[i].stack.index];
     for (size_t i = 0; i < memprof->calls.len; i++)
@@ -113,6 +124,7 @@ static bool sort_tree(struct memprof *memprof, struct err *err) {
     if (!memprof_add_stack(memprof, NULL, 0, &root, err))
         return false;
     SCOPED(sorter_deinit) struct sorter sorter = {
+        .memprof = memprof,
         .frame_uses = calloc(memprof->frames.len + 1, sizeof *sorter.frame_uses),
         .frame_ids = calloc(memprof->frames.len + 1, sizeof *sorter.frame_ids),
         .sizes = calloc(memprof->stacks.len, sizeof *sorter.sizes),

@@ -1,5 +1,7 @@
 #include "lib/profile/profile.h"
 
+#include "lib/base/parallel.h"
+
 const char *field_name(enum field field) {
     static const char *const names[FIELD_COUNT] = {
         [FIELD_ALLOC_OBJECTS] = "alloc_objects",
@@ -77,12 +79,20 @@ static bool make_room(struct profile *profile, field_set fields, struct err *err
     return true;
 }
 
+static bool fill_new_rows(void *context, struct range range, struct err *err) {
+    (void)err;
+    struct profile *profile = context;
+    FOR_EACH_FIELD (field, profile->fields)
+        fill_identity(profile, field, profile->rows + range.first, profile->rows + range.end);
+    return true;
+}
+
 bool profile_extend(struct profile *profile, field_set fields, struct err *err) {
     size_t rows = stack_table_count(&profile->stacks);
     if ((rows > profile->row_cap || (fields & ~profile->fields)) && !make_room(profile, fields, err))
         return false;
-    FOR_EACH_FIELD (field, rows > profile->rows ? profile->fields : 0)
-        fill_identity(profile, field, profile->rows, rows);
+    if (rows > profile->rows && !parallel_ranges(rows - profile->rows, fill_new_rows, profile, err))
+        return false;
     profile->rows = rows;
     return true;
 }

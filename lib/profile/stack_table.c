@@ -191,9 +191,12 @@ bool stack_table_add_all(struct stack_table *table, const struct stack_table *fr
         return err_nomem(err);
     if (!add_all_locations(table, from, locations, err))
         return false;
+    enum { PREFETCH_AHEAD = 8 };
     uint32_t translated[STACK_MAX_DEPTH];
     for (size_t i = 0; i < stack_table_count(from); i++) {
         struct stack stack = stack_table_stack(from, i);
+        if (i + PREFETCH_AHEAD < stack_table_count(from))
+            id_index_prefetch(&table->stack_index, from->stack_hashes.at[i + PREFETCH_AHEAD].low);
         for (size_t k = 0; k < stack.depth; k++)
             translated[k] = locations[stack.locations[k]];
         stack.locations = translated;

@@ -27,7 +27,7 @@ struct call_listing {
     bool code_read;
     call_instruction_list allocating;
     code_range_list pads;
-    struct call_lists lists[WORKERS_MAX];
+    struct call_lists lists[PARALLEL_MAX];
 };
 
 struct unit_calls {
@@ -245,7 +245,7 @@ static void write_list(void *items, size_t count, size_t size, int (*compare)(co
     do {                                                                                                               \
         struct buf all = {0};                                                                                          \
         size_t size = sizeof *listing.lists->member.at;                                                                \
-        for (const struct call_lists *lists = listing.lists; lists < listing.lists + WORKERS_MAX; lists++)             \
+        for (const struct call_lists *lists = listing.lists; lists < listing.lists + PARALLEL_MAX; lists++)            \
             if (lists->member.len)                                                                                     \
                 buf_append(&all, lists->member.at, lists->member.len *size);                                           \
         body->failed |= all.failed;                                                                                    \
@@ -271,7 +271,7 @@ bool run_calls(const struct job *job, struct dwarf_findings *findings, struct bu
     if ((job->table_paths[0][0] && !read_program(job->table_paths[0], &listing, err) &&
          !findings_tolerate(findings, err)) ||
         !debug_info_open(job, findings, &listing.info, err) ||
-        !workers_run(listing.info.units.len, list_unit, &listing, err))
+        !parallel_run(listing.info.units.len, list_unit, &listing, err))
         return false;
     WRITE_LIST(instructions, compare_instructions);
     WRITE_LIST(calls, compare_source_calls);

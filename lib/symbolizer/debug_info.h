@@ -2,9 +2,9 @@
  * Thread: libdw's handles cannot be shared, so each worker has its own. */
 #pragma once
 
+#include "lib/base/parallel.h"
 #include "lib/symbolizer/lines.h"
 #include "lib/symbolizer/package.h"
-#include "lib/symbolizer/workers.h"
 #include "lib/symbols/job.h"
 
 #include <elfutils/libdw.h>
@@ -33,7 +33,7 @@ struct debug_info {
     uint64_t lowest_code;
     struct line_sections line_sections;
     VEC(Dwarf_Off) units; /* of the entries of its compile units */
-    Dwarf *handles[WORKERS_MAX];
+    Dwarf *handles[PARALLEL_MAX];
     pthread_mutex_t packages_lock;
     struct string_set package_paths; /* numbered like packages */
     VEC(struct package) packages;

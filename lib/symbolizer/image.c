@@ -1,7 +1,7 @@
 #include "lib/symbolizer/image.h"
 
 #include "lib/base/file.h"
-#include "lib/symbolizer/workers.h"
+#include "lib/base/parallel.h"
 #include "lib/symbols/elf_file.h"
 
 #include <gelf.h>
@@ -130,7 +130,7 @@ static bool build(struct image *image, uint64_t max_bytes, int *out, struct err 
         (image->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
         return err_errno(err, "cannot make room to decompress DWARF");
     write_front(image, (void *)image->bytes);
-    bool ok = workers_run(image->count, fill_piece, image, err);
+    bool ok = parallel_run(image->count, fill_piece, image, err);
     munmap(image->bytes, size);
     if (ok) {
         *out = fd;

@@ -1,6 +1,7 @@
 /* memprofd-symbolizer: does the one job on its standard input and ends. It is a process of its own so that a damaged
  * or hostile file can crash it, or run it into its limits, and cost nothing else. Memory is given back by ending. */
 #include "lib/base/file.h"
+#include "lib/base/parallel.h"
 #include "lib/symbolizer/jobs.h"
 #include "lib/symbols/c_string.h"
 #include "lib/symbols/child.h"
@@ -70,6 +71,7 @@ int main(void) {
         return 2;
     }
     child_begin();
+    parallel_allow(parallel_cores());
     struct err err;
     if (!run(&err))
         child_fail(&err);

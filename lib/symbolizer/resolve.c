@@ -12,11 +12,14 @@ struct address_batch {
 };
 
 struct lookup {
+    const struct job *job;
+    struct dwarf_findings *findings;
     struct debug_info info;
     struct addresses addresses;
     struct frame_chain *chains; /* by address */
+    struct symbol *symbols;     /* likewise */
     VEC(struct address_batch) shares;
-    struct string_set paths[WORKERS_MAX];
+    struct string_set paths[PARALLEL_MAX];
 };
 
 /* clang writes no .debug_aranges, so each unit is asked for its ranges. A function that several units have belongs to
@@ -48,9 +51,7 @@ static bool share_out(struct lookup *lookup, struct err *err) {
     return true;
 }
 
-static bool resolve_share(void *context, size_t worker, size_t task, struct err *err) {
-    struct lookup *lookup = context;
-    const struct address_batch *share = &lookup->shares.at[task];
+static bool resolve_share(struct lookup *lookup, size_t worker, const struct address_batch *share, struct err *err) {
     struct addresses addresses = {share->addresses.at, share->addresses.len, lookup->addresses.lowest_code};
     SCOPED(free_scoped) struct frame_chain *chains = calloc(addresses.count, sizeof *chains);
     Dwarf_Die unit;
@@ -64,38 +65,55 @@ static bool resolve_share(void *context, size_t worker, size_t task, struct err 
     return true;
 }
 
-static bool read_dwarf(struct lookup *lookup, const struct job *job, struct dwarf_findings *findings, struct err *err) {
-    if (!debug_info_open(job, findings, &lookup->info, err))
+static bool read_tables(struct lookup *lookup, struct err *err) {
+    const struct job *job = lookup->job;
+    const struct addresses addresses = {job->addresses, job->address_count, 1};
+    for (size_t i = 0; i < COUNT_OF(job->table_paths); i++)
+        if (job->table_paths[i][0] && !symbol_table_find(job->table_paths[i], &addresses, lookup->symbols, err) &&
+            !findings_tolerate(lookup->findings, err))
+            return false;
+    return true;
+}
+
+/* The symbol tables, and then each unit. */
+static bool run_task(void *context, size_t worker, size_t task, struct err *err) {
+    struct lookup *lookup = context;
+    return task == 0 ? read_tables(lookup, err) : resolve_share(lookup, worker, &lookup->shares.at[task - 1], err);
+}
+
+static bool open_dwarf(struct lookup *lookup, struct err *err) {
+    if (!debug_info_open(lookup->job, lookup->findings, &lookup->info, err))
         return false;
     lookup->addresses.lowest_code = lookup->info.lowest_code;
-    return share_out(lookup, err) && workers_run(lookup->shares.len, resolve_share, lookup, err);
+    return share_out(lookup, err);
 }
 
 static bool add_symbol(struct batch_writer *writer, uint64_t address, const char *name, struct err *err) {
     if (!name)
         return batch_add(writer, address, (struct frame_chain){0}, err);
-    SCOPED(free_scoped) char *unversioned = strndup(name, strcspn(name, "@"));
-    struct frame frame = {.function = unversioned, .file = "", .origin = FRAME_SYMBOL};
-    return (unversioned || err_nomem(err)) && batch_add(writer, address, (struct frame_chain){&frame, 1}, err);
+    uint32_t id;
+    if (!string_set_add(&writer->strings, name, strcspn(name, "@"), &id, err))
+        return false;
+    struct frame frame = {.function = writer->strings.items.at[id].text, .file = "", .origin = FRAME_SYMBOL};
+    return batch_add(writer, address, (struct frame_chain){&frame, 1}, err);
 }
 
 bool run_resolve(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err) {
     size_t count = job->address_count;
-    struct lookup lookup = {.addresses = {job->addresses, count, 1},
-                            .chains = calloc(count + 1, sizeof *lookup.chains)};
-    struct symbol *symbols = calloc(count + 1, sizeof *symbols);
-    if (!lookup.chains || !symbols)
+    struct lookup lookup = {.job = job,
+                            .findings = findings,
+                            .addresses = {job->addresses, count, 1},
+                            .chains = calloc(count + 1, sizeof *lookup.chains),
+                            .symbols = calloc(count + 1, sizeof *lookup.symbols)};
+    if (!lookup.chains || !lookup.symbols)
         return err_nomem(err);
-    for (size_t i = 0; i < COUNT_OF(job->table_paths); i++)
-        if (job->table_paths[i][0] && !symbol_table_find(job->table_paths[i], &lookup.addresses, symbols, err) &&
-            !findings_tolerate(findings, err))
-            return false;
-    if (job->dwarf_path[0] && !read_dwarf(&lookup, job, findings, err))
+    if ((job->dwarf_path[0] && !open_dwarf(&lookup, err)) ||
+        !parallel_run(1 + lookup.shares.len, run_task, &lookup, err))
         return false;
     struct batch_writer writer = {0};
     for (size_t i = 0; i < count; i++)
         if (!(lookup.chains[i].count ? batch_add(&writer, job->addresses[i], lookup.chains[i], err)
-                                     : add_symbol(&writer, job->addresses[i], symbols[i].name, err)))
+                                     : add_symbol(&writer, job->addresses[i], lookup.symbols[i].name, err)))
             return false;
     return batch_write(&writer, body, err);
 }

@@ -133,7 +133,7 @@ bool run_units(const struct job *job, struct dwarf_findings *findings, struct bu
     size_t count = listing.info.units.len;
     if (!(listing.records = calloc(count + 1, sizeof *listing.records)))
         return err_nomem(err);
-    if (!workers_run(count, list_unit, &listing, err))
+    if (!parallel_run(count, list_unit, &listing, err))
         return false;
     for (size_t i = 0; i < count; i++)
         buf_append(body, listing.records[i].data, listing.records[i].len);

@@ -1,13 +1,27 @@
 #include "lib/symbols/batch.h"
 
 #include "lib/base/file.h"
+#include "lib/base/parallel.h"
 #include "lib/profile/guid.h"
 #include "lib/symbols/c_string.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+static bool number_text(struct batch_writer *writer, const char *text, uint32_t *number, struct err *err) {
+    uint32_t id;
+    if (!key_set_add(&writer->pointers, (uintptr_t)text, &id, err))
+        return false;
+    if (id < writer->numbers.len) {
+        *number = writer->numbers.at[id];
+        return true;
+    }
+    return string_set_add(&writer->strings, text, strlen(text), number, err) &&
+           (vec_push(&writer->numbers, *number) || err_nomem(err));
+}
 
 bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain chain, struct err *err) {
     buf_varint(&writer->chains, address);
@@ -17,9 +31,8 @@ bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain
         const struct frame *frame = &chain.frames[i];
         const char *md5_text = frame->file_md5 ? frame->file_md5 : "";
         uint32_t function, file, md5;
-        if (!string_set_add(&writer->strings, frame->function, strlen(frame->function), &function, err) ||
-            !string_set_add(&writer->strings, frame->file, strlen(frame->file), &file, err) ||
-            !string_set_add(&writer->strings, md5_text, strlen(md5_text), &md5, err))
+        if (!number_text(writer, frame->function, &function, err) || !number_text(writer, frame->file, &file, err) ||
+            !number_text(writer, md5_text, &md5, err))
             return false;
         const uint32_t numbers[] = {function, file, md5, frame->line, frame->line_offset, frame->column};
         for (size_t n = 0; n < COUNT_OF(numbers); n++)
@@ -28,12 +41,32 @@ bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain
     return buf_ok(&writer->chains, err);
 }
 
+struct guid_job {
+    const struct string_set *strings;
+    uint64_t *guids;
+};
+
+enum { STRINGS_PER_TASK = 1024 };
+
+static bool find_guids(void *context, size_t worker, size_t task, struct err *err) {
+    (void)worker, (void)err;
+    const struct guid_job *job = context;
+    for (size_t i = task * STRINGS_PER_TASK; i < MIN((task + 1) * STRINGS_PER_TASK, job->strings->items.len); i++)
+        job->guids[i] = guid_of_source(job->strings->items.at[i].text);
+    return true;
+}
+
 bool batch_write(const struct batch_writer *writer, struct buf *out, struct err *err) {
-    buf_u64le(out, writer->strings.items.len);
-    for (size_t i = 0; i < writer->strings.items.len; i++) {
-        const char *text = writer->strings.items.at[i].text;
-        buf_u64le(out, guid_of_source(text));
-        buf_c_string(out, text);
+    size_t count = writer->strings.items.len;
+    SCOPED(free_scoped) uint64_t *guids = calloc(count + 1, sizeof *guids);
+    if (!guids)
+        return err_nomem(err);
+    if (!parallel_run(howmany(count, STRINGS_PER_TASK), find_guids, &(struct guid_job){&writer->strings, guids}, err))
+        return false;
+    buf_u64le(out, count);
+    for (size_t i = 0; i < count; i++) {
+        buf_u64le(out, guids[i]);
+        buf_c_string(out, writer->strings.items.at[i].text);
     }
     buf_append(out, writer->chains.data, writer->chains.len);
     return buf_ok(out, err);
@@ -41,6 +74,8 @@ bool batch_write(const struct batch_writer *writer, struct buf *out, struct err 
 
 void batch_writer_deinit(struct batch_writer *writer) {
     string_set_deinit(&writer->strings);
+    key_set_deinit(&writer->pointers);
+    vec_deinit(&writer->numbers);
     buf_deinit(&writer->chains);
 }
 

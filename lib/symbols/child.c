@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 64 * 1024, CANCEL_CHECK_MS = 50, STATUS_NOT_LOADED = 127 };
+enum { READ_BYTES = 1 << 20, CANCEL_CHECK_MS = 50, STATUS_NOT_LOADED = 127 };
 
 static bool make_input(struct bytes input, int *fd, struct err *err) {
     *fd = memfd_create("input", MFD_CLOEXEC);
@@ -110,6 +110,7 @@ bool child_run(const struct child *child, struct buf *output, struct err *err) {
     if (pipe2(pipe_ends, O_CLOEXEC) != 0)
         return err_errno(err, "cannot make a pipe for %s", child->argv[0]);
     SCOPED(fd_scoped) int from_child = pipe_ends[0];
+    fcntl(from_child, F_SETPIPE_SZ, READ_BYTES); /* a reply can be many megabytes; a small pipe is only slower */
     pid_t pid;
     bool started = spawn(child->argv, input, pipe_ends[1], &pid, err);
     close(pipe_ends[1]);

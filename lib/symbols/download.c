@@ -2,7 +2,6 @@
 
 #include "lib/symbols/child.h"
 #include "lib/symbols/job.h"
-#include "lib/symbols/symbols.h"
 
 enum { OUTPUT_MAX_BYTES = 1 << 20 };
 

@@ -43,6 +43,25 @@ def test_one_dump_has_llvms_contexts_call_sites_and_sums(clang, requests, least)
 
 
 @pytest.mark.threads
+@pytest.mark.parametrize("flags", [[], ["--full-schema", "--memprof-version=4"], ["--format=compact"]])
+def test_one_large_dump_gives_the_same_bytes_on_any_number_of_threads(flags):
+    program, (dump,), _ = documents(22, 1400)
+    alone = merge("--binary", program, "-j", 1, *flags, dump)
+    for threads in (2, 3, 256):
+        assert merge("--binary", program, "-j", threads, *flags, dump) == alone
+
+
+@pytest.mark.threads
+def test_a_stack_that_several_threads_meet_is_summed_once():
+    segment = raw.Segment()
+    malloc = segment.start + 50
+    stacks = [(malloc, segment.start + 1 + i % 7, segment.start + 100 + i % 1000) for i in range(40000)]
+    dump = raw.write([raw.Site(stack, size=3) for stack in stacks], [segment])
+    folded = merge("--format=folded", "--metric=alloc_bytes", "-j", 4, "-", input=dump).splitlines()
+    assert sorted(int(line.split()[-1]) for line in folded) == sorted(3 * n for n in Counter(stacks).values())
+
+
+@pytest.mark.threads
 @pytest.mark.parametrize("clang", CLANGS)
 def test_many_dumps_sum_in_any_order_and_as_the_daemon_sums_them(clang, daemon, tmp_path):
     program, dumps, references = documents(clang, 30, 40, 50)

@@ -1,4 +1,5 @@
 /* A raw MemProf dump, or the agent's pair of them. */
+#include "lib/base/parallel.h"
 #include "lib/decode/decode.h"
 #include "lib/decode/raw_dump.h"
 
@@ -7,13 +8,27 @@
 /* The second dump of a pair holds exactly the live objects. */
 static const struct mib_field live_fields[] = {{FIELD_INUSE_OBJECTS, 0, 4}, {FIELD_INUSE_BYTES, 28, 8}};
 
+/* Each part of the rows but the first is interned in a table of its own, and those are then added to the profile's. */
+struct row_reader {
+    struct raw_dump dump;
+    struct profile *profile;
+    bool live;
+    uint32_t *ids; /* by row */
+    struct stack_table tables[PARALLEL_MAX];
+};
+
+static void row_reader_deinit(struct row_reader *reader) {
+    raw_dump_deinit(&reader->dump);
+    free(reader->ids);
+    for (size_t part = 0; part < PARALLEL_MAX; part++)
+        stack_table_deinit(&reader->tables[part]);
+}
+
 /* Hashes a few stacks before it looks any up, so that their cache misses overlap. */
-static bool intern_stacks(struct raw_dump *dump, uint32_t *ids, struct err *err) {
+static bool intern_rows(struct raw_dump *dump, struct range rows, uint32_t *ids, struct err *err) {
     enum { BATCH = 16 };
     struct hash128 hashes[BATCH];
-    if (!stack_table_reserve(dump->table, dump->stacks.len, dump->addresses, err))
-        return false;
-    for (size_t first = 0, count; (count = MIN(BATCH, dump->stacks.len - first)); first += count) {
+    for (size_t first = rows.first, count; (count = MIN(BATCH, rows.end - first)); first += count) {
         if (!raw_dump_hash_stacks(dump, first, count, hashes, err))
             return false;
         for (size_t i = 0; i < count; i++)
@@ -25,36 +40,76 @@ static bool intern_stacks(struct raw_dump *dump, uint32_t *ids, struct err *err)
     return true;
 }
 
+static bool intern_part(void *context, struct range rows, struct err *err) {
+    struct row_reader *reader = context;
+    const struct raw_dump *whole = &reader->dump;
+    SCOPED(raw_dump_deinit) struct raw_dump part = {0};
+    struct stack_table *table = rows.part ? &reader->tables[rows.part] : whole->table;
+    return stack_table_reserve(table, rows.part ? rows.end - rows.first : whole->stacks.len, whole->addresses, err) &&
+           raw_dump_init_part(&part, whole, table, err) && intern_rows(&part, rows, reader->ids, err);
+}
+
+static bool join_part(struct row_reader *reader, struct range rows, struct err *err) {
+    SCOPED(stack_table_deinit) struct stack_table table = reader->tables[rows.part];
+    reader->tables[rows.part] = (struct stack_table){0};
+    SCOPED(free_scoped) uint32_t *joined = calloc(stack_table_count(&table) + 1, sizeof *joined);
+    if (!joined)
+        return err_nomem(err);
+    if (!stack_table_add_all(reader->dump.table, &table, joined, err))
+        return false;
+    for (size_t row = rows.first; row < rows.end; row++)
+        reader->ids[row] = joined[reader->ids[row]];
+    return true;
+}
+
+static bool intern_stacks(struct row_reader *reader, struct err *err) {
+    size_t rows = reader->dump.stacks.len;
+    reader->ids = calloc(rows + 1, sizeof *reader->ids);
+    if (!reader->ids)
+        return err_nomem(err);
+    if (!parallel_ranges(rows, intern_part, reader, err))
+        return false;
+    for (size_t part = 1; part < parallel_parts(rows); part++)
+        if (!join_part(reader, parallel_part(rows, part), err))
+            return false;
+    return true;
+}
+
 /* Inlined, so that the loop over a constant table unrolls into plain loads and stores. */
-__attribute__((always_inline)) static inline void add_values(const struct raw_dump *dump, const uint32_t *ids,
-                                                             const struct mib_field *fields, size_t count,
-                                                             struct profile *profile) {
-    for (size_t row = 0; row < dump->mibs.len; row++) {
-        const uint8_t *mib = dump->mibs.at[row];
+__attribute__((always_inline)) static inline void add_values(const struct row_reader *reader, struct range stacks,
+                                                             const struct mib_field *fields, size_t count) {
+    for (size_t row = 0; row < reader->dump.mibs.len; row++) {
+        const uint8_t *mib = reader->dump.mibs.at[row];
+        uint32_t id = reader->ids[row];
+        if (id < stacks.first || id >= stacks.end)
+            continue;
 #pragma GCC unroll 16
         for (size_t k = 0; k < count; k++) {
-            uint64_t *cell = &profile->columns[fields[k].field][ids[row]];
+            uint64_t *cell = &reader->profile->columns[fields[k].field][id];
             *cell = field_combine(fields[k].field, *cell, mib_value(mib, fields[k]));
         }
     }
 }
 
-static bool read_dump(struct cursor *input, uint64_t max_bytes, bool live, struct decoded *out, struct err *err) {
-    SCOPED(raw_dump_deinit) struct raw_dump dump = {0};
-    if (!raw_dump_init(&dump, input, max_bytes, &out->profile.stacks, err))
-        return false;
-    out->build = dump.build;
-    out->layout = dump.layout;
-    SCOPED(free_scoped) uint32_t *ids = calloc(dump.mibs.len + 1, sizeof *ids);
-    if (!ids)
-        return err_nomem(err);
-    if (!intern_stacks(&dump, ids, err) || !profile_extend(&out->profile, live ? FIELDS_INUSE : FIELDS_MEMPROF, err))
-        return false;
-    if (live)
-        add_values(&dump, ids, live_fields, COUNT_OF(live_fields), &out->profile);
+/* The parts are of the stacks, since two rows may have the same one. */
+static bool add_values_of_part(void *context, struct range stacks, struct err *err) {
+    (void)err;
+    const struct row_reader *reader = context;
+    if (reader->live)
+        add_values(reader, stacks, live_fields, COUNT_OF(live_fields));
     else
-        add_values(&dump, ids, mib_fields, COUNT_OF(mib_fields), &out->profile);
+        add_values(reader, stacks, mib_fields, COUNT_OF(mib_fields));
     return true;
+}
+
+static bool read_dump(struct cursor *input, uint64_t max_bytes, bool live, struct decoded *out, struct err *err) {
+    SCOPED(row_reader_deinit) struct row_reader reader = {.profile = &out->profile, .live = live};
+    if (!raw_dump_init(&reader.dump, input, max_bytes, &out->profile.stacks, err))
+        return false;
+    out->build = reader.dump.build;
+    out->layout = reader.dump.layout;
+    return intern_stacks(&reader, err) && profile_extend(&out->profile, live ? FIELDS_INUSE : FIELDS_MEMPROF, err) &&
+           parallel_ranges(out->profile.rows, add_values_of_part, &reader, err);
 }
 
 static bool decode_raw(const struct decode_input *input, struct decoded *out, struct err *err) {
