@@ -13,11 +13,16 @@ function find(variable, program) {
 /**
  * Neither browser looks up a name, so neither reaches anything but the tests' own servers.
  * @param {"chromium" | "firefox"} name
+ * @param {string} [downloadsPath] the folder for the files that it saves
  */
-export function launch(name) {
+export function launch(name, downloadsPath) {
   if (name === "chromium") {
     const offline = ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
-    return chromium.launch({ executablePath: find("CHROMIUM", "chromium"), args: ["--disable-gpu", ...offline] });
+    return chromium.launch({
+      executablePath: find("CHROMIUM", "chromium"),
+      args: ["--disable-gpu", ...offline],
+      downloadsPath,
+    });
   }
   const firefoxUserPrefs = {
     "network.dns.disabled": true,
@@ -27,7 +32,12 @@ export function launch(name) {
     "network.connectivity-service.enabled": false,
   };
   // This channel speaks WebDriver BiDi, which an unpatched Firefox understands.
-  return firefox.launch({ channel: "moz-firefox", executablePath: find("FIREFOX", "firefox-esr"), firefoxUserPrefs });
+  return firefox.launch({
+    channel: "moz-firefox",
+    executablePath: find("FIREFOX", "firefox-esr"),
+    firefoxUserPrefs,
+    downloadsPath,
+  });
 }
 
 /**

@@ -1,8 +1,11 @@
 // What the browser tests share. tests/e2e/test_web.py starts the daemons, and says in WEB_TEST where they are.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, readdirSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { after, before, test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { launch, settled } from "./browsers.js";
 
 /** @typedef {import("playwright-core").Page} Page */
@@ -27,12 +30,13 @@ import { launch, settled } from "./browsers.js";
 export const setting = JSON.parse(process.env.WEB_TEST ?? assert.fail("run these through tests/e2e/test_web.py"));
 
 const PATIENCE_MS = 1000 * setting.patience; // only a hang runs into it
+const DOWNLOADS = mkdtempSync(join(setting.folder, "downloads-"));
 
 export const SHOP = { view: "explore", service: "storefront" };
 
 /** @type {import("playwright-core").Browser} */
 let browser;
-before(async () => void (browser = await launch(setting.browser)));
+before(async () => void (browser = await launch(setting.browser, DOWNLOADS)));
 after(() => browser.close());
 
 /** @param {...string} args */
@@ -72,10 +76,17 @@ export function pageTest(title, body, only) {
     const page = await context.newPage();
     /** @type {string[]} */
     const problems = [];
-    page.on("pageerror", (error) => problems.push(String(error.stack)));
-    page.on("console", (message) => /Security Policy|Trusted/.test(message.text()) && problems.push(message.text()));
+    // Firefox also reports a request that it keeps another site from reading as an error.
+    page.on("pageerror", (error) => /Cross-Origin/.test(String(error.stack)) || problems.push(String(error.stack)));
+    page.on(
+      "console",
+      (message) => /Content.Security.Policy|Trusted/.test(message.text()) && problems.push(message.text()),
+    );
     try {
       await body(page);
+    } catch (error) {
+      console.log(`${title}: at ${page.url()} the page shows:\n${await page.locator("body").innerText()}`);
+      throw error;
     } finally {
       await context.close();
       assert.deepEqual(problems, []);
@@ -273,10 +284,33 @@ export async function drag(element, from, to) {
 }
 
 /**
+ * Playwright passes on no event when Firefox saves a blob. Firefox writes NAME.part, and renames it when it is whole.
+ * @param {Locator} button
+ */
+async function savedByFirefox(button) {
+  await button.click();
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await setTimeout(20)) {
+    const [name, ...others] = readdirSync(DOWNLOADS);
+    if (
+      !name ||
+      others.length ||
+      name.endsWith(".part") ||
+      !statSync(join(DOWNLOADS, name), { throwIfNoEntry: false })?.size
+    )
+      continue;
+    const content = readFileSync(join(DOWNLOADS, name));
+    rmSync(join(DOWNLOADS, name));
+    return { name, content };
+  }
+  assert.fail("no file was saved");
+}
+
+/**
  * Clicks, and gives the name and content of the file that the browser saves.
  * @param {Locator} button
  */
 export async function downloadOf(button) {
+  if (setting.browser === "firefox") return savedByFirefox(button);
   const [download] = await Promise.all([button.page().waitForEvent("download"), button.click()]);
   return { name: download.suggestedFilename(), content: await buffer(await download.createReadStream()) };
 }
