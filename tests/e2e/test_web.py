@@ -36,7 +36,7 @@ def reverse_proxy(url):
 
 @pytest.mark.parametrize("browser", ["chromium", "firefox"])
 def test_in_a_browser(start_daemon, tmp_path, browser):
-    server = Server(start_daemon(*LISTEN, *showcase.FLAGS))
+    server = Server(start_daemon(*LISTEN, "--socket-mode", "666", *showcase.FLAGS))
     server.daemon.folder.parent.chmod(0o711)  # nginx has the rights of its user, who must be able to reach the socket
     showcase.fill(server.daemon)
     (tmp_path / "tokens").write_text("page-token read\n")
