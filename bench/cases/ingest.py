@@ -3,36 +3,75 @@
 from __future__ import annotations
 
 import time
+from itertools import count
 
+import release
 import workloads
 from harness.product import BUILD, Daemon, wait_until
 from harness.product import run as run_program
-from measure import MB, Bench, Cost, cost_of, cpu_seconds, folder_bytes, median_of, process_status, seconds_of
+from measure import (
+    MB,
+    Bench,
+    Cost,
+    cost_of,
+    cpu_seconds,
+    folder_bytes,
+    median_of,
+    medians_in_turn,
+    process_status,
+    seconds_of,
+)
 
 GB = 1000 * MB
 RUNS = 5
 QUIET_SECONDS = 2
 
 
+def is_quiet(daemon: Daemon, seconds: float = QUIET_SECONDS) -> bool:
+    before = cpu_seconds(daemon.pid)
+    time.sleep(seconds)
+    return cpu_seconds(daemon.pid) - before < seconds / 100
+
+
+class Receiver:
+    """A running daemon that knows a workload's stacks, and what it spends on further dumps."""
+
+    def __init__(self, daemon: Daemon, distinct: workloads.Workload, fleet: workloads.Workload) -> None:
+        self.daemon, self.fleet, self.minutes = daemon, fleet, count()
+        daemon.push(*distinct.dumps, "--process", "first")
+        self.cpu_before = self.settle()
+
+    def settle(self) -> float:
+        """Waits for its upkeep, which would take a core from whatever is measured next. Gives its CPU time."""
+        wait_until(lambda: is_quiet(self.daemon, 0.2), "the upkeep")
+        return cpu_seconds(self.daemon.pid)
+
+    def push(self) -> Cost:
+        """Another stated time makes the same files count again."""
+        seconds = seconds_of(lambda: self.daemon.push(*self.fleet.dumps, "--time", f"{next(self.minutes)}m"))
+        self.settle()
+        return Cost(seconds)
+
+    def describe(self, cost: Cost) -> str:
+        busy, peak = self.settle() - self.cpu_before, process_status(self.daemon.pid, "VmHWM")
+        rate = f"{self.fleet.size / cost.seconds / GB:.2f} GB/s"
+        return f"{rate}, {peak / MB:.0f} MB, {busy * GB / (RUNS * self.fleet.size):.2f} s of CPU a GB"
+
+
 def steady_rate(bench: Bench, name: str, distinct: workloads.Workload, copies: int) -> None:
     fleet = distinct.from_more_processes(bench.folder / f"{name}-dumps", copies)
-    floor = median_of(lambda: cost_of(BUILD / "bin" / "socket_floor", *fleet.dumps), RUNS)
-    with Daemon(bench.folder / name) as daemon:
-        daemon.push(*distinct.dumps, "--process", "first")
-        times = iter(range(RUNS))  # another stated time makes the same files count again
-        before = cpu_seconds(daemon.pid), cpu_seconds(daemon.pid, "upkeep")
-        ours = median_of(lambda: Cost(seconds_of(lambda: daemon.push(*fleet.dumps, "--time", f"{next(times)}m"))), RUNS)
-        busy, rolling = cpu_seconds(daemon.pid) - before[0], cpu_seconds(daemon.pid, "upkeep") - before[1]
-        peak = process_status(daemon.pid, "VmHWM")
+    with Daemon(bench.folder / name) as daemon, release.Daemon(bench.folder / f"{name}-release") as released:
+        ours, last = Receiver(daemon, distinct, fleet), Receiver(released, distinct, fleet)
+        floor, cost, last_cost = medians_in_turn(
+            lambda: cost_of(BUILD / "bin" / "socket_floor", *fleet.dumps), ours.push, last.push, runs=RUNS
+        )
+        figures, last_figures = ours.describe(cost), last.describe(last_cost)
         assert daemon.json("top")["total"] == distinct.allocated_bytes * (1 + RUNS * copies)
-    rate, floor_rate = fleet.size / ours.seconds, fleet.size / floor.seconds
-    bench.report(
-        f"steady durable ingest of {fleet.size / len(fleet.dumps) / MB:.0f} MB dumps",
-        f"{rate / GB:.2f} GB/s, {peak / MB:.0f} MB; "
-        f"{busy * GB / (RUNS * fleet.size):.1f} s of CPU a GB, {rolling / busy:.0%} of it for roll-ups",
-        f"a socket into XXH3: {floor_rate / GB:.2f} GB/s",
-        f"{rate / floor_rate:.0%} of its rate",
-    )
+    work = f"steady durable ingest of {fleet.size / len(fleet.dumps) / MB:.0f} MB dumps"
+    socket = f"a socket into XXH3: {fleet.size / floor.seconds / GB:.2f} GB/s"
+    bench.report(work, figures, socket, f"{floor.seconds / cost.seconds:.0%} of its rate")
+    speed = f"{last_cost.seconds / cost.seconds:.2f} times the speed"
+    bench.report(work, figures, f"release {release.VERSION}: {last_figures}", speed)
 
 
 def disk(bench: Bench, name: str, fleet: workloads.Workload) -> None:
@@ -47,12 +86,6 @@ def disk(bench: Bench, name: str, fleet: workloads.Workload) -> None:
     packed = len(run_program("zstd", "-3", "--stdout", fleet.dumps[1], text=False).stdout)
     work = f"disk for each further dump of {fleet.size / len(fleet.dumps) / MB:.0f} MB"
     bench.report(work, f"{each / MB:.3f} MB", f"`zstd -3`: {packed / MB:.3f} MB", f"{each / packed:.0%} of its size")
-
-
-def is_quiet(daemon: Daemon) -> bool:
-    before = cpu_seconds(daemon.pid)
-    time.sleep(QUIET_SECONDS)
-    return cpu_seconds(daemon.pid) - before < QUIET_SECONDS / 100
 
 
 def snapshot(bench: Bench) -> None:
