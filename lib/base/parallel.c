@@ -16,7 +16,6 @@ struct task_pool {
     parallel_task_fn *run;
     void *context;
     size_t count;
-    cpu_set_t cores; /* of the thread that runs it */
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t task_ended;
@@ -85,16 +84,10 @@ void parallel_await_turn(void) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void *work_anywhere(void *argument) {
-    const struct task_pool *pool = argument;
-    sched_setaffinity(0, sizeof pool->cores, &pool->cores);
-    return work(argument);
-}
-
-static bool avoid_own_core(struct task_pool *pool, pthread_attr_t *attributes) {
-    if (sched_getaffinity(0, sizeof pool->cores, &pool->cores) != 0)
+static bool avoid_own_core(pthread_attr_t *attributes, cpu_set_t *allowed) {
+    if (sched_getaffinity(0, sizeof *allowed, allowed) != 0)
         return false;
-    cpu_set_t others = pool->cores;
+    cpu_set_t others = *allowed;
     CPU_CLR(sched_getcpu(), &others);
     return CPU_COUNT(&others) > 0 && pthread_attr_setaffinity_np(attributes, sizeof others, &others) == 0;
 }
@@ -103,10 +96,12 @@ static size_t start_helpers(struct task_pool *pool, pthread_t *helpers, size_t w
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    bool apart = self.starts_apart && avoid_own_core(pool, &attributes);
+    cpu_set_t allowed;
+    bool apart = self.starts_apart && avoid_own_core(&attributes, &allowed);
     size_t started = 0;
-    while (started < wanted && pthread_create(&helpers[started], &attributes, apart ? work_anywhere : work, pool) == 0)
-        started++;
+    for (; started < wanted && pthread_create(&helpers[started], &attributes, work, pool) == 0; started++)
+        if (apart) /* from here on the kernel may move it, as it should if the other cores are busy */
+            pthread_setaffinity_np(helpers[started], sizeof allowed, &allowed);
     pthread_attr_destroy(&attributes);
     return started;
 }

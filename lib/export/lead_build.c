@@ -1,23 +1,25 @@
 #include "lib/export/lead_build.h"
 
 #include "lib/analysis/allocator.h"
+#include "lib/base/parallel.h"
 
+#include <stdatomic.h>
 #include <strings.h>
 #include <sys/param.h>
 
-struct candidate {
+struct build_candidate {
     uint32_t module;
     const struct build_id *id;
     const char *name;
     int64_t first_ms;
     bool is_program, is_asked, has_long_run, serves_lead;
-    struct key_set functions; /* of its own in the profile, by GUID */
+    struct key_set functions; /* of its own in the profile, by GUID; just one, unless programs are to be compared */
 };
 
 struct election {
     const struct profile *profile;
     const struct frames *frames;
-    VEC(struct candidate) candidates; /* by module until they are ranked */
+    VEC(struct build_candidate) candidates; /* by module until they are ranked */
 };
 
 static void election_deinit(struct election *election) {
@@ -31,23 +33,42 @@ static bool counts(const struct profile *profile, size_t stack) {
     return profile->columns[FIELD_ALLOC_OBJECTS] && profile->columns[FIELD_ALLOC_OBJECTS][stack];
 }
 
+struct use_search {
+    const struct profile *profile;
+    atomic_bool *used; /* by location */
+};
+
+static bool find_used(void *context, struct range rows, struct err *err) {
+    (void)err;
+    const struct use_search search = *(struct use_search *)context;
+    for (size_t id = rows.first; id < rows.end; id++) {
+        struct stack stack = stack_table_stack(&search.profile->stacks, id);
+        for (size_t i = counts(search.profile, id) ? stack.depth : 0; i-- > 0;)
+            if (!search.used[stack.locations[i]])
+                search.used[stack.locations[i]] = true;
+    }
+    return true;
+}
+
 static bool find_functions(struct election *election, struct err *err) {
     const struct stack_table *table = &election->profile->stacks;
-    SCOPED(free_scoped) bool *used = calloc(table->locations.len + 1, sizeof *used);
+    SCOPED(free_scoped) atomic_bool *used = calloc(table->locations.len + 1, sizeof *used);
     if (!used)
         return err_nomem(err);
-    for (size_t id = 0; id < election->profile->rows; id++) {
-        struct stack stack = stack_table_stack(table, id);
-        for (size_t i = counts(election->profile, id) ? stack.depth : 0; i-- > 0;)
-            used[stack.locations[i]] = true;
-    }
+    if (!parallel_ranges(election->profile->rows, find_used, &(struct use_search){election->profile, used}, err))
+        return false;
+    size_t programs = 0;
+    for (size_t i = 0; i < election->candidates.len; i++)
+        programs += election->candidates.at[i].is_program;
     for (uint32_t id = 0, number; id < table->locations.len; id++) {
         struct frame_chain chain = frames_at(election->frames, id);
-        for (size_t i = 0; used[id] && i < chain.count && chain.frames[i].origin == FRAME_DWARF; i++)
-            if (allocator_role(&chain.frames[i], "") == ROLE_PROGRAM &&
-                !key_set_add(&election->candidates.at[table->locations.at[id].module].functions, chain.frames[i].guid,
-                             &number, err))
+        for (size_t i = 0; used[id] && i < chain.count && chain.frames[i].origin == FRAME_DWARF; i++) {
+            struct build_candidate *owner = &election->candidates.at[table->locations.at[id].module];
+            bool is_wanted = !owner->functions.keys.len || (owner->is_program && programs > 1);
+            if (is_wanted && allocator_role(&chain.frames[i], "") == ROLE_PROGRAM &&
+                !key_set_add(&owner->functions, chain.frames[i].guid, &number, err))
                 return false;
+        }
     }
     return true;
 }
@@ -70,7 +91,7 @@ static bool find_long_runs(struct election *election, const struct profile *long
 }
 
 static int compare_candidates(const void *left, const void *right) {
-    const struct candidate *a = left, *b = right;
+    const struct build_candidate *a = left, *b = right;
     const int64_t of_a[] = {a->functions.keys.len > 0, a->is_asked, a->is_program, a->serves_lead,
                             a->has_long_run,           a->first_ms};
     const int64_t of_b[] = {b->functions.keys.len > 0, b->is_asked, b->is_program, b->serves_lead,
@@ -93,8 +114,8 @@ static bool check_asked(const struct election *election, const char *asked, stru
 
 /* The libraries that ran with the lead build come before newer ones. */
 static void find_programs(struct election *election, struct lead_choice *out) {
-    struct candidate *all = election->candidates.at, *lead = NULL, *newest = NULL;
-    for (struct candidate *one = all; one < all + election->candidates.len; one++) {
+    struct build_candidate *all = election->candidates.at, *lead = NULL, *newest = NULL;
+    for (struct build_candidate *one = all; one < all + election->candidates.len; one++) {
         if (!one->is_program || !one->functions.keys.len)
             continue;
         lead = !lead || compare_candidates(one, lead) < 0 ? one : lead;
@@ -104,8 +125,11 @@ static void find_programs(struct election *election, struct lead_choice *out) {
         return;
     out->program = lead->module;
     out->newest_program = lead->is_asked || lead->first_ms == newest->first_ms ? lead->module : newest->module;
+    size_t others = 0; /* it takes two to be rivals */
+    for (struct build_candidate *one = all; one < all + election->candidates.len; one++)
+        others += one != lead && one->functions.keys.len;
     const struct stack_table *table = &election->profile->stacks;
-    for (size_t id = 0; id < election->profile->rows; id++) {
+    for (size_t id = 0; others > 1 && id < election->profile->rows; id++) {
         struct stack stack = stack_table_stack(table, id);
         bool is_leads = false;
         for (size_t i = stack.depth; i-- > 0 && !is_leads;)
@@ -117,7 +141,7 @@ static void find_programs(struct election *election, struct lead_choice *out) {
 }
 
 /* Libraries go by their names up to the version. A program may be named after its version in any way. */
-static bool are_versions(const struct candidate *a, const struct candidate *b) {
+static bool are_versions(const struct build_candidate *a, const struct build_candidate *b) {
     const char *version = strstr(a->name, ".so.");
     if (a->is_program != b->is_program)
         return false;
@@ -135,8 +159,9 @@ static bool list_candidates(struct election *election, const struct runs *runs, 
     for (uint32_t module = 0; module < table->modules.len; module++) {
         const struct build_id *id = &table->modules.at[module].build_id;
         const struct build_seen *seen = runs_find_build(runs, id);
-        struct candidate candidate = {module, id, election->frames->modules.at[module].name,
-                                      .first_ms = seen ? seen->first_ms : 0, .is_program = seen && seen->is_program};
+        struct build_candidate candidate = {module, id, election->frames->modules.at[module].name,
+                                            .first_ms = seen ? seen->first_ms : 0,
+                                            .is_program = seen && seen->is_program};
         if (!vec_push(&election->candidates, candidate))
             return err_nomem(err);
     }
@@ -151,7 +176,7 @@ bool lead_build_choose(const struct profile *profile, const struct frames *frame
         return err_nomem(err);
     if (!list_candidates(&election, runs, err))
         return false;
-    struct candidate *all = election.candidates.at;
+    struct build_candidate *all = election.candidates.at;
     size_t count = election.candidates.len;
     for (size_t i = 0; asked && *asked && i < count; i++)
         all[i].is_asked =

@@ -44,20 +44,16 @@ static bool report_tally(const struct memprof *memprof, const struct memprof_tal
                      100.0 * (double)tally->bytes_left_out / (double)tally->bytes_total);
 }
 
-/* All records that hold a context share its values. */
+/* Each context has one info, which all records that hold it share. */
 static bool report_cold(const struct memprof *memprof, const struct params *params, json_t *report, struct err *err) {
     struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
-    SCOPED(free_scoped) bool *counted = calloc(memprof->stacks.len + 1, sizeof *counted);
     uint64_t bytes = 0;
-    if (!(counted || err_nomem(err)) || !hint_thresholds_read(&thresholds, params, err))
+    if (!hint_thresholds_read(&thresholds, params, err))
         return false;
-    for (size_t i = 0; i < memprof->allocs.len; i++) {
-        const struct memprof_alloc_site *site = &memprof->allocs.at[i];
-        if (!counted[site->stack.index] &&
-            hint_classify(&thresholds, memprof_averages(memprof, site->info)) == HINT_COLD)
-            bytes = add_saturating(bytes, memprof_value(memprof, site->info, TAG_TOTAL_SIZE));
-        counted[site->stack.index] = true;
-    }
+    for (struct memprof_info_id info = {0}; info.index < memprof->info_words.len;
+         info = memprof_next_info(memprof, info))
+        if (hint_classify(&thresholds, memprof_averages(memprof, info)) == HINT_COLD)
+            bytes = add_saturating(bytes, memprof_value(memprof, info, TAG_TOTAL_SIZE));
     return json_put(report, "cold_bytes", json_of_u64(bytes), err);
 }
 

@@ -143,6 +143,11 @@ static inline struct memprof_values memprof_values(const struct memprof *memprof
     return (struct memprof_values){(memprof_schema)words[0], words + 1};
 }
 
+/* Infos lie in the order in which they were added, from index 0 to info_words.len. */
+static inline struct memprof_info_id memprof_next_info(const struct memprof *memprof, struct memprof_info_id id) {
+    return (struct memprof_info_id){id.index + 1 + (uint32_t)__builtin_popcount(memprof_values(memprof, id).schema)};
+}
+
 static inline uint64_t memprof_value(const struct memprof *memprof, struct memprof_info_id id, enum memprof_tag tag) {
     struct memprof_values values = memprof_values(memprof, id);
     return values.schema & TAG_BIT(tag) ? values.at[__builtin_popcount(values.schema & (TAG_BIT(tag) - 1))] : 0;
