@@ -46,7 +46,7 @@ struct probe_round {
     atomic_bool over;
 };
 
-struct probe {
+struct server_probe {
     struct probe_round *call;
     struct server *server;
     struct connection *connection;
@@ -55,7 +55,7 @@ struct probe {
 };
 
 static void *ask(void *context) {
-    const struct probe *question = context;
+    const struct server_probe *question = context;
     struct server *server = question->server;
     json_auto_t *answer = NULL;
     struct shard shard;
@@ -99,16 +99,16 @@ static void pass_over_strangers(struct server_list *servers) {
 }
 
 bool server_list_probe(struct server_list *servers, const struct params *options, struct need need, struct err *err) {
-    SCOPED(free_scoped) struct probe *questions = calloc(servers->items.len, sizeof *questions);
+    SCOPED(free_scoped) struct server_probe *questions = calloc(servers->items.len, sizeof *questions);
     if (!questions)
         return err_nomem(err);
     struct probe_round call = {.lock = PTHREAD_MUTEX_INITIALIZER, .answered = PTHREAD_COND_INITIALIZER};
     bool ok = true;
     pthread_mutex_lock(&call.lock);
     for (size_t i = 0; ok && i < servers->items.len; i++) {
-        struct probe *question = &questions[i];
+        struct server_probe *question = &questions[i];
         const char *url = servers->urls.items.at[i].text;
-        *question = (struct probe){.call = &call, .server = &servers->items.at[i]};
+        *question = (struct server_probe){.call = &call, .server = &servers->items.at[i]};
         question->server->standing = STANDING_AWAY;
         err_fill(&question->server->err, ERR_UNAVAILABLE, ERR_NO_OFFSET, "no answer from %s in time", url);
         ok = question->started = http_connection_open(url, options, &call.over, &question->connection, err) &&

@@ -10,7 +10,7 @@
 /* A pipe takes a write of up to PIPE_BUF bytes whole, so lines from different threads never mix. */
 enum { LINE_BYTES = 4096, VALUE_MAX_BYTES = 1500, RESERVED_BYTES = 64 };
 
-static const char *const level_names[] = {"error", "warning", "info", "debug"};
+const char *const log_level_names[] = {"error", "warning", "info", "debug", NULL};
 
 /* There is one stderr, so these belong to the process. */
 static atomic_int most_detailed = LEVEL_INFO;
@@ -82,7 +82,7 @@ void log_write(enum log_level level, const char *const *words, size_t count) {
         return;
     struct line line = {.json = as_json};
     put_field(&line, "time", text_of_time(time_now_ms()).s);
-    put_field(&line, "level", level_names[level]);
+    put_field(&line, "level", log_level_names[level]);
     put_field(&line, "msg", words[0]);
     for (size_t i = 1; i + 1 < count; i += 2)
         put_field(&line, words[i], words[i + 1]);
@@ -91,8 +91,8 @@ void log_write(enum log_level level, const char *const *words, size_t count) {
 }
 
 void log_configure(const struct settings *settings) {
-    for (size_t level = 0; level < COUNT_OF(level_names); level++)
-        if (strcmp(settings->log_level, level_names[level]) == 0)
+    for (size_t level = 0; log_level_names[level]; level++)
+        if (strcmp(settings->log_level, log_level_names[level]) == 0)
             most_detailed = (int)level;
     as_json = strcmp(settings->log_format, "json") == 0;
 }

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 
 enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
+extern const char *const log_level_names[]; /* ends with NULL */
 
 /* `event` is a fixed phrase. Keys and values follow in pairs, all strings; a pair whose value is NULL is left out. */
 #define log_event(level, ...)                                                                                          \

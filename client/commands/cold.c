@@ -2,6 +2,7 @@
 #include "client/command.h"
 #include "lib/base/file.h"
 #include "lib/base/times.h"
+#include "lib/memprof/delivery.h"
 
 static const struct param_spec show_params[] = {
     {.name = "stacks", .help = "show each context's callers under it"},
@@ -23,21 +24,23 @@ static void print_total(const char *before, const json_t *total, const char *aft
                text_of_bytes(json_number_at(total, "bytes")).s, after);
 }
 
+/* The ways in which a hint arrives, as the totals and the table put them. */
+static const struct {
+    const char *outcome, *note;
+} deliveries[] = {
+    [DELIVERY_DIRECT] = {": hinted in any build", "direct"},
+    [DELIVERY_INLINING] = {": hinted in any build, once inlined", "once inlined"},
+    [DELIVERY_CLONING] = {": hinted only with --thinlto", "needs ThinLTO"},
+    [DELIVERY_INFALLIBLE] = {": hinted only with --infallible-new", "needs infallible new"},
+    [DELIVERY_CLONING_INFALLIBLE] = {": hinted only with both --thinlto and --infallible-new", "needs both"},
+};
+
 static void print_deliveries(const json_t *answer) {
     static const char indent[] = "            ";
-    static const struct {
-        const char *name, *outcome;
-    } deliveries[] = {
-        {"direct", ": hinted in any build"},
-        {"inlining", ": hinted in any build, once inlined"},
-        {"cloning", ": hinted only with --thinlto"},
-        {"infallible", ": hinted only with --infallible-new"},
-        {"cloning_infallible", ": hinted only with both --thinlto and --infallible-new"},
-    };
     const json_t *reason;
     size_t i;
     for (i = 0; i < COUNT_OF(deliveries); i++)
-        print_total(indent, member(member(answer, "cold_delivery"), deliveries[i].name), deliveries[i].outcome);
+        print_total(indent, member(member(answer, "cold_delivery"), delivery_names[i]), deliveries[i].outcome);
     json_array_foreach (member(answer, "cold_reasons"), i, reason) {
         printf("%s%s, %s: %s, as ", indent, text_of_many(json_u64_at(reason, "contexts"), "context").s,
                text_of_bytes(json_number_at(reason, "bytes")).s,
@@ -108,21 +111,14 @@ static void add_place(struct table *table, const json_t *frame, const char *name
 }
 
 static void add_hint(struct table *table, const json_t *row) {
-    static const char *const notes[][2] = {
-        {"direct", "direct"},
-        {"inlining", "once inlined"},
-        {"cloning", "needs ThinLTO"},
-        {"infallible", "needs infallible new"},
-        {"cloning_infallible", "needs both"},
-    };
     const char *delivery = json_text_at(row, "delivery");
     if (json_is_true(member(row, "undersampled"))) {
         table_text(table, "few samples");
         return;
     }
-    for (size_t i = 0; i < COUNT_OF(notes); i++)
-        if (strcmp(delivery, notes[i][0]) == 0) {
-            table_text(table, notes[i][1]);
+    for (size_t i = 0; i < COUNT_OF(deliveries); i++)
+        if (strcmp(delivery, delivery_names[i]) == 0) {
+            table_text(table, deliveries[i].note);
             return;
         }
     table_printf(table, "%s: %s", delivery, json_text_at(row, "reason"));

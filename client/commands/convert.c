@@ -6,7 +6,7 @@
 #include "lib/text/compact.h"
 #include "lib/text/llvm_yaml.h"
 
-enum target { TO_INDEXED, TO_YAML, TO_COMPACT, TO_BOLT_YAML };
+enum convert_target { TO_INDEXED, TO_YAML, TO_COMPACT, TO_BOLT_YAML };
 
 static const char *const targets[] = {"memprof", "yaml", "compact", "bolt-yaml", NULL};
 
@@ -21,7 +21,7 @@ static const struct param_spec convert_params[] = {
 
 struct conversion {
     const struct params *options;
-    enum target target;
+    enum convert_target target;
     unsigned version;
     uint64_t max_bytes;
     struct profile_file file;
@@ -41,7 +41,7 @@ static bool read_options(struct conversion *job, struct err *err) {
         return err_set(err, ERR_USAGE, "--to is required: memprof, yaml, compact or bolt-yaml");
     if (!params_choice(job->options, "to", targets, &target, err))
         return false;
-    job->target = (enum target)target;
+    job->target = (enum convert_target)target;
     if (job->target != TO_INDEXED && params_get(job->options, "memprof-version"))
         return err_set(err, ERR_USAGE, "--memprof-version applies only to --to memprof");
     return indexed_version_read(job->options, &job->version, err) &&

@@ -14,7 +14,7 @@
 /* Each connection has one file under way. Several keep the daemon's workers busy, and share its syncs. */
 enum { CONNECTIONS = 8, PIPE_HEAD_BYTES = 256 << 20, PIPE_READ_BYTES = 1 << 16 };
 
-struct outcome {
+struct push_outcome {
     json_t *receipts;
     json_t *error; /* NULL unless the file failed */
     bool out_of_memory, tried;
@@ -24,7 +24,7 @@ struct push {
     const struct invocation *invocation;
     struct sender sender;
     struct file_list list;
-    struct outcome *outcomes; /* by file */
+    struct push_outcome *outcomes; /* by file */
     atomic_size_t next_file;
     atomic_bool given_up; /* the daemon cannot take anything now */
 };
@@ -40,7 +40,7 @@ static void push_deinit(struct push *push) {
 }
 
 static void keep_receipt(void *context, json_t *receipt) {
-    struct outcome *outcome = context;
+    struct push_outcome *outcome = context;
     outcome->out_of_memory |= json_array_append_new(outcome->receipts, receipt) != 0;
 }
 
@@ -82,7 +82,7 @@ static bool send_file(struct push *push, struct connection *connection, size_t i
 }
 
 static void note_failure(struct push *push, size_t index, struct err *err) {
-    struct outcome *outcome = &push->outcomes[index];
+    struct push_outcome *outcome = &push->outcomes[index];
     const char *path = push->list.files.at[index].path;
     outcome->error = json_pack("{so ss so so}", "file", json_of_text(path), "cause", err_cause_name(err->cause),
                                "message", json_of_text(err->msg), "offset",
@@ -96,7 +96,7 @@ static void note_failure(struct push *push, size_t index, struct err *err) {
 
 static void send_files(struct push *push, struct connection *connection) {
     for (size_t index; !push->given_up && (index = push->next_file++) < push->list.files.len;) {
-        struct outcome *outcome = &push->outcomes[index];
+        struct push_outcome *outcome = &push->outcomes[index];
         struct err err;
         outcome->tried = true;
         outcome->receipts = json_array();
@@ -150,7 +150,7 @@ static bool make_answer(const struct push *push, json_t **answer, struct err *er
     json_auto_t *errors = json_array();
     uint64_t repeats = 0, bytes = 0, untried = 0;
     for (size_t i = 0; i < push->list.files.len; i++) {
-        const struct outcome *outcome = &push->outcomes[i];
+        const struct push_outcome *outcome = &push->outcomes[i];
         untried += !outcome->tried;
         if (outcome->out_of_memory || (outcome->tried && json_array_extend(receipts, outcome->receipts) != 0) ||
             (outcome->error && json_array_append(errors, outcome->error) != 0))

@@ -16,7 +16,7 @@ enum {
     LAST_RETRY_MS = 5000,
 };
 
-struct watch {
+struct folder_watch {
     const char *folder;
     struct sender sender;
     struct follower follower;
@@ -28,7 +28,7 @@ struct watch {
     bool binaries_sent;
 };
 
-static void watch_deinit(struct watch *watch) {
+static void watch_deinit(struct folder_watch *watch) {
     for (size_t i = 0; i < watch->folders.len; i++)
         free(watch->folders.at[i]);
     vec_deinit(&watch->folders);
@@ -41,11 +41,11 @@ static void watch_deinit(struct watch *watch) {
     fd_scoped(&watch->signals);
 }
 
-static bool is_stopping(const struct watch *watch, int wait_ms) {
+static bool is_stopping(const struct folder_watch *watch, int wait_ms) {
     return poll(&(struct pollfd){.fd = watch->signals, .events = POLLIN}, 1, wait_ms) > 0;
 }
 
-static bool watch_folder(struct watch *watch, const char *path, size_t len, struct err *err) {
+static bool watch_folder(struct folder_watch *watch, const char *path, size_t len, struct err *err) {
     SCOPED(free_scoped) char *folder = strndup(path, len);
     if (!folder)
         return err_nomem(err);
@@ -63,7 +63,7 @@ static bool watch_folder(struct watch *watch, const char *path, size_t len, stru
 }
 
 /* Lists the folder anew, and carries over what is known of the files that are still there. */
-static bool scan(struct watch *watch, struct err *err) {
+static bool scan(struct folder_watch *watch, struct err *err) {
     SCOPED(file_list_deinit) struct file_list list = {0};
     if (!watch_folder(watch, watch->folder, strlen(watch->folder), err) || !file_list_add(&list, watch->folder, err))
         return false;
@@ -91,7 +91,7 @@ static bool scan(struct watch *watch, struct err *err) {
 }
 
 /* *unfinished says that some file is worth another look soon. */
-static bool send_new(struct watch *watch, bool *unfinished, struct err *err) {
+static bool send_new(struct folder_watch *watch, bool *unfinished, struct err *err) {
     if (!scan(watch, err))
         return false;
     for (size_t i = 0; i < watch->list.files.len && !is_stopping(watch, 0); i++) {
@@ -102,7 +102,7 @@ static bool send_new(struct watch *watch, bool *unfinished, struct err *err) {
     return true;
 }
 
-static bool take_event(struct watch *watch, const struct inotify_event *event, struct err *err) {
+static bool take_event(struct folder_watch *watch, const struct inotify_event *event, struct err *err) {
     char path[PATH_MAX];
     uint32_t id;
     if (event->len == 0 || event->wd < 0 || (size_t)event->wd >= watch->folders.len || !watch->folders.at[event->wd])
@@ -120,7 +120,7 @@ static bool take_event(struct watch *watch, const struct inotify_event *event, s
     return true;
 }
 
-static bool wait_for_events(struct watch *watch, int wait_ms, struct err *err) {
+static bool wait_for_events(struct folder_watch *watch, int wait_ms, struct err *err) {
     _Alignas(struct inotify_event) char events[1 << 16];
     struct pollfd fds[] = {{.fd = watch->events, .events = POLLIN}, {.fd = watch->signals, .events = POLLIN}};
     poll(fds, COUNT_OF(fds), wait_ms);
@@ -135,7 +135,7 @@ static bool wait_for_events(struct watch *watch, int wait_ms, struct err *err) {
     return true;
 }
 
-static bool follow_folder(struct watch *watch, struct err *err) {
+static bool follow_folder(struct folder_watch *watch, struct err *err) {
     int retry_ms = 0;
     while (!is_stopping(watch, 0)) {
         bool unfinished = false;
@@ -172,7 +172,7 @@ static bool run_watch(const struct command *command, const struct invocation *in
     SCOPED(free_scoped) char *folder = realpath(invocation->operands.at[0], NULL);
     if (!folder)
         return err_errno(err, "cannot watch %s", invocation->operands.at[0]);
-    SCOPED(watch_deinit) struct watch watch = {
+    SCOPED(watch_deinit) struct folder_watch watch = {
         .folder = folder,
         .follower = {.invocation = invocation,
                      .sender = &watch.sender,

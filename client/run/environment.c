@@ -3,12 +3,11 @@
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/base/installed.h"
+#include "lib/base/process.h"
 #include "lib/base/sampler_table.h"
 #include "lib/profile/envelope.h"
 
 #include <unistd.h>
-
-enum { MIN_INTERVAL_MS = 10 };
 
 const struct param_spec environment_params[] = {
     {.name = "service",
@@ -65,15 +64,15 @@ static bool set_labels(const struct params *options, struct err *err) {
 static bool set_sampling(const struct params *options, struct err *err) {
     const char *rate = params_get(options, "sample-bytes");
     uint64_t bytes = TABLE_DEFAULT_SAMPLE_BYTES;
-    int64_t interval_ms = MIN_INTERVAL_MS;
+    int64_t interval_ms = REPORT_MIN_INTERVAL_MS;
     if (rate && !text_to_size(rate, &bytes, err))
         return err_prefix(err, "--sample-bytes");
     if (bytes < 1 || bytes > TABLE_MAX_SAMPLE_BYTES)
         return err_set(err, ERR_USAGE, "--sample-bytes is not between 1 and 1GiB");
     if (!params_duration(options, "interval", &interval_ms, err))
         return false;
-    if (interval_ms < MIN_INTERVAL_MS)
-        return err_set(err, ERR_USAGE, "--interval is less than %dms", MIN_INTERVAL_MS);
+    if (interval_ms < REPORT_MIN_INTERVAL_MS)
+        return err_set(err, ERR_USAGE, "--interval is less than %dms", REPORT_MIN_INTERVAL_MS);
     return set("MEMPROFD_SAMPLE_BYTES", rate, err) && set("MEMPROFD_INTERVAL", params_get(options, "interval"), err) &&
            set("MEMPROFD_TOUCH", params_switch(options, "touch") ? "1" : NULL, err);
 }

@@ -6,7 +6,7 @@
 /* The summary is for people, also where it lands in a log, and a C++ name can have thousands of characters. */
 enum { ROWS = 10, WIDTH_IN_LOGS = 160 };
 
-struct listing {
+struct summary_ranking {
     struct params params;
     struct frames frames;
     struct view view;
@@ -15,7 +15,7 @@ struct listing {
     struct ranking ranking;
 };
 
-static void listing_deinit(struct listing *listing) {
+static void listing_deinit(struct summary_ranking *listing) {
     ranking_deinit(&listing->ranking);
     tally_deinit(&listing->tally);
     measure_deinit(&listing->measure);
@@ -30,8 +30,8 @@ static bool score_row(const void *tally, uint32_t row, struct score *out) {
 }
 
 /* The standard library's allocations go to its callers, which are what a first look is after. */
-static bool rank(struct listing *listing, const struct local_sum *sum, const char *metric_name, struct symbols *symbols,
-                 struct err *err) {
+static bool rank(struct summary_ranking *listing, const struct local_sum *sum, const char *metric_name,
+                 struct symbols *symbols, struct err *err) {
     const struct profile *profile = &sum->profile;
     const struct metric *metric;
     return params_add(&listing->params, "metric", metric_name, err) &&
@@ -47,7 +47,7 @@ static bool rank(struct listing *listing, const struct local_sum *sum, const cha
 
 static bool print_top(const char *title, const struct local_sum *sum, const char *metric, struct symbols *symbols,
                       struct err *err) {
-    SCOPED(listing_deinit) struct listing listing = {.tally = {.by = BY_FUNCTION, .limit = ROWS}};
+    SCOPED(listing_deinit) struct summary_ranking listing = {.tally = {.by = BY_FUNCTION, .limit = ROWS}};
     json_auto_t *answer = json_pack("{s:s, s:[]}", "by", "function", "rows");
     if (!(answer || err_nomem(err)) || !rank(&listing, sum, metric, symbols, err))
         return false;

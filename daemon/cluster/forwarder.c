@@ -67,7 +67,7 @@ static void show_figures(struct forwarder *forwarder) {
     pthread_mutex_unlock(&forwarder->lock);
 }
 
-static enum delivery deliver_symbols(struct forwarder *forwarder, struct symbol_offer offer, struct err *err) {
+static enum upstream_delivery deliver_symbols(struct forwarder *forwarder, struct symbol_offer offer, struct err *err) {
     SCOPED(file_content_deinit) struct file_content content = {0};
     if (!elf_file_read_path(offer.path, &offer.file, err) || !file_load(offer.path, &content, err)) {
         bool maybe_replaced = forwarder->symbols.generation != symbols_generation(forwarder->daemon->symbols);
@@ -86,7 +86,7 @@ static enum forward_step forward_symbol_file(struct forwarder *forwarder, struct
         return STEP_FAILED;
     if (!offer)
         return STEP_IDLE;
-    enum delivery outcome = deliver_symbols(forwarder, *offer, err);
+    enum upstream_delivery outcome = deliver_symbols(forwarder, *offer, err);
     struct build_id_text id = text_of_build_id(&offer->build_id);
     if (outcome == DELIVERY_DONE) {
         forwarder->own.symbol_files_sent++;
@@ -113,9 +113,9 @@ static enum forward_step forward_packed(struct forwarder *forwarder, struct err 
     }
     if (!item.number)
         return STEP_IDLE;
-    enum delivery outcome = need_upstream(forwarder, err)
-                                ? forwarder->upstream->send_packed(forwarder->upstream, &item, err)
-                                : DELIVERY_FAILED;
+    enum upstream_delivery outcome = need_upstream(forwarder, err)
+                                         ? forwarder->upstream->send_packed(forwarder->upstream, &item, err)
+                                         : DELIVERY_FAILED;
     if (outcome == DELIVERY_FAILED)
         return STEP_FAILED;
     if (outcome == DELIVERY_REFUSED) {

@@ -78,20 +78,20 @@ void runner_reset_back_off(struct runner *runner) {
     runner->back_off_ms = 0;
 }
 
-struct call {
+struct runner_call {
     void (*function)(void *context);
     void *context;
     sem_t done;
 };
 
 static void make_call(void *context) {
-    struct call *call = context;
+    struct runner_call *call = context;
     call->function(call->context);
     sem_post(&call->done);
 }
 
 void runner_call(struct runner *runner, void (*function)(void *context), void *context) {
-    struct call call = {.function = function, .context = context};
+    struct runner_call call = {.function = function, .context = context};
     struct work_item job = {.done = make_call, .context = &call};
     sem_init(&call.done, 0, 0);
     workers_post(runner->daemon->workers, &job);

@@ -78,7 +78,7 @@ bool symbol_queue_peek(struct symbol_queue *queue, const struct symbol_offer **o
     return true;
 }
 
-void symbol_queue_settle(struct symbol_queue *queue, enum delivery outcome) {
+void symbol_queue_settle(struct symbol_queue *queue, enum upstream_delivery outcome) {
     queue->outcomes.at[queue->offers.at[queue->next++].file] = outcome;
     /* The file may have made way for a better one. */
     if (outcome == DELIVERY_FAILED)

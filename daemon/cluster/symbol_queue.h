@@ -13,16 +13,16 @@ struct symbol_queue {
     uint64_t generation;
     VEC(struct queued_offer) offers;
     size_t next;
-    struct string_set strings;   /* of the offers */
-    struct string_set files;     /* every file seen: its build id, and its key */
-    VEC(enum delivery) outcomes; /* of each of those */
+    struct string_set strings;            /* of the offers */
+    struct string_set files;              /* every file seen: its build id, and its key */
+    VEC(enum upstream_delivery) outcomes; /* of each of those */
 };
 
 void symbol_queue_deinit(struct symbol_queue *queue);
 /* *out is the next file, which lasts until the next call, or NULL. A binary comes before its parts. */
 bool symbol_queue_peek(struct symbol_queue *queue, const struct symbol_offer **out, struct err *err);
 /* Takes that file off the queue, unless its delivery has failed. */
-void symbol_queue_settle(struct symbol_queue *queue, enum delivery outcome);
+void symbol_queue_settle(struct symbol_queue *queue, enum upstream_delivery outcome);
 /* Queues every file again. */
 void symbol_queue_restart(struct symbol_queue *queue);
 /* Queues the files of one build id again, except those that were refused. */

@@ -20,7 +20,7 @@ struct symbol_offer {
     struct bytes content;
 };
 
-enum delivery {
+enum upstream_delivery {
     DELIVERY_FAILED,  /* worth trying again, through a new struct upstream */
     DELIVERY_REFUSED, /* the upstream works, and will not have this one */
     DELIVERY_DONE,
@@ -38,8 +38,9 @@ struct upstream_options {
 
 /* *err is filled for the first two kinds of delivery. */
 struct upstream {
-    enum delivery (*send_packed)(struct upstream *upstream, const struct spool_item *item, struct err *err);
-    enum delivery (*send_symbols)(struct upstream *upstream, const struct symbol_offer *offer, struct err *err);
+    enum upstream_delivery (*send_packed)(struct upstream *upstream, const struct spool_item *item, struct err *err);
+    enum upstream_delivery (*send_symbols)(struct upstream *upstream, const struct symbol_offer *offer,
+                                           struct err *err);
     void (*destroy)(struct upstream *upstream);
 };
 

@@ -11,7 +11,7 @@ struct http_upstream {
 };
 
 /* The upstream's words are for a user of memprofctl, and would be read here as being about this daemon. */
-static enum delivery explain_failure(const struct http_upstream *http, struct err *err) {
+static enum upstream_delivery explain_failure(const struct http_upstream *http, struct err *err) {
     const char *url = http->options.urls->each.items.at[0].text;
     const char *token_file = http->options.settings->upstream_credentials;
     if (remote_lacks_token(http->remote) && token_file)
@@ -26,7 +26,7 @@ static enum delivery explain_failure(const struct http_upstream *http, struct er
 }
 
 /* A wrong token or address, or a proxy's error, must not empty the spool. */
-static enum delivery judge(const struct http_upstream *http, bool sent, struct err *err) {
+static enum upstream_delivery judge(const struct http_upstream *http, bool sent, struct err *err) {
     if (sent)
         return DELIVERY_DONE;
     return remote_has_refused(http->remote) ? DELIVERY_REFUSED : explain_failure(http, err);
@@ -41,7 +41,7 @@ static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
     }
 }
 
-static enum delivery send_packed(struct upstream *upstream, const struct spool_item *item, struct err *err) {
+static enum upstream_delivery send_packed(struct upstream *upstream, const struct spool_item *item, struct err *err) {
     struct http_upstream *http = (struct http_upstream *)upstream;
     return judge(http, remote_send_packed(http->remote, item->packed, on_receipt, &http->options, err), err);
 }
@@ -58,7 +58,8 @@ static bool ask_if_needed(struct http_upstream *http, const struct symbol_offer 
     return true;
 }
 
-static enum delivery send_symbols(struct upstream *upstream, const struct symbol_offer *offer, struct err *err) {
+static enum upstream_delivery send_symbols(struct upstream *upstream, const struct symbol_offer *offer,
+                                           struct err *err) {
     struct http_upstream *http = (struct http_upstream *)upstream;
     json_auto_t *answer = NULL;
     bool needed;

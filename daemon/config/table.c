@@ -1,6 +1,7 @@
 #include "daemon/config/table.h"
 
 #include "daemon/cluster/upstream_url.h"
+#include "daemon/log.h"
 #include "daemon/snapshots/hook.h"
 #include "lib/cluster/shard.h"
 #include "lib/memprof/hint.h"
@@ -170,7 +171,7 @@ const struct setting setting_table[] = {
     {.heading = "Logging",
      FLAG("log-level", "LEVEL", "error, warning, info or debug"),
      VALUE(TEXT, log_level, "info"),
-     .flag.choices = CHOICES("error", "warning", "info", "debug")},
+     .flag.choices = log_level_names},
     {FLAG("log-format", "FORMAT", "text, which is logfmt, or json"), VALUE(TEXT, log_format, "text"),
      .flag.choices = CHOICES("text", "json")},
     {0},

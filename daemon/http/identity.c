@@ -17,13 +17,13 @@ static gnutls_datum_t datum_of(char *text) {
     return (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
 }
 
-bool identity_load(const char *certificate_path, const char *key_path, struct identity **out, struct err *err) {
+bool identity_load(const char *certificate_path, const char *key_path, struct http_identity **out, struct err *err) {
     *out = NULL;
     if (!certificate_path && !key_path)
         return true;
     if (!certificate_path || !key_path)
         return err_set(err, ERR_USAGE, "TLS needs both --tls-cert and --tls-key");
-    SCOPED(identity_release) struct identity *identity = calloc(1, sizeof *identity);
+    SCOPED(identity_release) struct http_identity *identity = calloc(1, sizeof *identity);
     if (!identity)
         return err_nomem(err);
     identity->references = 1;
@@ -41,13 +41,13 @@ bool identity_load(const char *certificate_path, const char *key_path, struct id
     return true;
 }
 
-struct identity *identity_retain(struct identity *identity) {
+struct http_identity *identity_retain(struct http_identity *identity) {
     identity->references++;
     return identity;
 }
 
-void identity_release(struct identity **identity) {
-    struct identity *released = *identity;
+void identity_release(struct http_identity **identity) {
+    struct http_identity *released = *identity;
     *identity = NULL;
     if (!released || --released->references > 0)
         return;
@@ -58,7 +58,7 @@ void identity_release(struct identity **identity) {
     free(released);
 }
 
-bool identity_present(const struct identity *identity, void *session) {
+bool identity_present(const struct http_identity *identity, void *session) {
     return gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials) >= 0;
 }
 

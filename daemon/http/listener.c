@@ -11,7 +11,7 @@
 
 static bool load_secrets(struct http_server *server, const struct settings *settings, struct err *err) {
     SCOPED(tokens_deinit) struct tokens tokens = {0};
-    SCOPED(identity_release) struct identity *identity = NULL;
+    SCOPED(identity_release) struct http_identity *identity = NULL;
     SCOPED(access_deinit) struct access access = {0};
     if (!settings->token_file && !address_is_loopback(&server->address))
         return err_set(err, ERR_USAGE,

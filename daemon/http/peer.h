@@ -17,7 +17,7 @@ struct http_peer {
     struct http_server *server;
     struct MHD_Connection *connection;
     int fd;
-    struct identity *identity;
+    struct http_identity *identity;
     unsigned users_rights;         /* without tokens, once they are known */
     uint64_t users_rights_reloads; /* the settings under which they were found */
     struct connection_slot slot;

@@ -16,8 +16,8 @@ struct http_server {
     struct buf url;
     struct tokens tokens; /* if there are none, `access` decides */
     struct access access;
-    struct identity *identity; /* NULL without TLS */
-    struct MHD_Daemon *mhd;    /* NULL before the start and after the stop */
+    struct http_identity *identity; /* NULL without TLS */
+    struct MHD_Daemon *mhd;         /* NULL before the start and after the stop */
     LIST_HEAD(, http_peer) peers;
     bool stopping;
     uv_poll_t events;

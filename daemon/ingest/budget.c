@@ -19,8 +19,8 @@ enum {
 TAILQ_HEAD(claim_list, claim);
 
 struct budget {
-    size_t limit_bytes, shared_bytes; /* shared_bytes leaves out the claim in the lane */
-    struct claim *lane;
+    size_t limit_bytes, shared_bytes; /* shared_bytes leaves out the claim that overflows */
+    struct claim *overflowing;
     struct claim_list waiting, filling;
     size_t waiting_count;
     uv_timer_t check;
@@ -46,17 +46,17 @@ static void set_state(struct budget *budget, struct claim *claim, int state) {
 }
 
 static void resize(struct budget *budget, struct claim *claim, size_t bytes) {
-    if (budget->lane != claim)
+    if (budget->overflowing != claim)
         budget->shared_bytes += bytes - claim->bytes;
     claim->bytes = bytes;
 }
 
 static bool try_grant(struct budget *budget, struct claim *claim) {
-    if (budget->lane != claim && budget->shared_bytes - claim->bytes + claim->wanted > budget->limit_bytes) {
-        if (budget->lane)
+    if (budget->overflowing != claim && budget->shared_bytes - claim->bytes + claim->wanted > budget->limit_bytes) {
+        if (budget->overflowing)
             return false;
         resize(budget, claim, 0);
-        budget->lane = claim;
+        budget->overflowing = claim;
     }
     resize(budget, claim, claim->wanted);
     if (claim->state != CLAIM_FILLING)
@@ -75,10 +75,10 @@ static void serve_waiting(struct budget *budget) {
 static void demote(struct budget *budget, struct claim *claim) {
     claim->slow_checks++;
     resize(budget, claim, claim->memory.len);
-    if (budget->lane != claim)
+    if (budget->overflowing != claim)
         return;
     if (budget->shared_bytes + claim->bytes <= budget->limit_bytes) {
-        budget->lane = NULL;
+        budget->overflowing = NULL;
         budget->shared_bytes += claim->bytes;
     } else if (claim->slow_checks >= CHECKS_BEFORE_EVICTION) {
         claim->evicted(claim->context);
@@ -195,8 +195,8 @@ void budget_seal(struct budget *budget, struct claim *claim) {
 void budget_return(struct budget *budget, struct claim *claim) {
     set_state(budget, claim, CLAIM_UNLISTED);
     resize(budget, claim, 0);
-    if (budget->lane == claim)
-        budget->lane = NULL;
+    if (budget->overflowing == claim)
+        budget->overflowing = NULL;
     keep_spare(budget, &claim->memory);
     serve_waiting(budget);
 }
@@ -207,7 +207,7 @@ void budget_release_memory(struct budget *budget) {
 }
 
 size_t budget_used_bytes(const struct budget *budget) {
-    return budget->shared_bytes + (budget->lane ? budget->lane->bytes : 0);
+    return budget->shared_bytes + (budget->overflowing ? budget->overflowing->bytes : 0);
 }
 
 size_t budget_waiting(const struct budget *budget) {

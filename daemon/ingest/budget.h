@@ -1,7 +1,7 @@
 /* The memory that dumps occupy between their first byte and their commit. Senders wait when it is used up.
  *
- * A dump claims its whole size at once where that is known, so that those admitted can finish. Beside the shared
- * amount there is an overflow lane for one dump of any size, which goes to whoever has waited longest. So nobody
+ * A dump claims its whole size at once where that is known, so that those admitted can finish. When the shared
+ * amount is full, one dump of any size may overflow it, and that is the one which has waited longest. So nobody
  * starves, half-received dumps cannot deadlock, and a huge dump does not keep small ones out. While anybody waits, slow
  * senders lose the part of their claim that they have not filled. Thread: the loop's. */
 #pragma once
@@ -14,7 +14,7 @@
 /* The owner zeroes it and sets the first three members. The callbacks must not call into the budget. */
 struct claim {
     void (*granted)(void *context); /* it has stopped waiting */
-    void (*evicted)(void *context); /* it has held the lane for too long: give it back soon */
+    void (*evicted)(void *context); /* it has overflowed for too long: give it back soon */
     void *context;
     struct buf memory; /* the owner fills it, up to `bytes` */
     size_t bytes;      /* granted */

@@ -4,8 +4,8 @@
 
 enum { RETRY_MS = 1000 };
 
-struct feed {
-    LIST_ENTRY(feed) link;
+struct sampler_feed {
+    LIST_ENTRY(sampler_feed) link;
     struct feeder *feeder;
     struct scraped *scraped;
     struct upload *upload;
@@ -32,7 +32,7 @@ static void settle(struct feeder *feeder, struct scraped *scraped, const struct 
         uv_timer_start(&feeder->retry, on_rested, RETRY_MS, 0);
 }
 
-static void feed_destroy(struct feed *feed) {
+static void feed_destroy(struct sampler_feed *feed) {
     feed->feeder->sends_file &= feed->scraped->file < 0;
     upload_release(feed->upload);
     LIST_REMOVE(feed, link);
@@ -41,7 +41,7 @@ static void feed_destroy(struct feed *feed) {
 
 static void on_done(void *context, const struct err *err, const json_t *answer) {
     (void)answer;
-    struct feed *feed = context;
+    struct sampler_feed *feed = context;
     struct feeder *feeder = feed->feeder;
     struct scraped *scraped = feed->scraped;
     feed_destroy(feed);
@@ -50,14 +50,14 @@ static void on_done(void *context, const struct err *err, const json_t *answer) 
 }
 
 static void write_more(void *context) {
-    struct feed *feed = context;
+    struct sampler_feed *feed = context;
     const struct buf *dump = &feed->scraped->dump;
     feed->written += upload_write(feed->upload, (struct bytes){dump->data + feed->written, dump->len - feed->written});
     if (feed->written == dump->len)
         upload_end(feed->upload);
 }
 
-static bool start_upload(struct feed *feed, struct err *err) {
+static bool start_upload(struct sampler_feed *feed, struct err *err) {
     static const struct upload_events events = {.resume = write_more, .done = on_done};
     const struct scraped *scraped = feed->scraped;
     struct daemon *daemon = feed->feeder->daemon;
@@ -77,9 +77,9 @@ static bool start_upload(struct feed *feed, struct err *err) {
 
 static void start(struct feeder *feeder, struct scraped *scraped) {
     struct err err;
-    struct feed *feed = malloc(sizeof *feed);
+    struct sampler_feed *feed = malloc(sizeof *feed);
     if (feed) {
-        *feed = (struct feed){.feeder = feeder, .scraped = scraped};
+        *feed = (struct sampler_feed){.feeder = feeder, .scraped = scraped};
         LIST_INSERT_HEAD(&feeder->feeds, feed, link);
         if (start_upload(feed, &err))
             return;

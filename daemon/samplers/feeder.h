@@ -13,7 +13,7 @@ struct feeder {
 
     struct scraped_list settled; /* stored or refused for good; the owner takes them */
     struct scraped_list waiting;
-    LIST_HEAD(, feed) feeds;
+    LIST_HEAD(, sampler_feed) feeds;
     bool sends_file, is_resting;
     uv_timer_t retry;
 };

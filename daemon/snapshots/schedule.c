@@ -23,7 +23,7 @@ struct basis {
     int64_t first_ms;
 };
 
-struct service {
+struct scheduled_service {
     const char *name;
     struct basis basis;
     source_set sources;
@@ -34,7 +34,7 @@ struct service {
 
 /* A zeroed one is empty. The ids of the names are the indexes. */
 struct services {
-    VEC(struct service) items;
+    VEC(struct scheduled_service) items;
     struct string_set names;
 };
 
@@ -62,7 +62,7 @@ static void services_deinit(struct services *services) {
 
 static bool add_service(void *context, const struct service_row *row, struct err *err) {
     struct services *services = context;
-    struct service service = {
+    struct scheduled_service service = {
         .name = row->service,
         .basis = {.revision = row->revision, .profiles = row->coverage.profiles, .first_ms = row->coverage.first_ms},
         .sources = row->coverage.sources};
@@ -94,7 +94,7 @@ static bool run_hook(struct snapshots *snapshots, const struct snapshot_outcome 
 }
 
 /* Returns whether the snapshot will stay right for as long as its basis does. */
-static bool make(struct snapshots *snapshots, struct service *service, size_t format, int64_t now_ms) {
+static bool make(struct snapshots *snapshots, struct scheduled_service *service, size_t format, int64_t now_ms) {
     const struct settings *settings = snapshots->task.settings;
     struct snapshot_order order = {&snapshots->task, service->name, &snapshot_formats[format], now_ms};
     struct snapshot_outcome outcome = {0};
@@ -124,11 +124,11 @@ static bool make(struct snapshots *snapshots, struct service *service, size_t fo
     return !outcome.lacks_symbols || !(settings->debuginfod || params_get(&settings->values, "symbol-path"));
 }
 
-static void refresh(struct snapshots *snapshots, struct service *service, int64_t now_ms) {
+static void refresh(struct snapshots *snapshots, struct scheduled_service *service, int64_t now_ms) {
     uint32_t id = string_set_find(&snapshots->known.names, service->name, strlen(service->name));
     service->basis.symbols_generation = symbols_generation(snapshots->task.daemon->symbols);
     if (id != ID_NONE) {
-        const struct service *before = &snapshots->known.items.at[id];
+        const struct scheduled_service *before = &snapshots->known.items.at[id];
         memcpy(service->flaws, before->flaws, sizeof service->flaws);
         service->collapsed = before->collapsed;
         service->settled = before->settled && memcmp(&before->basis, &service->basis, sizeof service->basis) == 0;
@@ -155,7 +155,7 @@ static void run(void *context) {
     struct shard shard = SHARD_WHOLE;
     shard_parse(snapshots->task.settings->shard, &shard, &err);
     for (size_t i = 0; i < services.items.len && !snapshots->task.stopping; i++) {
-        struct service *service = &services.items.at[i];
+        struct scheduled_service *service = &services.items.at[i];
         /* What it has of another shard's service is incomplete, and must not reach a compiler. */
         if (!shard_owns(shard, service->name))
             continue;
@@ -179,7 +179,7 @@ static void snapshots_changed(void *self) {
 static json_t *list_held_back(const struct services *services) {
     json_auto_t *list = json_array();
     for (size_t i = 0; i < services->items.len; i++) {
-        const struct service *service = &services->items.at[i];
+        const struct scheduled_service *service = &services->items.at[i];
         for (size_t format = 0; format < SNAPSHOT_FORMATS; format++) {
             enum snapshot_flaw flaw = service->flaws[format];
             if (flaw &&

@@ -1,7 +1,6 @@
 #include "lib/analysis/allocator.h"
 
 #include "lib/base/demangle.h"
-#include "lib/base/file.h"
 
 /* Each list ends with NULL. */
 static const char *const entry_names[] = {
@@ -41,12 +40,6 @@ static const char *const entry_prefixes[] = {
 static const char *const runtime_prefixes[] = {
     "__interceptor_", "___interceptor_", "__memprof", "_ZN9__memprof",     "__sanitizer", "_ZN11__sanitizer",
     "_ZN8tcmalloc",   "tcmalloc::",      "runtime.",  "internal/runtime/", "je_prof_",    NULL,
-};
-static const char *const runtime_files[] = {
-    "memprof_malloc_linux.cpp",
-    "memprof_interceptors.cpp",
-    "memprof_new_delete.cpp",
-    NULL,
 };
 static const char *const runtime_modules[] = {"libjemalloc", "libtcmalloc", "libclang_rt.memprof", NULL};
 static const char *const standard_prefixes[] = {
@@ -133,7 +126,7 @@ enum allocator_role allocator_role(const struct frame *frame, const char *module
     if (ends_with_any(name, profiler_endings))
         return ROLE_PROFILER;
     if (starts_with_any(name, runtime_prefixes) || starts_with_any(module, runtime_modules) ||
-        is_any(path_base(frame->file), runtime_files))
+        frame_is_in_memprof_runtime(frame))
         return ROLE_RUNTIME;
     if (starts_with_any(name, standard_prefixes) || starts_with_any(module, standard_modules))
         return ROLE_STANDARD;

@@ -8,7 +8,7 @@ struct line_sums {
     size_t last_stack_plus_one; /* so that recursion counts once */
 };
 
-struct listing {
+struct line_listing {
     uint32_t frame; /* one that stands for it */
     uint32_t first_line;
     struct line_sums sums;
@@ -26,7 +26,7 @@ struct line_tally {
     uint32_t *frame_lines; /* by frame id: into `lines`, or ID_NONE */
     struct string_set listing_keys;
     struct key_set line_keys;
-    VEC(struct listing) listings;
+    VEC(struct line_listing) listings;
     VEC(struct listed_line) lines;
     struct amount total;
 };
@@ -49,11 +49,11 @@ static bool add_frame(struct line_tally *tally, uint32_t id, struct err *err) {
     if (!string_set_add(&tally->listing_keys, key, sizeof key, &number, err) ||
         !key_set_add(&tally->line_keys, (uint64_t)number << 32 | symbol->line, line, err))
         return false;
-    if ((number == tally->listings.len && !vec_push(&tally->listings, (struct listing){.frame = id})) ||
+    if ((number == tally->listings.len && !vec_push(&tally->listings, (struct line_listing){.frame = id})) ||
         (*line == tally->lines.len &&
          !vec_push(&tally->lines, (struct listed_line){.listing = number, .number = symbol->line})))
         return err_nomem(err);
-    struct listing *listing = &tally->listings.at[number];
+    struct line_listing *listing = &tally->listings.at[number];
     uint32_t first_line = symbol->origin == FRAME_DWARF ? symbol->line - symbol->line_offset : 0;
     if (first_line && (!listing->first_line || first_line < listing->first_line))
         listing->first_line = first_line;
@@ -98,7 +98,7 @@ static void count_stack(struct line_tally *tally, size_t id, struct amount amoun
 
 static int compare_listings(uint32_t a_id, uint32_t b_id, const void *context) {
     const struct line_tally *tally = context;
-    const struct listing *a = &tally->listings.at[a_id], *b = &tally->listings.at[b_id];
+    const struct line_listing *a = &tally->listings.at[a_id], *b = &tally->listings.at[b_id];
     const struct frame *p = tally->view->frames.at[a->frame].symbol, *q = tally->view->frames.at[b->frame].symbol;
     double a_cum = amount_value(tally->metric, a->sums.cum), b_cum = amount_value(tally->metric, b->sums.cum);
     int order = (a_cum < b_cum) - (a_cum > b_cum);
@@ -118,7 +118,7 @@ static json_t *json_of_build(const struct view *view, const struct view_frame *f
     return id && id->len ? json_string(text_of_build_id(id).s) : json_null();
 }
 
-static bool put_listing(const struct line_tally *tally, struct listing *listing, json_t *rows, struct err *err) {
+static bool put_listing(const struct line_tally *tally, struct line_listing *listing, json_t *rows, struct err *err) {
     const struct view_frame *frame = &tally->view->frames.at[listing->frame];
     return json_push(
         rows,
@@ -138,7 +138,7 @@ static bool put_listings(struct line_tally *tally, size_t limit, json_t *answer,
         !ids_sort(tally->listings.len, compare_listings, tally, &order, err))
         return false;
     for (size_t i = 0; i < tally->listings.len; i++) {
-        struct listing *listing = &tally->listings.at[order[i]];
+        struct line_listing *listing = &tally->listings.at[order[i]];
         if (!amount_is_empty(listing->sums.cum) && (used++ < limit || !limit) &&
             !put_listing(tally, listing, rows, err))
             return false;

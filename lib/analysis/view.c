@@ -31,7 +31,7 @@ enum frame_trait {
     TRAIT_PROFILER = 128,
 };
 
-struct filter {
+struct view_filter {
     struct pattern *pattern;
     enum frame_trait trait;
 };
@@ -44,7 +44,7 @@ struct known_text {
 
 struct view_builder {
     struct view *view;
-    VEC(struct filter) filters;
+    VEC(struct view_filter) filters;
     struct key_set texts; /* by address */
     VEC(struct known_text) known;
     struct buf name;
@@ -66,7 +66,7 @@ static bool read_flag(struct view_builder *builder, const struct params *params,
                       enum frame_trait trait, struct err *err) {
     const char *text;
     for (size_t at = 0; (text = params_next(params, flag, &at));) {
-        struct filter filter = {.trait = trait};
+        struct view_filter filter = {.trait = trait};
         if (!*text)
             continue;
         if (!vec_reserve(&builder->filters, 1))

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 /* A file is summed on its own first, so that a bad dump in it leaves the profile as it was. */
-struct reading {
+struct api_reading {
     struct memprofd_profile *profile;
     struct envelope envelope;
     struct local_dumps dumps;
@@ -15,7 +15,7 @@ struct reading {
     struct mapped_files *mapped_files;
 };
 
-static void reading_deinit(struct reading *reading) {
+static void reading_deinit(struct api_reading *reading) {
     envelope_deinit(&reading->envelope);
     local_dumps_deinit(&reading->dumps);
     mapped_files_destroy(reading->mapped_files);
@@ -26,7 +26,7 @@ static void warn(void *profile, const char *message) {
     handle_warn(profile, message);
 }
 
-static bool identify_mapped_files(struct reading *reading, struct bytes file, int64_t written_ms, struct err *err) {
+static bool identify_mapped_files(struct api_reading *reading, struct bytes file, int64_t written_ms, struct err *err) {
     const struct string_set *binaries = &reading->profile->binaries;
     for (size_t i = 0; i <= binaries->items.len; i++)
         if (!vec_push(&reading->binaries, i < binaries->items.len ? binaries->items.at[i].text : NULL))
@@ -35,7 +35,7 @@ static bool identify_mapped_files(struct reading *reading, struct bytes file, in
            mapped_files_read(reading->mapped_files, file, written_ms, &reading->envelope, err);
 }
 
-static bool keep_mapped_files(struct reading *reading, const struct stack_table *stacks, struct err *err) {
+static bool keep_mapped_files(struct api_reading *reading, const struct stack_table *stacks, struct err *err) {
     for (size_t i = 0; i < stacks->modules.len; i++) {
         const char *path = mapped_files_path(reading->mapped_files, &stacks->modules.at[i].build_id);
         if (path && !string_set_keep(&reading->profile->mapped, &path, err))
@@ -45,7 +45,7 @@ static bool keep_mapped_files(struct reading *reading, const struct stack_table 
 }
 
 static bool read_dump(void *context, const struct decode_input *input, struct err *err) {
-    struct reading *reading = context;
+    struct api_reading *reading = context;
     SCOPED(local_dump_deinit) struct local_dump dump = LOCAL_DUMP_INIT;
     if (!local_dump_init(&dump, input, err) || !keep_mapped_files(reading, &dump.decoded.profile.stacks, err))
         return false;
@@ -59,7 +59,7 @@ static bool read_dump(void *context, const struct decode_input *input, struct er
 /* For what is not a file, `path` is NULL and `written_ms` is TIME_NONE. */
 static bool read_bytes(struct memprofd_profile *profile, struct bytes file, const char *path, int64_t written_ms,
                        struct err *err) {
-    SCOPED(reading_deinit) struct reading reading = {profile, ENVELOPE_INIT, .dumps = LOCAL_DUMPS_INIT};
+    SCOPED(reading_deinit) struct api_reading reading = {profile, ENVELOPE_INIT, .dumps = LOCAL_DUMPS_INIT};
     SCOPED(buf_deinit) struct buf plain = {0};
     if (decode_unpack(file, DECODE_DEFAULT_MAX_BYTES, &plain))
         file = buf_bytes(&plain);

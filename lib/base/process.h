@@ -48,3 +48,6 @@ static inline void memory_set(struct memory_figures *memory, enum memory_figure 
     memory->known |= 1U << figure;
     memory->bytes[figure] = bytes;
 }
+
+/* No process reports more often. */
+enum { REPORT_MIN_INTERVAL_MS = 10 };

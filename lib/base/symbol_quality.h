@@ -8,3 +8,7 @@ enum symbol_quality {
     SYMBOLS_PARTIAL, /* DWARF whose split parts are not all there */
     SYMBOLS_DWARF,
 };
+
+/* "none", "dynamic", "table", "partial" or "dwarf"; any other name reads as SYMBOLS_NONE. */
+const char *symbol_quality_name(enum symbol_quality quality);
+enum symbol_quality symbol_quality_named(const char *name);

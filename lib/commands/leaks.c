@@ -21,11 +21,11 @@ struct process {
     bool exited;
 };
 
-struct report {
+struct leak_report {
     int64_t id, time_ms;
 };
 
-struct history {
+struct leak_history {
     uint64_t bytes[SAMPLES];
 };
 
@@ -35,7 +35,7 @@ struct rise {
     uint32_t process;
     size_t samples;
     int64_t span_ms;
-    struct history history;
+    struct leak_history history;
 };
 
 /* A row's rises. Those of one process, whose stacks differ only in frames that are not shown, are added up first. */
@@ -50,9 +50,9 @@ struct leaks {
     struct load load; /* its profile holds the stacks that rise, with their growth as the in-use bytes */
     struct tally tally;
     struct string_set strings;
-    VEC(struct process) processes; /* newest first */
-    VEC(struct report) reports;    /* of one process, newest first */
-    VEC(struct rise) rises;        /* by process */
+    VEC(struct process) processes;   /* newest first */
+    VEC(struct leak_report) reports; /* of one process, newest first */
+    VEC(struct rise) rises;          /* by process */
     struct leak *by_row;
     uint64_t examined;
 };
@@ -78,14 +78,14 @@ static bool note_process(void *context, const struct process_row *row, struct er
 static bool note_report(void *context, const struct profile_row *row, struct err *err) {
     struct leaks *leaks = context;
     return !(row->fields & FIELD_BIT(FIELD_INUSE_BYTES)) ||
-           vec_push(&leaks->reports, (struct report){row->id, row->time_ms}) || err_nomem(err);
+           vec_push(&leaks->reports, (struct leak_report){row->id, row->time_ms}) || err_nomem(err);
 }
 
 /* A process's stacks, and for each the bytes in use at every sample. Only what is in use at the end can have risen. */
 struct life {
     struct profile last;
-    struct string_set hashes;  /* of its stacks, under their ids */
-    struct history *histories; /* by the same ids */
+    struct string_set hashes;       /* of its stacks, under their ids */
+    struct leak_history *histories; /* by the same ids */
 };
 
 static void life_deinit(struct life *life) {
@@ -113,7 +113,7 @@ static void note_sample(struct life *life, const struct profile *profile, size_t
 }
 
 /* Reads `samples` of the reports, which are newest first, spread evenly from the oldest to the newest. */
-static bool read_life(struct store_reader *reader, struct reservation *reservation, const struct report *reports,
+static bool read_life(struct store_reader *reader, struct reservation *reservation, const struct leak_report *reports,
                       size_t count, size_t samples, struct life *life, struct err *err) {
     if (!read_report(reader, reservation, reports[0].id, &life->last, err))
         return false;
@@ -172,7 +172,7 @@ static bool examine(struct leaks *leaks, struct store_reader *reader, uint32_t i
     size_t count = leaks->reports.len - skipped;
     if (count < GROWTH_MIN_VALUES)
         return true;
-    const struct report *reports = leaks->reports.at + skipped;
+    const struct leak_report *reports = leaks->reports.at + skipped;
     struct rise rise = {.process = id,
                         .samples = count < SAMPLES ? count : SAMPLES,
                         .span_ms = reports[0].time_ms - reports[count - 1].time_ms};

@@ -9,7 +9,7 @@ static const struct param_spec symbols_params[] = {
     {0},
 };
 
-struct listing {
+struct symbol_listing {
     const struct query *query;
     struct load load;
     json_t *services;
@@ -17,7 +17,7 @@ struct listing {
     struct string_set listed; /* build ids */
 };
 
-static void listing_deinit(struct listing *listing) {
+static void listing_deinit(struct symbol_listing *listing) {
     load_deinit(&listing->load);
     json_decref(listing->services);
     for (size_t i = 0; i < listing->rows.len; i++)
@@ -31,7 +31,7 @@ static bool add_files(void *row, const struct symbols_row *held, struct err *err
            json_put(row, "added_time", json_of_time(held->changed_ms), err);
 }
 
-static bool add_row(struct listing *listing, const struct module *module, const struct module_symbols *symbols,
+static bool add_row(struct symbol_listing *listing, const struct module *module, const struct module_symbols *symbols,
                     const struct module_use *use, struct err *err) {
     uint32_t id;
     if (!vec_reserve(&listing->rows, 1))
@@ -47,7 +47,7 @@ static bool add_row(struct listing *listing, const struct module *module, const 
            string_set_add(&listing->listed, &module->build_id, sizeof module->build_id, &id, err);
 }
 
-static bool add_used(struct listing *listing, json_t *answer, struct err *err) {
+static bool add_used(struct symbol_listing *listing, json_t *answer, struct err *err) {
     const struct load *load = &listing->load;
     SCOPED(free_scoped) struct module_use *uses = NULL;
     uint64_t total_bytes;
@@ -68,7 +68,7 @@ static bool add_used(struct listing *listing, json_t *answer, struct err *err) {
 }
 
 static bool add_unused(void *context, const struct symbols_row *held, struct err *err) {
-    struct listing *listing = context;
+    struct symbol_listing *listing = context;
     if (string_set_find(&listing->listed, &held->build_id, sizeof held->build_id) != ID_NONE)
         return true;
     return add_row(listing, &(struct module){.build_id = held->build_id, .path = ""},
@@ -85,7 +85,7 @@ static int compare_rows(const void *a, const void *b) {
     return by_name ? by_name : strcmp(json_text_at(left, "build_id"), json_text_at(right, "build_id"));
 }
 
-static bool load_weights(struct listing *listing, bool is_selective, json_t *answer, struct err *err) {
+static bool load_weights(struct symbol_listing *listing, bool is_selective, json_t *answer, struct err *err) {
     const struct query *query = listing->query;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     return store_reader_open(query->store, query->cancelled, &reader, err) &&
@@ -95,7 +95,7 @@ static bool load_weights(struct listing *listing, bool is_selective, json_t *ans
 }
 
 static bool run(const struct query *query, json_t *answer, struct err *err) {
-    SCOPED(listing_deinit) struct listing listing = {.query = query, .load = LOAD_INIT};
+    SCOPED(listing_deinit) struct symbol_listing listing = {.query = query, .load = LOAD_INIT};
     bool is_selective = params_switch(query->params, "missing");
     for (const struct param_spec *spec = selection_params; spec->name; spec++)
         is_selective |= params_get(query->params, spec->name) != NULL;

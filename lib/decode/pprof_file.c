@@ -13,7 +13,7 @@ enum { LOCATION_MAPPING = 2, LOCATION_PC, LOCATION_LINE, LOCATION_FIELDS };
 enum { LINE_FUNCTION = 1, LINE_NUMBER, LINE_FIELDS };
 enum { FUNCTION_NAME = 2, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_FIELDS };
 
-struct mapping {
+struct pprof_mapping {
     uint64_t start, limit, offset;
     struct bytes path;
     struct build_id build_id;
@@ -131,13 +131,13 @@ bool pprof_file_has_string(const struct pprof_file *file, const char *text) {
     return false;
 }
 
-static bool read_mapping(const struct pprof_file *file, size_t index, struct mapping *out, struct err *err) {
+static bool read_mapping(const struct pprof_file *file, size_t index, struct pprof_mapping *out, struct err *err) {
     struct cursor message = file->mappings.messages.at[index];
     uint64_t values[MAPPING_FIELDS];
     struct bytes hex;
     if (!protobuf_numbers(message, values, COUNT_OF(values), err))
         return false;
-    *out = (struct mapping){
+    *out = (struct pprof_mapping){
         .start = values[MAPPING_START], .limit = values[MAPPING_LIMIT], .offset = values[MAPPING_OFFSET]};
     if (!pprof_file_string(file, values[MAPPING_PATH], message.pos, &out->path, err) ||
         !pprof_file_string(file, values[MAPPING_BUILD_ID], message.pos, &hex, err))
@@ -153,7 +153,7 @@ static bool read_mapping(const struct pprof_file *file, size_t index, struct map
 
 bool pprof_file_init(struct pprof_file *file, struct bytes bytes, struct err *err) {
     struct protobuf_field field;
-    struct mapping mapping;
+    struct pprof_mapping mapping;
     for (struct cursor input = cursor_over(bytes); cursor_left(&input);) {
         size_t offset = input.pos;
         if (!protobuf_next(&input, &field, err))
@@ -176,7 +176,7 @@ bool pprof_file_init(struct pprof_file *file, struct bytes bytes, struct err *er
 }
 
 bool pprof_file_build_id(const struct pprof_file *file, struct build_id *out, struct err *err) {
-    struct mapping program = {0};
+    struct pprof_mapping program = {0};
     if (file->mappings.messages.len && !read_mapping(file, 0, &program, err))
         return false;
     *out = program.build_id;
@@ -192,7 +192,7 @@ static bool read_place(struct pprof_file *file, struct cursor message, struct st
                        struct err *err) {
     uint64_t values[LOCATION_FIELDS];
     uint32_t index;
-    struct mapping mapping;
+    struct pprof_mapping mapping;
     if (!protobuf_numbers(message, values, COUNT_OF(values), err))
         return false;
     *out = (struct location){.kind = LOCATION_ADDRESS, .module = ID_NONE, .address = values[LOCATION_PC]};

@@ -13,7 +13,7 @@ enum { MIB_BYTES = 144, HISTOGRAM_SIZE_AT = 132, WORD = 8 };
 /* So many slots for each address that nearly every search ends at its first. */
 enum { FIRST_SLOTS = 4096, SLOTS_PER_PC = 8 };
 
-struct reader {
+struct raw_reader {
     struct raw_dump *dump;
     uint64_t version;
     struct cursor sections[SECTION_COUNT];
@@ -31,13 +31,13 @@ void raw_dump_deinit(struct raw_dump *dump) {
     free(dump->known_locations);
 }
 
-static void reader_deinit(struct reader *reader) {
+static void reader_deinit(struct raw_reader *reader) {
     vec_deinit(&reader->mib_ids);
     vec_deinit(&reader->stack_ids);
 }
 
 /* Gives each section a cursor that ends where the next one starts, and steps `input` over the dump. */
-static bool read_header(struct reader *reader, struct cursor *input, uint64_t max_bytes, struct err *err) {
+static bool read_header(struct raw_reader *reader, struct cursor *input, uint64_t max_bytes, struct err *err) {
     static const char *const names[] = {"segment", "MIB", "stack"};
     size_t start = input->pos;
     struct raw_head head;
@@ -84,7 +84,7 @@ static int compare_segments(const void *a, const void *b) {
     return (left->start > right->start) - (left->start < right->start);
 }
 
-static bool read_segments(struct reader *reader, struct err *err) {
+static bool read_segments(struct raw_reader *reader, struct err *err) {
     struct cursor *section = &reader->sections[SEGMENTS];
     uint64_t count;
     if (!cursor_count(section, "the segment count", RAW_SEGMENT_BYTES, &count, err))
@@ -121,7 +121,7 @@ static uint64_t id_of(const uint8_t *entry) {
     return load_u64le(entry - WORD);
 }
 
-static bool read_mibs(struct reader *reader, struct err *err) {
+static bool read_mibs(struct raw_reader *reader, struct err *err) {
     struct raw_dump *dump = reader->dump;
     struct cursor section = reader->sections[MIBS];
     size_t entry_bytes = WORD + (reader->version == 3 ? MIB_BYTES_V3 : MIB_BYTES);
@@ -153,7 +153,7 @@ static bool read_mibs(struct reader *reader, struct err *err) {
     return check_section_end(&section, "MIBs", err);
 }
 
-static bool read_stacks(struct reader *reader, struct err *err) {
+static bool read_stacks(struct raw_reader *reader, struct err *err) {
     struct raw_dump *dump = reader->dump;
     struct cursor section = reader->sections[STACKS];
     uint64_t count;
@@ -190,7 +190,7 @@ static bool read_section(void *reader, size_t worker, size_t task, struct err *e
 }
 
 /* As the runtime writes it: the same small ids in both sections, in one order, each once. */
-static bool ids_are_in_step(const struct reader *reader) {
+static bool ids_are_in_step(const struct raw_reader *reader) {
     size_t count = reader->dump->mibs.len;
     return reader->small_distinct_mib_ids && reader->small_stack_ids && count == reader->dump->stacks.len &&
            (count == 0 || memcmp(reader->mib_ids.at, reader->stack_ids.at, count * sizeof *reader->mib_ids.at) == 0);
@@ -201,7 +201,7 @@ static bool same_stack(const uint8_t *a, const uint8_t *b) {
 }
 
 /* Finds each MIB's stack by its id. */
-static bool match_ids(struct reader *reader, struct err *err) {
+static bool match_ids(struct raw_reader *reader, struct err *err) {
     struct raw_dump *dump = reader->dump;
     const uint8_t *base = reader->sections[MIBS].base;
     SCOPED(key_set_deinit) struct key_set ids = {0};
@@ -269,7 +269,7 @@ static bool resize_known(struct raw_dump *dump, size_t slots, struct err *err) {
 
 bool raw_dump_init(struct raw_dump *dump, struct cursor *input, uint64_t max_bytes, struct stack_table *table,
                    struct err *err) {
-    SCOPED(reader_deinit) struct reader reader = {.dump = dump};
+    SCOPED(reader_deinit) struct raw_reader reader = {.dump = dump};
     dump->table = table;
     dump->end = input->base + input->len;
     return read_header(&reader, input, max_bytes, err) && read_segments(&reader, err) &&

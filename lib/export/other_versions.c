@@ -1,7 +1,5 @@
 #include "lib/export/other_versions.h"
 
-enum { LINE_OFFSET_MASK = 0xffff };
-
 /* Some of a function's calls, by callee and then in the order of the source. */
 struct calls {
     const struct source_call *at;

@@ -1,6 +1,5 @@
 #include "lib/memprof/contexts.h"
 
-#include "lib/base/file.h"
 #include "lib/base/parallel.h"
 #include "lib/base/radix_sort.h"
 
@@ -10,7 +9,7 @@ enum { LOW_PERCENTILE = 10, HIGH_PERCENTILE = 90 };
 /* Five samples that are all cold leave a chance of 3% that half of the bytes are not. Large objects are nearly always
  * sampled, and then one is enough. */
 enum { ENOUGH_SAMPLES = 5, ENOUGH_PERCENT_OF_OBJECTS = 90 };
-enum { LINE_OFFSET_MASK = 0xffff, KEY_BITS_PER_LOCATION = 2, PREFETCH_AHEAD = 8 };
+enum { KEY_BITS_PER_LOCATION = 2, PREFETCH_AHEAD = 8 };
 
 /* Any large odd number. */
 #define HASH_FACTOR UINT64_C(0xd1342543de82ef95)
@@ -57,15 +56,6 @@ void contexts_deinit(struct contexts *contexts) {
     *contexts = (struct contexts){0};
 }
 
-static bool is_in_runtime(const struct frame *frame) {
-    static const char *const files[] = {"memprof_malloc_linux.cpp", "memprof_interceptors.cpp",
-                                        "memprof_new_delete.cpp"};
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (strcmp(path_base(frame->file), files[i]) == 0)
-            return true;
-    return false;
-}
-
 /* Frames come innermost first. */
 static bool add_chain_frame(struct finder *finder, struct context_location *location, struct memprof_frame frame,
                             const char *name, struct err *err) {
@@ -94,7 +84,7 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
     if (from->kind == LOCATION_NAMED)
         return true;
     struct frame_chain chain = frames_at(frames, id);
-    if (chain.frames[0].origin != FRAME_DWARF || is_in_runtime(&chain.frames[0]))
+    if (chain.frames[0].origin != FRAME_DWARF || frame_is_in_memprof_runtime(&chain.frames[0]))
         return true;
     for (const struct frame *frame = chain.frames; frame < chain.frames + chain.count; frame++)
         if (!add_chain_frame(finder, location,

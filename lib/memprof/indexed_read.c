@@ -13,7 +13,7 @@ enum {
     MAX_STEPS_PER_RADIX_WORD = 8,
 };
 
-struct reader {
+struct indexed_reader {
     struct bytes file;
     struct memprof *memprof;
     unsigned version;
@@ -34,7 +34,7 @@ struct reader {
     VEC(uint64_t) callees;
 };
 
-static void reader_deinit(struct reader *reader) {
+static void reader_deinit(struct indexed_reader *reader) {
     vec_deinit(&reader->frames);
     key_set_deinit(&reader->frame_keys);
     key_set_deinit(&reader->stack_keys);
@@ -64,7 +64,7 @@ static bool read_offset(struct cursor *c, const char *field, size_t *out, struct
     return true;
 }
 
-static bool read_frame(struct reader *reader, struct cursor *c, struct err *err) {
+static bool read_frame(struct indexed_reader *reader, struct cursor *c, struct err *err) {
     const uint8_t *at;
     if (!cursor_take(c, "frame", FRAME_BYTES, &at, err))
         return false;
@@ -73,12 +73,12 @@ static bool read_frame(struct reader *reader, struct cursor *c, struct err *err)
     return memprof_add_frame(reader->memprof, &frame, &id, err) && (vec_push(&reader->frames, id) || err_nomem(err));
 }
 
-static uint32_t radix_word(const struct reader *reader, size_t word) {
+static uint32_t radix_word(const struct indexed_reader *reader, size_t word) {
     return load_u32le(reader->file.data + reader->radix_at + (word * RADIX_WORD_BYTES));
 }
 
 /* Moves *word to the stack's next frame id. */
-static bool radix_step(struct reader *reader, size_t *word, struct err *err) {
+static bool radix_step(struct indexed_reader *reader, size_t *word, struct err *err) {
     size_t offset = reader->radix_at + (*word * RADIX_WORD_BYTES);
     if (reader->steps_left-- == 0)
         return err_at(err, ERR_LIMIT, offset, "the radix array's stacks overlap without sharing their callers");
@@ -94,7 +94,8 @@ static bool radix_step(struct reader *reader, size_t *word, struct err *err) {
 }
 
 /* Follows a stack only as far as a word that was read before, so all stacks together cost one pass over the array. */
-static bool read_radix_stack(struct reader *reader, size_t word, struct memprof_stack_id *out, struct err *err) {
+static bool read_radix_stack(struct indexed_reader *reader, size_t word, struct memprof_stack_id *out,
+                             struct err *err) {
     struct memprof *memprof = reader->memprof;
     struct memprof_stack_id stack = MEMPROF_NO_CALLERS;
     size_t offset = reader->radix_at + (word * RADIX_WORD_BYTES);
@@ -120,7 +121,8 @@ static bool read_radix_stack(struct reader *reader, size_t word, struct memprof_
     return true;
 }
 
-static bool read_stack_id(struct reader *reader, struct cursor *c, struct memprof_stack_id *out, struct err *err) {
+static bool read_stack_id(struct indexed_reader *reader, struct cursor *c, struct memprof_stack_id *out,
+                          struct err *err) {
     size_t at = c->pos;
     if (reader->version == TABLES_VERSION) {
         uint64_t key;
@@ -141,7 +143,7 @@ static bool read_stack_id(struct reader *reader, struct cursor *c, struct mempro
     return read_radix_stack(reader, word, out, err);
 }
 
-static bool read_info(struct reader *reader, struct cursor *c, struct memprof_info_id *id, struct err *err) {
+static bool read_info(struct indexed_reader *reader, struct cursor *c, struct memprof_info_id *id, struct err *err) {
     struct memprof *memprof = reader->memprof;
     const uint8_t *at;
     if (!cursor_take(c, "allocation site", reader->info_bytes, &at, err))
@@ -164,7 +166,7 @@ static bool read_info(struct reader *reader, struct cursor *c, struct memprof_in
            (id_index_add(&reader->info_index, hash, id->index) || err_nomem(err));
 }
 
-static bool read_alloc_site(struct reader *reader, struct cursor *c, uint32_t record, struct err *err) {
+static bool read_alloc_site(struct indexed_reader *reader, struct cursor *c, uint32_t record, struct err *err) {
     size_t at = c->pos;
     struct memprof_stack_id stack;
     struct memprof_info_id info;
@@ -172,7 +174,7 @@ static bool read_alloc_site(struct reader *reader, struct cursor *c, uint32_t re
            (memprof_add_alloc_site(reader->memprof, record, stack, info, err) || failed_at(at, err));
 }
 
-static bool read_call_site(struct reader *reader, struct cursor *c, uint32_t record, struct err *err) {
+static bool read_call_site(struct indexed_reader *reader, struct cursor *c, uint32_t record, struct err *err) {
     size_t at = c->pos;
     struct memprof_stack_id stack;
     uint64_t count = 0;
@@ -187,7 +189,7 @@ static bool read_call_site(struct reader *reader, struct cursor *c, uint32_t rec
     return memprof_add_call_site(reader->memprof, record, stack, reader->callees.at, count, err) || failed_at(at, err);
 }
 
-static bool read_record(struct reader *reader, uint64_t guid, struct cursor *c, struct err *err) {
+static bool read_record(struct indexed_reader *reader, uint64_t guid, struct cursor *c, struct err *err) {
     if (memprof_find_record(reader->memprof, guid) != ID_NONE)
         return err_at(err, ERR_MALFORMED, c->pos, "function 0x%016" PRIx64 " has two records", guid);
     uint32_t record;
@@ -213,11 +215,11 @@ static bool add_key(struct key_set *keys, uint64_t key, const struct cursor *c, 
            (id == before || err_at(err, ERR_MALFORMED, c->pos, "a table has the key 0x%" PRIx64 " twice", key));
 }
 
-static bool read_keyed_frame(struct reader *reader, uint64_t key, struct cursor *c, struct err *err) {
+static bool read_keyed_frame(struct indexed_reader *reader, uint64_t key, struct cursor *c, struct err *err) {
     return add_key(&reader->frame_keys, key, c, err) && read_frame(reader, c, err);
 }
 
-static bool read_keyed_stack(struct reader *reader, uint64_t key, struct cursor *c, struct err *err) {
+static bool read_keyed_stack(struct indexed_reader *reader, uint64_t key, struct cursor *c, struct err *err) {
     size_t start = c->pos;
     if (!add_key(&reader->stack_keys, key, c, err))
         return false;
@@ -238,13 +240,13 @@ static bool read_keyed_stack(struct reader *reader, uint64_t key, struct cursor 
     return vec_push(&reader->stacks, stack) || err_nomem(err);
 }
 
-struct table {
+struct indexed_table {
     size_t chains_at, buckets_at;
     bool lacks_key_sizes;
-    bool (*read_value)(struct reader *reader, uint64_t key, struct cursor *value, struct err *err);
+    bool (*read_value)(struct indexed_reader *reader, uint64_t key, struct cursor *value, struct err *err);
 };
 
-static bool read_item(struct reader *reader, const struct table *table, struct cursor *c, uint64_t *key,
+static bool read_item(struct indexed_reader *reader, const struct indexed_table *table, struct cursor *c, uint64_t *key,
                       struct err *err) {
     size_t at = c->pos;
     uint64_t hash, key_bytes = WORD_BYTES, value_bytes;
@@ -265,7 +267,7 @@ static bool read_item(struct reader *reader, const struct table *table, struct c
 }
 
 /* Walks the chains, and checks that the buckets lead to each item, since that is how clang finds it. */
-static bool read_table(struct reader *reader, const struct table *table, struct err *err) {
+static bool read_table(struct indexed_reader *reader, const struct indexed_table *table, struct err *err) {
     struct cursor c = {reader->file.data, reader->file.len, table->buckets_at};
     uint64_t bucket_count, left;
     const uint8_t *buckets;
@@ -294,7 +296,7 @@ static bool read_table(struct reader *reader, const struct table *table, struct 
     return true;
 }
 
-static bool read_schema(struct reader *reader, struct cursor *c, struct err *err) {
+static bool read_schema(struct indexed_reader *reader, struct cursor *c, struct err *err) {
     uint64_t count;
     if (!cursor_count(c, "schema size", WORD_BYTES, &count, err))
         return false;
@@ -312,9 +314,9 @@ static bool read_schema(struct reader *reader, struct cursor *c, struct err *err
     return true;
 }
 
-static bool read_tables_section(struct reader *reader, struct cursor *c, struct err *err) {
-    struct table records = {.read_value = read_record}, frames = {.read_value = read_keyed_frame};
-    struct table stacks = {.read_value = read_keyed_stack, .lacks_key_sizes = true};
+static bool read_tables_section(struct indexed_reader *reader, struct cursor *c, struct err *err) {
+    struct indexed_table records = {.read_value = read_record}, frames = {.read_value = read_keyed_frame};
+    struct indexed_table stacks = {.read_value = read_keyed_stack, .lacks_key_sizes = true};
     if (!read_offset(c, "record index offset", &records.buckets_at, err) ||
         !read_offset(c, "frame table offset", &frames.chains_at, err) ||
         !read_offset(c, "frame index offset", &frames.buckets_at, err) ||
@@ -336,9 +338,10 @@ static bool skip_summary(struct cursor *c, struct indexed_facts *facts, struct e
     return cursor_take(c, "summary", (uint64_t)fields * WORD_BYTES, &summary, err);
 }
 
-static bool read_arrays_section(struct reader *reader, struct cursor *c, struct indexed_facts *facts, struct err *err) {
+static bool read_arrays_section(struct indexed_reader *reader, struct cursor *c, struct indexed_facts *facts,
+                                struct err *err) {
     size_t offsets_at = c->pos;
-    struct table records = {.read_value = read_record};
+    struct indexed_table records = {.read_value = read_record};
     if (!read_offset(c, "radix array offset", &reader->radix_at, err) ||
         !read_offset(c, "record table offset", &records.chains_at, err) ||
         !read_offset(c, "record index offset", &records.buckets_at, err) ||
@@ -399,7 +402,7 @@ static bool read_file(struct bytes bytes, struct memprof *out, struct indexed_fa
                       "--memprof-version=3, or use the raw dumps",
                       version < c.pos ? version : 0);
     facts->version = (unsigned)version;
-    SCOPED(reader_deinit) struct reader reader = {.file = bytes, .memprof = out, .version = facts->version};
+    SCOPED(reader_deinit) struct indexed_reader reader = {.file = bytes, .memprof = out, .version = facts->version};
     return version == TABLES_VERSION ? read_tables_section(&reader, &c, err)
                                      : read_arrays_section(&reader, &c, facts, err);
 }

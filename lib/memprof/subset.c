@@ -3,7 +3,7 @@
 /* A stack's callers mostly have the ids just before its own, so one entry of the map serves a run of ids. */
 enum { RUN_IDS = 16 };
 
-struct run {
+struct subset_run {
     struct memprof_stack_id new_ids[RUN_IDS]; /* the root's where the subset lacks the stack */
 };
 
@@ -12,7 +12,7 @@ struct copier {
     const struct memprof *whole;
     struct memprof *subset;
     struct key_set frames, run_numbers;
-    VEC(struct run) runs;
+    VEC(struct subset_run) runs;
     VEC(struct memprof_frame_id) path; /* the frames that one site adds, leaf first */
     VEC(size_t) slots;                 /* where in `runs` their stacks' ids go */
 };
@@ -41,7 +41,7 @@ static bool find_slot(struct copier *copier, struct memprof_stack_id old, size_t
     if (!key_set_add(&copier->run_numbers, old.index / RUN_IDS, &run, err))
         return false;
     *slot = ((size_t)run * RUN_IDS) + (old.index % RUN_IDS);
-    return run < copier->runs.len || vec_push(&copier->runs, (struct run){0}) || err_nomem(err);
+    return run < copier->runs.len || vec_push(&copier->runs, (struct subset_run){0}) || err_nomem(err);
 }
 
 /* Walks towards the root only as far as callers that the subset has already. */

@@ -1,4 +1,5 @@
 #include "lib/profile/frames.h"
+#include "lib/base/file.h"
 
 bool frames_share_names(struct frames *frames, const struct stack_table *table, struct err *err) {
     SCOPED(key_set_deinit) struct key_set guids = {0};
@@ -29,4 +30,13 @@ bool frames_share_names(struct frames *frames, const struct stack_table *table, 
             frames->items.at[i].function = name;
     }
     return true;
+}
+
+bool frame_is_in_memprof_runtime(const struct frame *frame) {
+    static const char *const files[] = {"memprof_malloc_linux.cpp", "memprof_interceptors.cpp",
+                                        "memprof_new_delete.cpp"};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (strcmp(path_base(frame->file), files[i]) == 0)
+            return true;
+    return false;
 }

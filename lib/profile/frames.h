@@ -25,6 +25,12 @@ struct frame {
     enum frame_origin origin;
 };
 
+/* clang compares only these bits of a line offset. */
+enum { LINE_OFFSET_MASK = 0xffff };
+
+/* Whether it lies in the allocator of MemProf's runtime, by the source files that LLVM goes by. */
+bool frame_is_in_memprof_runtime(const struct frame *frame);
+
 struct module_symbols {
     const char *name; /* for people: the file's base name, else its build id */
     enum symbol_quality quality;

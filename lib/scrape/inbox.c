@@ -40,9 +40,9 @@ void received_deinit(struct received *received) {
         fd_scoped(&received->files[i]);
 }
 
-enum arrival { NOT_YET, ARRIVED, USELESS };
+enum inbox_arrival { NOT_YET, ARRIVED, USELESS };
 
-static enum arrival receive(int connection, struct received *out) {
+static enum inbox_arrival receive(int connection, struct received *out) {
     struct iovec content = {&out->message, sizeof out->message};
     ssize_t len = descriptors_receive(connection, content, out->files, COUNT_OF(out->files), &out->file_count);
     if (len < 0 && errno == EAGAIN)
@@ -80,7 +80,7 @@ static void wait_for(struct inbox *inbox, int connection) {
 
 bool inbox_receive(struct inbox *inbox, struct received *out) {
     for (size_t place = 0; place < inbox->connections.len;) {
-        enum arrival arrival = receive(inbox->connections.at[place], out);
+        enum inbox_arrival arrival = receive(inbox->connections.at[place], out);
         if (arrival == NOT_YET)
             place++;
         else
@@ -91,7 +91,7 @@ bool inbox_receive(struct inbox *inbox, struct received *out) {
             received_deinit(out);
     }
     for (int connection; (connection = accept4(inbox->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-        enum arrival arrival = receive(connection, out);
+        enum inbox_arrival arrival = receive(connection, out);
         if (arrival == ARRIVED)
             return true;
         if (arrival == NOT_YET)

@@ -1,5 +1,6 @@
 #include "lib/scrape/target.h"
 
+#include "lib/base/process.h"
 #include "lib/decode/sampler_records.h"
 #include "lib/symbols/elf_file.h"
 
@@ -8,7 +9,7 @@
 #include <unistd.h>
 
 /* A new process is reported soon, and then less and less often until its interval is reached. */
-enum { FIRST_REPORT_MS = 1000, REPORT_BACKOFF = 3, MIN_INTERVAL_MS = 10 };
+enum { FIRST_REPORT_MS = 1000, REPORT_BACKOFF = 3 };
 enum { PEAK_MARGIN = 10, MIN_RESIDENT_PEAK = 16 << 20 };
 
 /* One reading of a table. */
@@ -70,7 +71,7 @@ static bool read_names(struct target *target, struct err *err) {
         if (!sampler_records_next(&copy.records, &record, err) || !take_name(names, &record, err))
             return false;
     int64_t now_ms = time_monotonic_ms();
-    names->interval_ms = MIN(MAX(header->interval_ms, MIN_INTERVAL_MS), DAY_MS);
+    names->interval_ms = MIN(MAX(header->interval_ms, REPORT_MIN_INTERVAL_MS), DAY_MS);
     names->facts.pid = header->pid;
     names->facts.parent_pid = header->parent_pid;
     names->facts.started_ms = header->started_ms;

@@ -9,7 +9,7 @@
 #include <ctype.h>
 #include <dwarf.h>
 
-enum { LINE_OFFSET_MASK = 0xffff, FIRST_CLANG_TO_REWRITE_BY_NAME = 22 };
+enum { FIRST_CLANG_TO_REWRITE_BY_NAME = 22 };
 
 /* Each worker has its own, and they end up in the first. */
 struct call_lists {
@@ -169,7 +169,7 @@ static bool place_calls(struct call_listing *listing, Dwarf_Die *die, struct uni
         return false;
     for (size_t i = 0; i < count; i++) {
         struct call_instruction call = unit->found.at[i];
-        const struct code_range *range = vec_floor(&listing->pads, call.address);
+        const struct instruction_range *range = vec_floor(&listing->pads, call.address);
         call.flags |= CALL_KNOWN | unit->flags | (listing->code_read ? CALL_CODE_READ : 0) |
                       (range && call.address < range->end ? CALL_LANDING_PAD : 0);
         if (!add_placed_call(unit->lists, call, chains[i], err))

@@ -21,7 +21,7 @@ struct shape {
     bool has_children, is_code, inlined, is_call;
 };
 
-struct walk {
+struct entry_walk {
     Dwarf_CU *unit;
     struct cursor entries;
     struct form_sizes sizes;
@@ -29,7 +29,7 @@ struct walk {
     VEC(struct function_step) steps;
 };
 
-static void walk_deinit(struct walk *walk) {
+static void walk_deinit(struct entry_walk *walk) {
     vec_deinit(&walk->shapes);
     vec_deinit(&walk->steps);
 }
@@ -39,7 +39,7 @@ bool err_libdw(struct err *err, const char *doing) {
                            : err_set(err, ERR_MALFORMED, "cannot read %s: %s", doing, dwarf_errmsg(-1));
 }
 
-static bool walk_init(struct walk *walk, Dwarf_Die *unit, struct err *err) {
+static bool walk_init(struct entry_walk *walk, Dwarf_Die *unit, struct err *err) {
     Dwarf *dwarf = dwarf_cu_getdwarf(unit->cu);
     Dwarf_Off start = dwarf_dieoffset(unit), end;
     Dwarf_Die last_byte;
@@ -52,7 +52,7 @@ static bool walk_init(struct walk *walk, Dwarf_Die *unit, struct err *err) {
     return true;
 }
 
-static bool learn_shape(struct walk *walk, Dwarf_Die *example, struct shape *out, struct err *err) {
+static bool learn_shape(struct entry_walk *walk, Dwarf_Die *example, struct shape *out, struct err *err) {
     int tag = dwarf_tag(example);
     if (tag == DW_TAG_invalid)
         return err_libdw(err, "an abbreviation");
@@ -77,7 +77,7 @@ static bool learn_shape(struct walk *walk, Dwarf_Die *example, struct shape *out
     return vec_push(&walk->steps, step) || err_nomem(err);
 }
 
-static bool find_shape(struct walk *walk, uint64_t code, const uint8_t *example, const struct shape **out,
+static bool find_shape(struct entry_walk *walk, uint64_t code, const uint8_t *example, const struct shape **out,
                        struct err *err) {
     if (code > ABBREVIATION_MAX)
         return err_set(err, ERR_MALFORMED, "an entry has an absurd abbreviation code");
@@ -90,7 +90,7 @@ static bool find_shape(struct walk *walk, uint64_t code, const uint8_t *example,
 }
 
 /* Nearly all values of no fixed size are a variable's location or a number, so those take a short way. */
-static inline bool skip_value(struct walk *walk, uint32_t form, struct err *err) {
+static inline bool skip_value(struct entry_walk *walk, uint32_t form, struct err *err) {
     struct cursor *c = &walk->entries;
     uint64_t number;
     const uint8_t *skipped;
@@ -101,7 +101,7 @@ static inline bool skip_value(struct walk *walk, uint32_t form, struct err *err)
     return form_skip(c, form, &walk->sizes, err);
 }
 
-static bool skip_attributes(struct walk *walk, const struct shape *shape, struct err *err) {
+static bool skip_attributes(struct entry_walk *walk, const struct shape *shape, struct err *err) {
     const uint8_t *skipped;
     for (const struct function_step *step = &walk->steps.at[shape->first_step];; step++) {
         if (!cursor_take(&walk->entries, "an entry", step->bytes, &skipped, err))
@@ -114,7 +114,7 @@ static bool skip_attributes(struct walk *walk, const struct shape *shape, struct
 }
 
 static bool visit_entries(Dwarf_Die *unit, bool with_calls, function_entry_fn *visit, void *context, struct err *err) {
-    SCOPED(walk_deinit) struct walk walk = {0};
+    SCOPED(walk_deinit) struct entry_walk walk = {0};
     if (!walk_init(&walk, unit, err))
         return false;
     size_t depth = 0, ended_from = 0;

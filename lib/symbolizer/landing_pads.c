@@ -102,7 +102,7 @@ static bool read_table(struct pad_finder *finder, uint64_t function, uint64_t ta
         if (!read_encoded(&c, 0, encoding, &start, err) || !read_encoded(&c, 0, encoding, &length, err) ||
             !read_encoded(&c, 0, encoding, &pad, err) || !cursor_varint(&c, "an action", &skipped, err))
             return false;
-        if (pad && !vec_push(finder->out, (struct code_range){function + start, function + start + length}))
+        if (pad && !vec_push(finder->out, (struct instruction_range){function + start, function + start + length}))
             return err_nomem(err);
     }
     return true;

@@ -6,11 +6,11 @@
 
 #include <libelf.h>
 
-struct code_range {
+struct instruction_range {
     uint64_t start, end;
 };
 
-typedef VEC(struct code_range) code_range_list;
+typedef VEC(struct instruction_range) code_range_list;
 
 /* The ranges of calls that have one, by start. */
 bool landing_pads_find(Elf *elf, code_range_list *out, struct err *err);

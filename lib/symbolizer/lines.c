@@ -144,7 +144,7 @@ bool line_table_init(struct line_table *out, const struct line_sections *section
            read_described_list(&c, out, sections, &out->files, err);
 }
 
-struct machine {
+struct line_machine {
     const struct line_table *table;
     const struct addresses *addresses;
     struct source_place *places;
@@ -155,14 +155,14 @@ struct machine {
     size_t next; /* the first address that the sequence has not passed */
 };
 
-static void begin_sequence(struct machine *m) {
+static void begin_sequence(struct line_machine *m) {
     m->address = 0;
     m->place = (struct source_place){.file = 1, .line = 1, .found = true};
     m->previous.found = false;
 }
 
 /* A row ends the one before it, so of several at one address the last counts. */
-static inline void add_row(struct machine *m) {
+static inline void add_row(struct line_machine *m) {
     if (!m->previous.found)
         m->next = addresses_from(m->addresses, m->address);
     for (; m->next < m->addresses->count && m->addresses->at[m->next] < m->address; m->next++)
@@ -173,7 +173,7 @@ static inline void add_row(struct machine *m) {
     m->previous = m->place;
 }
 
-static bool run_extended(struct machine *m, struct err *err) {
+static bool run_extended(struct line_machine *m, struct err *err) {
     uint64_t size;
     const uint8_t *body;
     if (!cursor_varint(&m->program, "an opcode's size", &size, err) ||
@@ -189,7 +189,7 @@ static bool run_extended(struct machine *m, struct err *err) {
     return true;
 }
 
-static bool read_operand(struct machine *m, uint8_t opcode, uint64_t *out, struct err *err) {
+static bool read_operand(struct line_machine *m, uint8_t opcode, uint64_t *out, struct err *err) {
     if (opcode == DW_LNS_advance_line)
         return cursor_signed_varint(&m->program, "an operand", out, err);
     if (opcode == DW_LNS_fixed_advance_pc)
@@ -204,7 +204,7 @@ static uint64_t special_advance(const struct line_table *table, unsigned opcode)
     return (uint64_t)((opcode - table->opcode_base) / table->line_range) * table->instruction_bytes;
 }
 
-static bool run_standard(struct machine *m, uint8_t opcode, struct err *err) {
+static bool run_standard(struct line_machine *m, uint8_t opcode, struct err *err) {
     uint64_t operand = 0;
     if (!read_operand(m, opcode, &operand, err))
         return false;
@@ -238,7 +238,7 @@ static bool run_standard(struct machine *m, uint8_t opcode, struct err *err) {
 
 bool line_table_find(const struct line_table *table, const struct addresses *addresses, struct source_place *places,
                      struct err *err) {
-    struct machine m = {.table = table, .addresses = addresses, .places = places, .program = table->program};
+    struct line_machine m = {.table = table, .addresses = addresses, .places = places, .program = table->program};
     m.unplaced = addresses->count;
     begin_sequence(&m);
     struct {

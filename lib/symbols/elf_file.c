@@ -14,19 +14,6 @@
 /* Larger notes are probes and the like, which are not worth reading for a build id. */
 enum { NOTES_MAX_BYTES = 64 * 1024 };
 
-static const char *const quality_names[] = {"none", "dynamic", "table", "partial", "dwarf"};
-
-const char *symbol_quality_name(enum symbol_quality quality) {
-    return quality_names[quality];
-}
-
-enum symbol_quality symbol_quality_named(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(quality_names); i++)
-        if (strcmp(name, quality_names[i]) == 0)
-            return (enum symbol_quality)i;
-    return SYMBOLS_NONE;
-}
-
 static void start_libelf(void) {
     elf_version(EV_CURRENT);
 }

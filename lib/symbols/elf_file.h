@@ -61,7 +61,3 @@ void elf_scoped(Elf **elf);
 const char *elf_section_name(Elf *elf, Elf_Scn *section);
 /* The content of the first section of that name; empty if there is none. It lasts as long as the handle. */
 struct bytes elf_section_bytes(Elf *elf, const char *name);
-
-/* "none", "dynamic", "table", "partial" or "dwarf"; any other name reads as SYMBOLS_NONE. */
-const char *symbol_quality_name(enum symbol_quality quality);
-enum symbol_quality symbol_quality_named(const char *name);

@@ -41,7 +41,7 @@ bool part_list_read(struct cursor *c, struct part_list *out, struct err *err) {
     return true;
 }
 
-enum place {
+enum part_place {
     PLACE_PROGRAMS_PACKAGE,
     PLACE_BINARYS_PACKAGE,
     PLACE_PACKAGE_BY_STEM,
@@ -64,8 +64,8 @@ bool package_is_named_after(const char *package_path, const char *binary_name) {
     return strncmp(name, binary_name, len) == 0 && (!binary_name[len] || len == (size_t)stem_len(binary_name));
 }
 
-static bool place_path(const struct part *part, const char *binary_path, const char *program_path, enum place place,
-                       char out[static PATH_MAX]) {
+static bool place_path(const struct part *part, const char *binary_path, const char *program_path,
+                       enum part_place place, char out[static PATH_MAX]) {
     struct err too_long;
     int folder_len = (int)(path_base(binary_path) - binary_path);
     bool absolute = part->name[0] == '/', is_dwo = part->kind == PART_DWO;
@@ -90,7 +90,7 @@ static bool place_path(const struct part *part, const char *binary_path, const c
 bool part_locate(const struct part *part, const char *binary_path, const char *program_path, unsigned *place,
                  char out[static PATH_MAX]) {
     while (*place < PLACE_COUNT)
-        if (place_path(part, binary_path, program_path, (enum place)(*place)++, out) && access(out, R_OK) == 0)
+        if (place_path(part, binary_path, program_path, (enum part_place)(*place)++, out) && access(out, R_OK) == 0)
             return true;
     return false;
 }

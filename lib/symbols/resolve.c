@@ -15,7 +15,7 @@ struct module_work {
     struct answers answers;
 };
 
-struct resolution {
+struct symbol_resolution {
     struct symbols *symbols;
     const struct stack_table *table;
     const atomic_bool *cancelled;
@@ -26,7 +26,7 @@ struct resolution {
 
 /* One module's turn, under its claim. */
 struct turn {
-    const struct resolution *resolution;
+    const struct symbol_resolution *resolution;
     const struct build_id *build_id;
     struct module_work *work;
     struct stored_build build;
@@ -34,7 +34,7 @@ struct turn {
     struct buf problem;
 };
 
-static void resolution_deinit(struct resolution *resolution) {
+static void resolution_deinit(struct symbol_resolution *resolution) {
     for (size_t i = 0; resolution->modules && i < resolution->table->modules.len; i++) {
         vec_deinit(&resolution->modules[i].locations);
         answers_deinit(&resolution->modules[i].answers);
@@ -57,7 +57,7 @@ static void note_problem(struct turn *turn, enum symbol_quality at_most, const c
 }
 
 static bool want_addresses(struct turn *turn, struct err *err) {
-    const struct resolution *resolution = turn->resolution;
+    const struct symbol_resolution *resolution = turn->resolution;
     SCOPED(vec_scoped) struct code_map map = {0};
     const char *program = turn->build.files[ROLE_PROGRAM].path;
     if (turn->work->has_offsets && !program[0]) {
@@ -188,7 +188,7 @@ static bool describe_module(struct turn *turn, const struct module *module, stru
            (vec_push(&out->modules, described) || err_nomem(err));
 }
 
-static bool resolve_module(const struct resolution *resolution, size_t id, struct err *err) {
+static bool resolve_module(const struct symbol_resolution *resolution, size_t id, struct err *err) {
     const struct module *module = &resolution->table->modules.at[id];
     SCOPED(build_lock_release) struct build_lock lock = {0};
     SCOPED(turn_deinit) struct turn turn = {.resolution = resolution, .work = &resolution->modules[id]};
@@ -204,7 +204,7 @@ static bool resolve_module(const struct resolution *resolution, size_t id, struc
     return describe_module(&turn, module, err);
 }
 
-static bool sort_locations(struct resolution *resolution, struct err *err) {
+static bool sort_locations(struct symbol_resolution *resolution, struct err *err) {
     const struct stack_table *table = resolution->table;
     resolution->modules = calloc(table->modules.len + 1, sizeof *resolution->modules);
     resolution->address_ids = reallocarray(NULL, table->locations.len + 1, sizeof *resolution->address_ids);
@@ -224,7 +224,7 @@ static bool sort_locations(struct resolution *resolution, struct err *err) {
 }
 
 /* Gives each module the build id to go by. */
-static bool find_build_ids(const struct resolution *resolution, struct err *err) {
+static bool find_build_ids(const struct symbol_resolution *resolution, struct err *err) {
     const struct stack_table *table = resolution->table;
     SCOPED(vec_scoped) VEC(struct sought_file) files = {0};
     SCOPED(vec_scoped) VEC(struct module_work *) seekers = {0};
@@ -253,7 +253,7 @@ static bool find_build_ids(const struct resolution *resolution, struct err *err)
     return true;
 }
 
-static bool search(const struct resolution *resolution, struct err *err) {
+static bool search(const struct symbol_resolution *resolution, struct err *err) {
     SCOPED(vec_scoped) VEC(struct search_target) targets = {0};
     for (size_t id = 0; id < resolution->table->modules.len; id++) {
         const struct module_work *work = &resolution->modules[id];
@@ -288,7 +288,7 @@ static bool add_plain_frame(const struct location *location, struct frames *out,
            (vec_push(&out->items, frame) || err_nomem(err));
 }
 
-static bool add_chain(const struct resolution *resolution, uint32_t id, struct err *err) {
+static bool add_chain(const struct symbol_resolution *resolution, uint32_t id, struct err *err) {
     const struct location *location = &resolution->table->locations.at[id];
     struct frames *out = resolution->out;
     if (location->kind == LOCATION_MARK)
@@ -308,7 +308,7 @@ static bool add_chain(const struct resolution *resolution, uint32_t id, struct e
 
 bool symbols_resolve(struct symbols *symbols, const struct stack_table *table, const atomic_bool *cancelled,
                      struct frames *out, struct err *err) {
-    SCOPED(resolution_deinit) struct resolution resolution = {
+    SCOPED(resolution_deinit) struct symbol_resolution resolution = {
         .symbols = symbols, .table = table, .cancelled = cancelled, .out = out};
     if (!sort_locations(&resolution, err) || !find_build_ids(&resolution, err) || !search(&resolution, err))
         return false;

@@ -1,11 +1,9 @@
 #include "lib/wire/http.h"
 
+#include "lib/base/symbol_quality.h"
 #include "lib/wire/wire.h"
 
 #include <ctype.h>
-
-/* By Memprofd__WantedSymbols__Quality. */
-static const char *const quality_names[] = {"none", "dynamic", "table", "partial", "dwarf"};
 
 static bool is_alphanumeric_or(uint8_t byte, const char *others) {
     return byte != 0 && byte < 0x80 && (isalnum(byte) || strchr(others, byte));
@@ -96,8 +94,8 @@ static json_t *json_of_wanted(const Memprofd__Receipt *receipt) {
     for (size_t i = 0; i < receipt->n_wanted; i++) {
         const Memprofd__WantedSymbols *wanted = receipt->wanted[i];
         struct build_id id = build_id_of(wanted->build_id.data, wanted->build_id.len);
-        json_t *item =
-            json_pack("{s:s, s:s}", "build_id", text_of_build_id(&id).s, "symbols", quality_names[wanted->held]);
+        json_t *item = json_pack("{s:s, s:s}", "build_id", text_of_build_id(&id).s, "symbols",
+                                 symbol_quality_name((enum symbol_quality)wanted->held));
         if (json_array_append_new(list, item) != 0) {
             json_decref(list);
             return NULL;
@@ -123,9 +121,7 @@ static bool read_wanted(const json_t *item, struct wanted *out, struct err *err)
         return false;
     memprofd__wanted_symbols__init(&out->message);
     out->message.build_id = wire_build_id(&out->build_id);
-    for (size_t quality = 0; quality < COUNT_OF(quality_names); quality++)
-        if (strcmp(json_text_at(item, "symbols"), quality_names[quality]) == 0)
-            out->message.held = (Memprofd__WantedSymbols__Quality)quality;
+    out->message.held = (Memprofd__WantedSymbols__Quality)symbol_quality_named(json_text_at(item, "symbols"));
     return true;
 }
 

@@ -70,3 +70,10 @@ def test_each_circle_is_shown_with_its_includes(tmp_path):
     output = check(tmp_path, files, status=1)
     assert output.count("a circle of includes") == 2 and output.count(": includes ") == 5
     assert "daemon/a.c:2: includes daemon/b.h" in output
+
+
+def test_two_types_with_one_name_fail(tmp_path):
+    (tmp_path / "daemon").mkdir()
+    (tmp_path / "daemon" / "a.c").write_text("struct reader {\n    struct other *next;\n};\n")
+    (tmp_path / "daemon" / "b.c").write_text("struct other;\nstatic const struct reader {\n    int n;\n} all[1];\n")
+    assert check(tmp_path, {}, status=1) == "2 types are named reader: in daemon/a.c and daemon/b.c\n"

@@ -1,4 +1,5 @@
-"""Fails if an include runs against the layers in docs/architecture.md, or if files include each other in a circle."""
+"""Fails if an include runs against the layers in docs/architecture.md, if files include each other in a circle, or if
+two types have one name."""
 
 from __future__ import annotations
 
@@ -55,6 +56,7 @@ RESTRICTED = {
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+TYPE_DEFINITION = re.compile(r"\b(?:struct|union|enum) (\w+) \{")
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,17 @@ def circles(includes: list[Include]) -> Iterator[str]:
             yield "a circle of includes:" + "".join(f"\n    {step}" for step in steps)
 
 
+def shared_names(root: Path, files: list[str]) -> Iterator[str]:
+    """C allows it, but a search, a debugger and a reader each find the wrong one."""
+    homes: dict[str, list[str]] = {}
+    for file in files:
+        for name in TYPE_DEFINITION.findall((root / file).read_text()):
+            homes.setdefault(name, []).append(file)
+    for name, found in sorted(homes.items()):
+        if len(found) > 1:
+            yield f"{len(found)} types are named {name}: in {' and '.join(found)}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).resolve().parents[2])
@@ -133,7 +146,7 @@ def main() -> None:
     if not files:
         parser.error(f"{root} holds no source files")
     includes = [include for file in files for include in includes_of(root, file)]
-    faults = [*against_layers(files, includes), *circles(includes)]
+    faults = [*against_layers(files, includes), *circles(includes), *shared_names(root, files)]
     sys.exit("\n".join(faults) or None)
 
 

@@ -164,12 +164,12 @@ static void note_progress(struct feed *feed, const struct consumer *consumer) {
  * shards. That takes a consumer that does not keep up, so the stream's start is watched during such a time, and once
  * at its end. A window that has filled shows as a streak. */
 static bool watch_reach(struct feed *feed, const struct consumer *consumer, struct err *err) {
-    bool was_pressed = feed->pressed;
+    bool was_backlogged = feed->backlogged;
     feed->streak = consumer->waited_ms > 0 ? 0 : feed->streak + feed->batch_len;
-    feed->pressed = (feed->own.behind || feed->streak >= MAX_BATCH) && !feed->runner.stopping;
-    if (feed->pressed ? time_monotonic_ms() - feed->checked_ms >= CHECK_EVERY_MS : was_pressed)
+    feed->backlogged = (feed->own.behind || feed->streak >= MAX_BATCH) && !feed->runner.stopping;
+    if (feed->backlogged ? time_monotonic_ms() - feed->checked_ms >= CHECK_EVERY_MS : was_backlogged)
         return broker_need_stream(consumer->broker, feed->stream, &feed->own.stream, err) && check_reach(feed, err);
-    if (!feed->pressed)
+    if (!feed->backlogged)
         account_for_all(feed);
     return true;
 }

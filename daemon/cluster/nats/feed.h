@@ -28,7 +28,7 @@ struct feed {
     struct arrival batch[CONSUMER_WINDOW];
     size_t batch_len;
     uint64_t streak;    /* records since it last waited in vain */
-    bool pressed;       /* the broker may be holding records back */
+    bool backlogged;    /* the broker may be holding records back */
     uint64_t accounted; /* up to this sequence number, no loss has gone unnoticed */
     int64_t checked_ms; /* when that was last brought up to the bookmark, by the steady clock */
 

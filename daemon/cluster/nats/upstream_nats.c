@@ -11,8 +11,8 @@ struct nats_upstream {
     bool has_stream[STREAM_COUNT];
 };
 
-static enum delivery deliver(struct nats_upstream *nats, enum stream stream, struct subject subject,
-                             Memprofd__Record record, struct remote_file body, struct err *err) {
+static enum upstream_delivery deliver(struct nats_upstream *nats, enum stream stream, struct subject subject,
+                                      Memprofd__Record record, struct remote_file body, struct err *err) {
     struct stream_facts facts;
     bool published;
     if (!broker_connect(nats->broker, err) ||
@@ -24,7 +24,7 @@ static enum delivery deliver(struct nats_upstream *nats, enum stream stream, str
     return published ? DELIVERY_DONE : DELIVERY_NEEDLESS;
 }
 
-static enum delivery send_packed(struct upstream *upstream, const struct spool_item *item, struct err *err) {
+static enum upstream_delivery send_packed(struct upstream *upstream, const struct spool_item *item, struct err *err) {
     struct nats_upstream *nats = (struct nats_upstream *)upstream;
     struct bytes rest = item->packed;
     Memprofd__Record record = MEMPROFD__RECORD__INIT;
@@ -33,7 +33,8 @@ static enum delivery send_packed(struct upstream *upstream, const struct spool_i
                    remote_file_over(&rest), err);
 }
 
-static enum delivery send_symbols(struct upstream *upstream, const struct symbol_offer *offer, struct err *err) {
+static enum upstream_delivery send_symbols(struct upstream *upstream, const struct symbol_offer *offer,
+                                           struct err *err) {
     struct nats_upstream *nats = (struct nats_upstream *)upstream;
     struct bytes rest = offer->content;
     struct remote_file file = remote_file_over(&rest);

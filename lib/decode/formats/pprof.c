@@ -3,6 +3,7 @@
 #include "lib/decode/decode.h"
 #include "lib/decode/layout.h"
 #include "lib/decode/pprof_file.h"
+#include "lib/profile/pprof_types.h"
 
 #include <sys/param.h>
 
@@ -10,14 +11,8 @@ enum { TYPE_NAME = 1, TYPE_UNIT, TYPE_FIELDS };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE };
 enum { MAX_SAMPLE_TYPES = 64, LIKELY_DEPTH = 24 };
 
-static const struct heap_type {
-    const char *name, *unit;
-    enum field field;
-} heap_types[] = {
-    {"alloc_objects", "count", FIELD_ALLOC_OBJECTS},
-    {"alloc_space", "bytes", FIELD_ALLOC_BYTES},
-    {"inuse_objects", "count", FIELD_INUSE_OBJECTS},
-    {"inuse_space", "bytes", FIELD_INUSE_BYTES},
+static const struct pprof_heap_type heap_types[] = {
+    PPROF_GO_TYPES,
     /* What pprof and tcmalloc call the values of a heap sample. */
     {"objects", "count", FIELD_INUSE_OBJECTS},
     {"space", "bytes", FIELD_INUSE_BYTES},
@@ -35,7 +30,7 @@ static const struct heap_type {
     {"heap-live-size", "bytes", FIELD_INUSE_BYTES},
 };
 
-struct reader {
+struct pprof_reader {
     struct pprof_file file;
     enum field columns[MAX_SAMPLE_TYPES]; /* by sample type; FIELD_COUNT for one that is not kept */
     field_set fields;
@@ -44,7 +39,7 @@ struct reader {
     bool outlives_period;            /* a sample shows that they are, although nothing says so */
 };
 
-static void reader_deinit(struct reader *reader) {
+static void reader_deinit(struct pprof_reader *reader) {
     pprof_file_deinit(&reader->file);
 }
 
@@ -55,7 +50,7 @@ static enum field field_of_type(struct bytes name, struct bytes unit) {
     return FIELD_COUNT;
 }
 
-static bool read_types(struct reader *reader, struct decoded *out, struct err *err) {
+static bool read_types(struct pprof_reader *reader, struct decoded *out, struct err *err) {
     const struct pprof_file *file = &reader->file;
     SCOPED(buf_deinit) struct buf listing = {0};
     if (!file->sample_types.len)
@@ -91,7 +86,7 @@ static bool read_types(struct reader *reader, struct decoded *out, struct err *e
 
 /* google/tcmalloc calls the values of its heap, peak and allocation profiles alike. An allocation profile has "objects"
  * for its default type. Only a heap profile has the type "resident_space", although the others hold that string too. */
-static void read_tcmalloc_kind(struct reader *reader, struct decoded *out) {
+static void read_tcmalloc_kind(struct pprof_reader *reader, struct decoded *out) {
     const struct pprof_file *file = &reader->file;
     if (reader->fields != FIELDS_INUSE || file->default_type >= file->strings.len)
         return;
@@ -107,8 +102,8 @@ static void read_tcmalloc_kind(struct reader *reader, struct decoded *out) {
     reader->differences = true;
 }
 
-static bool read_values(const struct reader *reader, struct cursor numbers, uint64_t values[static FIELD_COUNT + 1],
-                        size_t *count, struct err *err) {
+static bool read_values(const struct pprof_reader *reader, struct cursor numbers,
+                        uint64_t values[static FIELD_COUNT + 1], size_t *count, struct err *err) {
     for (; cursor_left(&numbers); ++*count) {
         size_t offset = numbers.pos;
         uint64_t value;
@@ -126,7 +121,7 @@ static bool read_values(const struct reader *reader, struct cursor numbers, uint
     return true;
 }
 
-static bool read_sample(struct reader *reader, struct cursor message, struct profile *profile, struct err *err) {
+static bool read_sample(struct pprof_reader *reader, struct cursor message, struct profile *profile, struct err *err) {
     uint32_t stack[STACK_MAX_DEPTH];
     uint64_t values[FIELD_COUNT + 1] = {0};
     size_t offset = message.pos, depth = 0, count = 0;
@@ -149,7 +144,7 @@ static bool read_sample(struct reader *reader, struct cursor message, struct pro
 }
 
 static bool decode_pprof(const struct decode_input *input, struct decoded *out, struct err *err) {
-    SCOPED(reader_deinit) struct reader reader = {.differences = input->envelope && input->envelope->differenced};
+    SCOPED(reader_deinit) struct pprof_reader reader = {.differences = input->envelope && input->envelope->differenced};
     const struct pprof_file *file = &reader.file;
     if (!pprof_file_init(&reader.file, input->bytes, err) || !read_types(&reader, out, err) ||
         !pprof_file_build_id(file, &out->build, err))

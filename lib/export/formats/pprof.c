@@ -6,17 +6,9 @@
 #include "lib/export/export.h"
 #include "lib/export/pprof_samples.h"
 #include "lib/export/pprof_stream.h"
+#include "lib/profile/pprof_types.h"
 
-/* Go's names and order, which tools look for. */
-static const struct standard_type {
-    const char *name, *unit;
-    enum field field;
-} standard_types[] = {
-    {"alloc_objects", "count", FIELD_ALLOC_OBJECTS},
-    {"alloc_space", "bytes", FIELD_ALLOC_BYTES},
-    {"inuse_objects", "count", FIELD_INUSE_OBJECTS},
-    {"inuse_space", "bytes", FIELD_INUSE_BYTES},
-};
+static const struct pprof_heap_type standard_types[] = {PPROF_GO_TYPES};
 
 struct pprof_writer {
     const struct export_input *input;
@@ -61,7 +53,8 @@ static void put_types(struct pprof_writer *writer) {
     const struct profile *profile = writer->input->profile;
     const struct metric *metric = writer->measure.metric;
     const char *chosen = NULL;
-    for (const struct standard_type *type = standard_types; type < standard_types + COUNT_OF(standard_types); type++) {
+    for (const struct pprof_heap_type *type = standard_types; type < standard_types + COUNT_OF(standard_types);
+         type++) {
         if (!(profile->fields & FIELD_BIT(type->field)))
             continue;
         put_type(writer, type->name, type->unit, profile->columns[type->field]);

@@ -42,7 +42,8 @@ struct agent {
     pthread_cond_t changed;
     _Atomic enum agent_phase phase;
     struct backlog backlog;
-    struct report unsent; /* the last report, if the daemon may have had others and has not acknowledged this one */
+    struct agent_report
+        unsent; /* the last report, if the daemon may have had others and has not acknowledged this one */
     _Atomic uint64_t sequence; /* of the latest dump that was begun */
     bool is_connecting;        /* the courier has yet to use root's right to connect */
     atomic_bool is_complete;   /* the daemon has acknowledged the last dump */

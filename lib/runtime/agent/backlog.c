@@ -1,7 +1,7 @@
 #include "lib/runtime/agent/backlog.h"
 
-void backlog_put(struct backlog *backlog, const struct report *report) {
-    struct report *reports = backlog->reports;
+void backlog_put(struct backlog *backlog, const struct agent_report *report) {
+    struct agent_report *reports = backlog->reports;
     size_t at = backlog->count++;
     for (; at > 0 && reports[at - 1].sequence > report->sequence; at--)
         reports[at] = reports[at - 1];
@@ -16,8 +16,8 @@ void backlog_put(struct backlog *backlog, const struct report *report) {
     }
 }
 
-struct report backlog_take(struct backlog *backlog) {
-    struct report report = backlog->reports[--backlog->count];
+struct agent_report backlog_take(struct backlog *backlog) {
+    struct agent_report report = backlog->reports[--backlog->count];
     backlog->bytes -= report.dump.len;
     return report;
 }

@@ -7,7 +7,7 @@
 
 enum { BACKLOG_MAX_REPORTS = 16, BACKLOG_MAX_BYTES = 64 << 20 };
 
-struct report {
+struct agent_report {
     struct region dump;
     uint64_t sequence;
     int64_t time_ms;
@@ -17,12 +17,12 @@ struct report {
 };
 
 struct backlog {
-    struct report reports[BACKLOG_MAX_REPORTS + 1]; /* oldest first */
+    struct agent_report reports[BACKLOG_MAX_REPORTS + 1]; /* oldest first */
     size_t count, bytes;
     uint64_t dropped;
 };
 
 /* Takes over the report's dump. The newest report is kept whatever its size. */
-void backlog_put(struct backlog *backlog, const struct report *report);
+void backlog_put(struct backlog *backlog, const struct agent_report *report);
 /* Hands over the newest report, which matters most if the process is about to end. There must be one. */
-struct report backlog_take(struct backlog *backlog);
+struct agent_report backlog_take(struct backlog *backlog);

@@ -37,7 +37,7 @@ static int patience(void *context) {
 }
 
 /* A daemon that is away is no news, but one that keeps this user out will do so for ever. */
-static void explain_failure(struct courier *courier, const struct report *report, const struct err *err) {
+static void explain_failure(struct courier *courier, const struct agent_report *report, const struct err *err) {
     const struct agent *agent = courier->agent;
     bool has_parents_rights = agent->is_child && agent->is_root == (geteuid() == 0);
     if (agent->settings->verbose) {
@@ -50,7 +50,7 @@ static void explain_failure(struct courier *courier, const struct report *report
 }
 
 /* Runs without agent->lock. */
-static enum outcome deliver(struct courier *courier, const struct report *report, uint64_t dropped) {
+static enum outcome deliver(struct courier *courier, const struct agent_report *report, uint64_t dropped) {
     struct agent *agent = courier->agent;
     struct link *link = &courier->link;
     SCOPED(region_deinit) struct region map = {0};
@@ -77,7 +77,7 @@ static enum outcome deliver(struct courier *courier, const struct report *report
 /* False if the daemon is away. */
 static bool send_newest(struct courier *courier) {
     struct agent *agent = courier->agent;
-    struct report report = backlog_take(&agent->backlog);
+    struct agent_report report = backlog_take(&agent->backlog);
     uint64_t dropped = agent->backlog.dropped;
     courier->tried = MAX(courier->tried, report.sequence);
     pthread_mutex_unlock(&agent->lock);
@@ -138,7 +138,7 @@ static void take_turn(struct courier *courier) {
 static void send_rest(struct courier *courier) {
     struct backlog *backlog = &courier->agent->backlog;
     if (courier->tried && !(backlog->count && backlog->reports[backlog->count - 1].exiting))
-        backlog_put(backlog, &(struct report){
+        backlog_put(backlog, &(struct agent_report){
                                  .sequence = ++courier->agent->sequence, .time_ms = time_now_ms(), .exiting = true});
     while (backlog->count && send_newest(courier))
         ;

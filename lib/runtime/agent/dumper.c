@@ -18,7 +18,7 @@ enum { NOTABLE_GROWTH_BYTES = 8 << 20, NEAR_LIMIT_PARTS = 5, LEAST_STEP_PARTS = 
 
 struct dumper {
     struct agent *agent;
-    struct report last;
+    struct agent_report last;
     int64_t due_ms, rested_ms; /* when the next dump is due, and the earliest that it may begin */
     int64_t look_ms;
     uint64_t seen_rss, dumped_rss;
@@ -90,9 +90,9 @@ static void measure(struct dumper *dumper, struct memory_figures *memory) {
 static void report(struct dumper *dumper) {
     struct agent *agent = dumper->agent;
     int64_t start_ms = time_monotonic_ms();
-    struct report next = {.sequence = ++agent->sequence,
-                          .time_ms = MAX(time_now_ms(), dumper->last.time_ms + 1),
-                          .exiting = agent->phase == AGENT_EXITING};
+    struct agent_report next = {.sequence = ++agent->sequence,
+                                .time_ms = MAX(time_now_ms(), dumper->last.time_ms + 1),
+                                .exiting = agent->phase == AGENT_EXITING};
     pthread_mutex_unlock(&agent->lock);
     measure(dumper, &next.memory);
     bool taken = take_dump(agent, &next.dump);

@@ -38,9 +38,9 @@ static bool is_marked(const struct agent *agent, enum exit_limit limit) {
 
 static void begin(struct exit_wait *wait, const struct agent *agent) {
     wait->start_ms = time_monotonic_ms();
-    int64_t allowance_ms = (wait->start_ms - agent->born_ms) / AGE_PARTS;
+    int64_t extra_ms = (wait->start_ms - agent->born_ms) / AGE_PARTS;
     for (enum exit_limit limit = 0; limit < LIMIT_COUNT; limit++)
-        wait->limits_ms[limit] = is_marked(agent, limit) ? SPARED_LIMIT_MS : limits[limit].ms + allowance_ms;
+        wait->limits_ms[limit] = is_marked(agent, limit) ? SPARED_LIMIT_MS : limits[limit].ms + extra_ms;
 }
 
 int64_t exit_wait_left_ms(struct exit_wait *wait, const struct agent *agent, const struct link *link) {

@@ -167,7 +167,7 @@ void host_begin_next_life(void) {
     int saved_errno = errno;
     if (is_running() && agent->phase == AGENT_DONE && host_await_threads()) {
         while (agent->backlog.count) {
-            struct report report = backlog_take(&agent->backlog);
+            struct agent_report report = backlog_take(&agent->backlog);
             region_deinit(&report.dump);
         }
         region_deinit(&agent->unsent.dump);

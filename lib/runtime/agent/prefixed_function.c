@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <link.h>
 
-struct search {
+struct function_search {
     const char *name, *companion;
     bool (*accept)(void *function, void *context);
     void *context;
@@ -16,7 +16,7 @@ struct search {
     size_t section_count;
 };
 
-struct table {
+struct elf_symbols {
     const ElfW(Sym) * symbols;
     size_t count;
     const char *names; /* ends with a NUL */
@@ -28,11 +28,11 @@ static const void *part_of(struct bytes file, uint64_t offset, uint64_t len) {
     return offset <= file.len && len <= file.len - offset ? file.data + offset : NULL;
 }
 
-static const char *name_of(const struct table *table, const ElfW(Sym) * symbol) {
+static const char *name_of(const struct elf_symbols *table, const ElfW(Sym) * symbol) {
     return symbol->st_shndx != SHN_UNDEF && symbol->st_name < table->names_bytes ? table->names + symbol->st_name : "";
 }
 
-static bool defines(const struct table *table, const char *prefix, size_t prefix_len, const char *rest) {
+static bool defines(const struct elf_symbols *table, const char *prefix, size_t prefix_len, const char *rest) {
     for (size_t i = 0; i < table->count; i++) {
         const char *name = name_of(table, &table->symbols[i]);
         if (strncmp(name, prefix, prefix_len) == 0 && strcmp(name + prefix_len, rest) == 0)
@@ -41,7 +41,8 @@ static bool defines(const struct table *table, const char *prefix, size_t prefix
     return false;
 }
 
-static bool try_symbol(const struct search *search, const struct table *table, const ElfW(Sym) * symbol) {
+static bool try_symbol(const struct function_search *search, const struct elf_symbols *table,
+                       const ElfW(Sym) * symbol) {
     const char *name = name_of(table, symbol);
     size_t len = strlen(name), wanted_len = strlen(search->name);
     if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx >= search->section_count || len < wanted_len ||
@@ -55,13 +56,13 @@ static bool try_symbol(const struct search *search, const struct table *table, c
     return into_code < search->code.end - search->code.start && search->accept(function, search->context);
 }
 
-static bool search_table(const struct search *search, const ElfW(Shdr) * section) {
+static bool search_table(const struct function_search *search, const ElfW(Shdr) * section) {
     if ((section->sh_type != SHT_SYMTAB && section->sh_type != SHT_DYNSYM) || section->sh_link >= search->section_count)
         return false;
     const ElfW(Shdr) *names = &search->sections[section->sh_link];
-    struct table table = {part_of(search->file, section->sh_offset, section->sh_size),
-                          section->sh_size / sizeof(ElfW(Sym)), part_of(search->file, names->sh_offset, names->sh_size),
-                          names->sh_size};
+    struct elf_symbols table = {part_of(search->file, section->sh_offset, section->sh_size),
+                                section->sh_size / sizeof(ElfW(Sym)),
+                                part_of(search->file, names->sh_offset, names->sh_size), names->sh_size};
     if (!table.symbols || !table.names ||
         !memmem(table.names, table.names_bytes, search->name, strlen(search->name) + 1) ||
         table.names[table.names_bytes - 1])
@@ -72,7 +73,7 @@ static bool search_table(const struct search *search, const ElfW(Shdr) * section
     return false;
 }
 
-static bool search_file(struct search *search) {
+static bool search_file(struct function_search *search) {
     char path[PATH_MAX];
     struct stat status;
     struct err unreadable;
@@ -96,7 +97,7 @@ static bool search_file(struct search *search) {
 
 bool prefixed_function_find(const char *name, const char *companion, bool (*accept)(void *function, void *context),
                             void *context) {
-    struct search search = {.name = name, .companion = companion, .accept = accept, .context = context};
+    struct function_search search = {.name = name, .companion = companion, .accept = accept, .context = context};
     SCOPED(region_deinit) struct region map = {0};
     struct err unreadable;
     if (!modules_read_map(&map, &unreadable))

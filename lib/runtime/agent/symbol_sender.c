@@ -14,7 +14,7 @@ struct want {
     uint8_t held;
 };
 
-struct sending {
+struct symbol_sending {
     struct link *link;
     const struct build_id *build_id;
     struct err *err;
@@ -25,7 +25,7 @@ static bool open_matching(struct binary *binary, const char *path, const struct 
 }
 
 static bool send_file(void *context, const struct symbol_file *file, enum symbol_quality *held) {
-    const struct sending *sending = context;
+    const struct symbol_sending *sending = context;
     struct link *link = sending->link;
     message_begin(&link->request, CLIENT_SYMBOL_FILE);
     message_text(&link->request, FILE_NAME, text_is_plain(file->name) ? file->name : "");
@@ -54,7 +54,7 @@ static bool send_wanted(struct link *link, const struct want *want, struct bytes
             (open_matching(&binary, path, &want->build_id) ||
              (map_line_is_deleted(&line) && open_matching(&binary, "/proc/thread-self/exe", &want->build_id))))
             return symbol_files_visit(&binary, path, want->held, send_file,
-                                      &(struct sending){link, &want->build_id, err});
+                                      &(struct symbol_sending){link, &want->build_id, err});
     }
     return true;
 }

@@ -13,7 +13,7 @@ enum { MAPPED_PATH = 1, MAPPED_BUILD_ID };
 enum { ENVELOPE_HOST = 20, ENVELOPE_PID, ENVELOPE_PARENT, ENVELOPE_COMMAND, ENVELOPE_STARTED, ENVELOPE_MEMORY };
 enum { FIGURE_KIND = 1, FIGURE_BYTES };
 
-static void write_mapped_files(struct message *message, const struct report *report, struct bytes current_map) {
+static void write_mapped_files(struct message *message, const struct agent_report *report, struct bytes current_map) {
     struct bytes records, map;
     if (!memory_map_split(region_bytes(&report->dump), &records, &map))
         return;
@@ -52,8 +52,8 @@ static void write_memory(struct message *message, const struct memory_figures *m
     }
 }
 
-void upload_write(struct message *message, const struct agent *agent, const struct report *report, uint64_t dropped,
-                  struct bytes map) {
+void upload_write(struct message *message, const struct agent *agent, const struct agent_report *report,
+                  uint64_t dropped, struct bytes map) {
     const struct runtime_settings *settings = agent->settings;
     size_t inherited_bytes = report->dump.len ? agent->inherited.len : 0;
     message_begin(message, CLIENT_UPLOAD);

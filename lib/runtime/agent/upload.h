@@ -5,5 +5,5 @@
 #include "lib/runtime/agent/message.h"
 
 /* A report without a dump only marks the end. `map` is the host's current memory map. */
-void upload_write(struct message *message, const struct agent *agent, const struct report *report, uint64_t dropped,
-                  struct bytes map);
+void upload_write(struct message *message, const struct agent *agent, const struct agent_report *report,
+                  uint64_t dropped, struct bytes map);

@@ -1,5 +1,6 @@
 #include "lib/runtime/common/settings.h"
 
+#include "lib/base/process.h"
 #include "lib/base/wire_socket.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 
 #define DEFAULT_INTERVAL_MS MINUTE_MS
 #define DEFAULT_EXIT_TIMEOUT_MS (2 * SECOND_MS)
-enum { MIN_INTERVAL_MS = 10, LINE_BYTES = 1200 };
+enum { LINE_BYTES = 1200 };
 
 void runtime_say_to(int fd, const char *fmt, ...) {
     char line[LINE_BYTES];
@@ -110,7 +111,7 @@ bool runtime_settings_read(struct runtime_settings *out, struct err *err) {
     out->follows_forks = true;
     return runtime_switch("MEMPROFD_VERBOSE", &out->verbose, err) &&
            runtime_switch("MEMPROFD_FORKS", &out->follows_forks, err) &&
-           read_duration("MEMPROFD_INTERVAL", MIN_INTERVAL_MS, &out->interval_ms, err) &&
+           read_duration("MEMPROFD_INTERVAL", REPORT_MIN_INTERVAL_MS, &out->interval_ms, err) &&
            read_duration("MEMPROFD_EXIT_TIMEOUT", 0, &out->exit_timeout_ms, err) && read_socket(out, err) &&
            read_service(out, err) && read_labels(out, err);
 }

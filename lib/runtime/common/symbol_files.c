@@ -8,7 +8,7 @@
 
 enum { MAX_STRINGS_BYTES = 64 << 20, MAX_BUILD_FOLDERS = 64 };
 
-struct search {
+struct file_search {
     const struct binary *binary;
     char folder[PATH_MAX]; /* the binary's */
     const char *name;
@@ -17,12 +17,12 @@ struct search {
     void *context;
 };
 
-static bool open_debug_file(const struct search *search, const char *path, struct binary *out) {
+static bool open_debug_file(const struct file_search *search, const char *path, struct binary *out) {
     return binary_open(out, path) && build_id_compare(&out->build_id, &search->binary->build_id) == 0 &&
            out->quality > search->binary->quality;
 }
 
-static bool open_by_name(const struct search *search, const char *root, const char *between, struct binary *out) {
+static bool open_by_name(const struct file_search *search, const char *root, const char *between, struct binary *out) {
     char path[PATH_MAX];
     struct err too_long;
     const char *link = search->binary->debug_link;
@@ -32,7 +32,7 @@ static bool open_by_name(const struct search *search, const char *root, const ch
 }
 
 /* Where debuggers look. */
-static bool find_debug_file(const struct search *search, struct binary *out) {
+static bool find_debug_file(const struct file_search *search, struct binary *out) {
     char path[sizeof "/usr/lib/debug/.build-id//.debug" + sizeof(struct build_id_text)];
     struct build_id_text hex = text_of_build_id(&search->binary->build_id);
     snprintf(path, sizeof path, "/usr/lib/debug/.build-id/%.2s/%s.debug", hex.s, hex.s + 2);
@@ -46,7 +46,7 @@ static bool open_under(struct binary *part, const char *folder, const char *name
     return path_format(path, &too_long, "%s/%s%s", folder, name, suffix) && binary_open(part, path);
 }
 
-static bool visit_dwo(struct search *search, const char *name, const char *const *folders, size_t folder_count) {
+static bool visit_dwo(struct file_search *search, const char *name, const char *const *folders, size_t folder_count) {
     SCOPED(binary_deinit) struct binary part = BINARY_INIT;
     bool found = open_under(&part, name[0] == '/' ? "" : search->folder, name, "");
     for (size_t i = 0; !found && name[0] != '/' && i < folder_count; i++)
@@ -57,7 +57,7 @@ static bool visit_dwo(struct search *search, const char *name, const char *const
 
 /* With split DWARF, a binary's strings are little else than the names of its .dwo files and the folders in which
  * they were compiled. That saves reading DWARF inside the host; the daemon checks that each file belongs. */
-static bool visit_dwos(struct search *search, const struct binary *file) {
+static bool visit_dwos(struct file_search *search, const struct binary *file) {
     SCOPED(region_deinit) struct region strings = {0};
     const char *folders[MAX_BUILD_FOLDERS];
     size_t folder_count = 0;
@@ -79,7 +79,7 @@ static bool visit_dwos(struct search *search, const struct binary *file) {
     return true;
 }
 
-static bool visit_package(struct search *search) {
+static bool visit_package(struct file_search *search) {
     SCOPED(binary_deinit) struct binary package = BINARY_INIT;
     char name[NAME_MAX + sizeof ".dwp"];
     snprintf(name, sizeof name, "%s.dwp", search->name);
@@ -87,7 +87,7 @@ static bool visit_package(struct search *search) {
            search->visit(search->context, &(struct symbol_file){&package, name, true}, &search->held);
 }
 
-static bool visit_with_parts(struct search *search, const struct binary *file) {
+static bool visit_with_parts(struct file_search *search, const struct binary *file) {
     /* Whether DWARF has parts, only the daemon can tell. */
     enum symbol_quality least = MIN(file->quality, SYMBOLS_PARTIAL);
     if (least > search->held) {
@@ -103,7 +103,7 @@ static bool visit_with_parts(struct search *search, const struct binary *file) {
 
 bool symbol_files_visit(const struct binary *binary, const char *path, enum symbol_quality held, symbol_file_fn *visit,
                         void *context) {
-    struct search search = {
+    struct file_search search = {
         .binary = binary, .name = path_base(path), .held = held, .visit = visit, .context = context};
     SCOPED(binary_deinit) struct binary debug = BINARY_INIT;
     snprintf(search.folder, sizeof search.folder, "%.*s", (int)MAX(search.name - path, 1) - 1, path);

@@ -30,7 +30,7 @@ struct contact {
     int folder, socket;
     int files[ANNOUNCEMENT_MAX_FILES];
     size_t file_count;
-    struct module *module;
+    struct module_record *module;
     uint32_t files_visited;
 };
 
@@ -121,7 +121,7 @@ static bool offer_file(void *context, const struct symbol_file *file, enum symbo
 }
 
 /* The program's own file stays readable after it was replaced. */
-static bool offer_module(struct contact *contact, struct module *module) {
+static bool offer_module(struct contact *contact, struct module_record *module) {
     char path[PATH_MAX];
     SCOPED(binary_deinit) struct binary binary = BINARY_INIT;
     if (!module->build_id.len || (!module->files_offered && sampler_was_offered(contact->folder, &module->build_id)))
@@ -153,7 +153,7 @@ static bool make_contact(void) {
         add_file(&contact, ANNOUNCED_PAGEMAP, open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
     }
     size_t offered = reader.modules_offered;
-    for (struct module *module; (module = modules_at(offered)); offered++)
+    for (struct module_record *module; (module = modules_at(offered)); offered++)
         if (!offer_module(&contact, module))
             return false;
     if ((contact.file_count || contact.socket >= 0) && !send_message(&contact))

@@ -52,7 +52,7 @@ static void note_resident(struct table_header *header) {
     noted_at_bytes = header->inuse_bytes;
 }
 
-void counters_allocated(const struct object *object, enum hint hint) {
+void counters_allocated(const struct object *object, enum sampled_hint hint) {
     struct table_stack *record = stacks_record(object->stack);
     record->objects += object->count;
     record->bytes += object->bytes;

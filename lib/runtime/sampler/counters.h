@@ -3,7 +3,7 @@
 
 #include "lib/runtime/sampler/objects.h"
 
-enum hint { HINT_NONE, HINT_NOT_COLD, HINT_COLD };
+enum sampled_hint { HINT_NONE, HINT_NOT_COLD, HINT_COLD };
 
 /* How many forks lie behind this process. An object with another number is inherited. */
 extern uint16_t counters_forks;
@@ -12,7 +12,7 @@ static inline bool object_is_own(const struct object *object) {
     return object->forks == counters_forks;
 }
 
-void counters_allocated(const struct object *object, enum hint hint);
+void counters_allocated(const struct object *object, enum sampled_hint hint);
 /* The object begins or ceases to be in use at that age of the table. */
 void counters_hold(const struct object *object, uint64_t age_ms);
 void counters_release(const struct object *object, uint64_t age_ms);

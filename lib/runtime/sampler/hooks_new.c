@@ -38,7 +38,7 @@ enum { ALIGNED = 1, NOTHROW = 2, HINTED = 4, COLD_BELOW = 128 };
 #define EACH_DELETE(ROW) DELETE_FORMS(ROW, delete_one, "_Zdl") DELETE_FORMS(ROW, delete_array, "_Zda")
 
 #define ROW(name, symbol, traits) FORM_##name,
-enum form { EACH_NEW(ROW) EACH_DELETE(ROW) FORM_COUNT };
+enum new_form { EACH_NEW(ROW) EACH_DELETE(ROW) FORM_COUNT };
 #undef ROW
 
 #define ROW(name, symbol, traits) {symbol, traits},
@@ -62,7 +62,7 @@ void hooks_new_resolve(void) {
     /* A lookup that fails is slow, and most programs have none of these. */
     bool any = next_find(forms[FORM_new_one].symbol), hinted = any && next_find(forms[FORM_new_one_hinted].symbol);
     const void *library = any ? next_find("__cxa_throw") : NULL;
-    for (enum form form = 0; any && form < FORM_COUNT; form++) {
+    for (enum new_form form = 0; any && form < FORM_COUNT; form++) {
         if (forms[form].traits & HINTED && !hinted)
             continue;
         operators[form] = next_find(forms[form].symbol);
@@ -72,14 +72,14 @@ void hooks_new_resolve(void) {
         if (!(forms[form].traits & HINTED))
             all_standard &= is_standard[form] && next_same_module(dlsym(RTLD_DEFAULT, forms[form].symbol), forms);
     }
-    for (enum form form = 0; form < FORM_COUNT; form++)
+    for (enum new_form form = 0; form < FORM_COUNT; form++)
         is_direct[form] = !operators[form] || (all_standard && is_standard[form]);
     resolved = true;
     thread_is_inside = was_inside;
 }
 
 /* The real one calls the new-handler, and throws or returns NULL. */
-static __attribute__((noinline)) void *fail(enum form form, size_t size, uintptr_t second, uintptr_t third) {
+static __attribute__((noinline)) void *fail(enum new_form form, size_t size, uintptr_t second, uintptr_t third) {
     form -= forms[form].traits & HINTED ? FORM_new_one_hinted - FORM_new_one : 0;
     void *real = operators[form];
     real = real ? real : next_find_in("libstdc++.so.6", forms[form].symbol);
@@ -89,7 +89,7 @@ static __attribute__((noinline)) void *fail(enum form form, size_t size, uintptr
     return real ? ((new_fn *)real)(size, second, third, 0) : NULL;
 }
 
-static void *new_directly(enum form form, size_t size, uintptr_t second, uintptr_t third) {
+static void *new_directly(enum new_form form, size_t size, uintptr_t second, uintptr_t third) {
     void *pointer = forms[form].traits & ALIGNED ? memalign(second, size) : malloc(size);
     return pointer ? pointer : fail(form, size, second, third);
 }
@@ -99,7 +99,8 @@ static void release_for_move(void *pointer, size_t alignment) {
     delete (pointer, alignment, 0);
 }
 
-static inline void *new_by_operator(enum form form, size_t size, uintptr_t second, uintptr_t third, uintptr_t fourth) {
+static inline void *new_by_operator(enum new_form form, size_t size, uintptr_t second, uintptr_t third,
+                                    uintptr_t fourth) {
     uint64_t countdown = sampler_thread.countdown, slow_calls = sampler_thread.slow_calls;
     void *pointer = ((new_fn *)operators[form])(size, second, third, fourth);
     if (is_standard[form] || countdown != sampler_thread.countdown || slow_calls != sampler_thread.slow_calls ||
@@ -111,7 +112,7 @@ static inline void *new_by_operator(enum form form, size_t size, uintptr_t secon
 }
 
 static __attribute__((noinline)) void *new_slowly(size_t size, uintptr_t second, uintptr_t third, uintptr_t fourth,
-                                                  enum form form) {
+                                                  enum new_form form) {
     unsigned traits = forms[form].traits;
     if (!resolved)
         hooks_new_resolve();
@@ -127,7 +128,7 @@ static __attribute__((noinline)) void *new_slowly(size_t size, uintptr_t second,
 }
 
 /* The common call keeps nothing but the size across malloc(). */
-static inline __attribute__((always_inline)) void *hook_new(enum form form, size_t size, uintptr_t second,
+static inline __attribute__((always_inline)) void *hook_new(enum new_form form, size_t size, uintptr_t second,
                                                             uintptr_t third, uintptr_t fourth) {
     if (forms[form].traits & (ALIGNED | HINTED) || __builtin_expect(!is_direct[form], false) || !sampler_passes(size))
         return new_slowly(size, second, third, fourth, form);
@@ -135,7 +136,8 @@ static inline __attribute__((always_inline)) void *hook_new(enum form form, size
     return __builtin_expect(!!pointer, true) ? pointer : fail(form, size, forms[form].traits & NOTHROW ? second : 0, 0);
 }
 
-static __attribute__((noinline)) void delete_slowly(void *pointer, uintptr_t second, uintptr_t third, enum form form) {
+static __attribute__((noinline)) void delete_slowly(void *pointer, uintptr_t second, uintptr_t third,
+                                                    enum new_form form) {
     struct object object = {0};
     hooks_new_resolve();
     /* A standard one may lead to an operator of the program's, and ends in our free(). */
@@ -147,7 +149,7 @@ static __attribute__((noinline)) void delete_slowly(void *pointer, uintptr_t sec
         ((delete_fn *)operators[form])(pointer, second, third);
 }
 
-static inline __attribute__((always_inline)) void hook_delete(enum form form, void *pointer, uintptr_t second,
+static inline __attribute__((always_inline)) void hook_delete(enum new_form form, void *pointer, uintptr_t second,
                                                               uintptr_t third) {
     bool is_unknown = !objects_may_hold(pointer);
     if (is_unknown && __builtin_expect(is_direct[form], true))

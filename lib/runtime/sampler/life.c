@@ -35,7 +35,7 @@ static bool add_names(void) {
            add_text(TABLE_HOST, identity.host);
 }
 
-static bool begin_table(const struct table *parent) {
+static bool begin_table(const struct sample_table *parent) {
     if (!table_init(&table, config.sample_bytes < DENSE_SAMPLE_BYTES ? TABLE_MAX_BYTES : TABLE_BYTES, -1))
         return false;
     identity_init(&identity);
@@ -55,7 +55,7 @@ static void publish(void) {
     announce_begin();
 }
 
-static bool inherit(const struct table *parent, bool torn) {
+static bool inherit(const struct sample_table *parent, bool torn) {
     if (torn) {
         objects_repair();
         stacks_repair();
@@ -78,7 +78,7 @@ static bool inherit(const struct table *parent, bool torn) {
 /* The parent's table is unmapped in any case, or the parent would seem to live as long as the child. A child that is
  * not followed still keeps its books, privately, as it must know the objects that were moved. */
 static void begin_child(bool torn) {
-    struct table parent = table;
+    struct sample_table parent = table;
     if (!inherit(&parent, torn))
         config.sample_bytes = 0;
     else if (published && config.settings.follows_forks)

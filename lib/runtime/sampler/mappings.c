@@ -11,14 +11,14 @@
 enum { MAX_DISTINCT = 1 << 15, MAX_MAPPINGS = 1 << 17 };
 
 /* By falling address, the order in which the kernel hands them out. Those past `count` keep a record for reuse. */
-static PAGES(struct entry {
+static PAGES(struct mapping_entry {
     struct mapping mapping;
     uint32_t record; /* 0: none */
 }) entries;
 static atomic_size_t count;
 static atomic_bool shifting; /* a child that finds it set cannot trust the entries */
 
-static void count_entry(struct entry *entry, int sign) {
+static void count_entry(struct mapping_entry *entry, int sign) {
     const struct mapping *mapping = &entry->mapping;
     if (mapping->accessible)
         counters_mapped(mapping->stack, sign * (int64_t)(mapping->end - mapping->start));
@@ -44,7 +44,7 @@ static size_t first_below(uintptr_t address) {
 
 static struct mapping take(size_t place) {
     count_entry(&entries.at[place], -1);
-    struct entry taken = entries.at[place];
+    struct mapping_entry taken = entries.at[place];
     shifting = true;
     count--;
     memmove(&entries.at[place], &entries.at[place + 1], (count - place) * sizeof taken);
@@ -68,7 +68,7 @@ void mappings_add(struct mapping mapping) {
         mapping.start = take(place).start;
     if (place > 0 && continues(&mapping, &entries.at[place - 1].mapping))
         mapping.end = take(--place).end;
-    struct entry added = {mapping, entries.at[count].record};
+    struct mapping_entry added = {mapping, entries.at[count].record};
     shifting = true;
     memmove(&entries.at[place + 1], &entries.at[place], (count - place) * sizeof added);
     entries.at[place] = added;
@@ -119,7 +119,7 @@ void mappings_inherit(void) {
         if (mapping.shared)
             continue;
         mapping.stack = stacks_inherit(mapping.stack);
-        entries.at[kept] = (struct entry){mapping, 0};
+        entries.at[kept] = (struct mapping_entry){mapping, 0};
         count_entry(&entries.at[kept++], 1);
     }
     for (size_t place = kept; place < entries.bytes / sizeof *entries.at; place++)

@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-static PAGES(struct module) modules;
+static PAGES(struct module_record) modules;
 static size_t module_count;
 
 /* The loader maps the program headers with the first segment. */
@@ -40,7 +40,7 @@ static void read_path(const char *name, char out[static PATH_MAX]) {
     snprintf(out + len, PATH_MAX - (size_t)len, "%s", name);
 }
 
-static uint32_t add_module(struct module module, const char *name) {
+static uint32_t add_module(struct module_record module, const char *name) {
     char path[PATH_MAX];
     struct table_module record = {.is_program = module.is_program, .build_id_bytes = module.build_id.len};
     memcpy(record.build_id, module.build_id.bytes, sizeof record.build_id);
@@ -58,7 +58,7 @@ static uint32_t add_module(struct module module, const char *name) {
 
 static uint32_t number_of(const struct dl_find_object *found) {
     const char *name = found->dlfo_link_map->l_name;
-    struct module module = {.build_id = read_build_id(found, !name[0]), .is_program = !name[0]};
+    struct module_record module = {.build_id = read_build_id(found, !name[0]), .is_program = !name[0]};
     module.key =
         module.build_id.len ? hash_bytes(module.build_id.bytes, module.build_id.len) : hash_bytes(name, strlen(name));
     for (size_t i = 0; i < module_count; i++)
@@ -85,18 +85,18 @@ void modules_add_loaded(void) {
         modules_find((uintptr_t)map->l_ld, &added);
 }
 
-struct module *modules_at(size_t number) {
+struct module_record *modules_at(size_t number) {
     return number < module_count ? &modules.at[number] : NULL;
 }
 
-void module_path(const struct module *module, char out[static PATH_MAX]) {
+void module_path(const struct module_record *module, char out[static PATH_MAX]) {
     size_t len = module->record_bytes - sizeof(struct table_module) - 1;
     memcpy(out, table_at(module->record + sizeof(struct table_module)), len);
     out[len] = '\0';
 }
 
-bool modules_inherit(const struct table *parent) {
-    for (struct module *module = modules.at; module < modules.at + module_count; module++) {
+bool modules_inherit(const struct sample_table *parent) {
+    for (struct module_record *module = modules.at; module < modules.at + module_count; module++) {
         module->record = table_append(TABLE_MODULE, parent->base + module->record, module->record_bytes, NULL, 0);
         if (!module->record)
             return false;

@@ -15,7 +15,7 @@ struct loaded_module {
     uint32_t number;                /* TABLE_NO_MODULE if the table is full */
 };
 
-struct module {
+struct module_record {
     uint64_t key;
     struct build_id build_id;
     bool is_program;
@@ -28,7 +28,7 @@ bool modules_find(uintptr_t address, struct loaded_module *out);
 /* Adds all that are loaded. Only while the program has one thread. */
 void modules_add_loaded(void);
 /* NULL past the last. */
-struct module *modules_at(size_t number);
-void module_path(const struct module *module, char out[static PATH_MAX]);
+struct module_record *modules_at(size_t number);
+void module_path(const struct module_record *module, char out[static PATH_MAX]);
 /* In a forked child, whose table is new. */
-bool modules_inherit(const struct table *parent);
+bool modules_inherit(const struct sample_table *parent);

@@ -13,7 +13,7 @@ extern __thread struct sampler_thread {
     uint64_t countdown; /* an allocation of fewer bytes is not sampled */
     uint64_t beyond;    /* what the distance to the next sample has past the countdown */
     uint64_t slow_calls;
-    enum hint hint;
+    enum sampled_hint hint;
 } sampler_thread __attribute__((visibility("hidden")));
 
 /* Counts the bytes. If it is false, the sampler may not have started: call sampler_start(), allocate, and give the

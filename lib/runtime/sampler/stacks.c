@@ -18,7 +18,7 @@ static uint32_t stack_count = STACK_TABLE_FULL + 1;
 static numbers slots; /* open addressing, by hash; 0 is free */
 static size_t slot_count;
 static numbers records, parents_records; /* offsets by stack; 0 is none */
-static const struct table *parents_table;
+static const struct sample_table *parents_table;
 
 static uint32_t *find_slot(uint64_t hash) {
     size_t at = hash & (slot_count - 1);
@@ -46,7 +46,7 @@ static uint32_t add_record(uint32_t stack, const void *frames, size_t depth) {
     return records.at[stack] ? stack : STACK_TABLE_FULL;
 }
 
-bool stacks_begin(const struct table *parent) {
+bool stacks_begin(const struct sample_table *parent) {
     parents_table = parent;
     parents_records = records;
     records = (numbers){0};

@@ -8,7 +8,7 @@
 enum { STACK_TABLE_FULL };
 
 /* For each new table. `parent` is NULL, or the table from which stacks_inherit() copies until stacks_end_fork(). */
-bool stacks_begin(const struct table *parent);
+bool stacks_begin(const struct sample_table *parent);
 /* Gives the stack a record in the child's table, and returns its number there. */
 uint32_t stacks_inherit(uint32_t stack);
 void stacks_end_fork(void);

@@ -10,11 +10,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct table table;
+struct sample_table table;
 
 /* The rest stays inaccessible, so that mlockall() does not fill it. Writing to a new page of a file on a full disk
  * would raise SIGBUS, whereas a system call that writes there first merely fails. */
-static bool make_usable(struct table *growing, size_t bytes) {
+static bool make_usable(struct sample_table *growing, size_t bytes) {
     if (bytes <= growing->usable)
         return true;
     if (bytes > growing->capacity ||
@@ -38,14 +38,14 @@ static bool size_file(int fd, size_t *capacity) {
     return ftruncate(fd, (off_t)*capacity) == 0;
 }
 
-bool table_init(struct table *out, size_t capacity, int fd) {
+bool table_init(struct sample_table *out, size_t capacity, int fd) {
     if (fd >= 0 && !size_file(fd, &capacity))
         return false;
-    struct table made = {.base = pages_map(capacity, PROT_NONE, fd),
-                         .used = sizeof(struct table_header),
-                         .capacity = capacity,
-                         .started_monotonic_ms = time_monotonic_ms(),
-                         .is_shared = fd >= 0};
+    struct sample_table made = {.base = pages_map(capacity, PROT_NONE, fd),
+                                .used = sizeof(struct table_header),
+                                .capacity = capacity,
+                                .started_monotonic_ms = time_monotonic_ms(),
+                                .is_shared = fd >= 0};
     /* A fault would otherwise read megabytes of the file's hole ahead. */
     if (made.base && made.is_shared)
         madvise(made.base, capacity, MADV_RANDOM);
@@ -57,13 +57,13 @@ bool table_init(struct table *out, size_t capacity, int fd) {
     return true;
 }
 
-void table_deinit(struct table *ended) {
+void table_deinit(struct sample_table *ended) {
     pages_free(ended->base, ended->capacity);
-    *ended = (struct table){0};
+    *ended = (struct sample_table){0};
 }
 
 bool table_share(int fd) {
-    struct table shared = {0}, private = table;
+    struct sample_table shared = {0}, private = table;
     if (!table_init(&shared, table.capacity, fd) || !make_usable(&shared, table.used)) {
         table_deinit(&shared);
         return false;

@@ -9,7 +9,7 @@
 #include <stddef.h>
 
 /* A zeroed one is none. */
-struct table {
+struct sample_table {
     uint8_t *base;
     size_t used, usable, capacity;
     int64_t started_monotonic_ms;
@@ -17,11 +17,11 @@ struct table {
 };
 
 /* That of this process. */
-extern struct table table;
+extern struct sample_table table;
 
 /* Makes an empty table, in the file unless `fd` is -1. The mapping keeps the file open without a descriptor. */
-bool table_init(struct table *out, size_t capacity, int fd);
-void table_deinit(struct table *ended);
+bool table_init(struct sample_table *out, size_t capacity, int fd);
+void table_deinit(struct sample_table *ended);
 /* Moves the process's table into the file. */
 bool table_share(int fd);
 
