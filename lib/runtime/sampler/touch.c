@@ -51,9 +51,15 @@ static void count_density(const struct object *object, uint64_t density, int64_t
     record->densities += (uint64_t)sign * object->count * density;
 }
 
+/* An object that stayed in its place shares its first and last page with its neighbours and the allocator. */
+static struct table_mapping own_pages(const struct object *object) {
+    uintptr_t end = object->address + MAX(object->size, 1);
+    return (struct table_mapping){page_ceiling(object->address), object->moved ? page_ceiling(end) : page_floor(end)};
+}
+
 static int advise(const struct object *object, int advice) {
-    uintptr_t start = page_floor(object->address);
-    return madvise(pointer_to(start), page_ceiling(object->address + MAX(object->size, 1)) - start, advice);
+    struct table_mapping pages = own_pages(object);
+    return madvise(pointer_to(pages.start), pages.end - pages.start, advice);
 }
 
 /* One that cannot be watched is hot from the start. */
@@ -96,7 +102,8 @@ static void judge(struct watch *watch, const struct round *round) {
     if (watch->observed_ms)
         count_density(object, density_of(watch), -1);
     watch->observed_ms += passed_ms;
-    if (!untouched_covers(&round->untouched, object->address, object->address + object->size))
+    struct table_mapping pages = own_pages(object);
+    if (!untouched_covers(&round->untouched, pages.start, pages.end))
         watch->touched_ms += passed_ms;
     count_density(object, density_of(watch), 1);
 }
