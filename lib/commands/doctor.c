@@ -1,5 +1,6 @@
 /* Why a profile would match nothing or mislead, and what to change. */
 #include "lib/analysis/allocator.h"
+#include "lib/memprof/preview.h"
 #include "lib/profile/module_path.h"
 #include "lib/query/module_use.h"
 #include "lib/query/stack_health.h"
@@ -10,6 +11,10 @@
 #define SOURCES_RAW (SOURCE_BIT(SOURCE_MEMPROF_RAW) | SOURCE_BIT(SOURCE_MEMPROF_AGENT))
 #define FRAME_POINTER_FLAGS "-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer"
 #define DEBUG_FLAGS "-g, or -gmlt -fdebug-info-for-profiling"
+#define PLAIN_GMLT_DETAIL                                                                                              \
+    "Its DWARF has no linkage names and no first lines of functions, and clang matches frames by both."
+#define PLAIN_GMLT_FIX                                                                                                 \
+    "Add -fdebug-info-for-profiling, or use -g, both where you profile and where you use the profile."
 
 /* Less than this share, or than what the system's libraries allocate as each process starts, is only worth a note. */
 enum { WORTH_A_WARNING_PERCENT = 5, START_UP_BYTES = 128 * 1024 };
@@ -134,13 +139,7 @@ static bool check_symbols(struct doctor *doctor, uint32_t id, const struct modul
 
 static bool check_build_flags(struct doctor *doctor, uint32_t id, const struct module_health *health, struct err *err) {
     const char *name = doctor->load.frames.modules.at[id].name;
-    struct finding bare = {
-        "plain-gmlt",
-        SEVERITY_ERROR,
-        health->bare_bytes,
-        id,
-        "Its DWARF has no linkage names and no first lines of functions, and clang matches frames by both.",
-        "Add -fdebug-info-for-profiling, or use -g, both where you profile and where you use the profile."};
+    struct finding bare = {"plain-gmlt", SEVERITY_ERROR, health->bare_bytes, id, PLAIN_GMLT_DETAIL, PLAIN_GMLT_FIX};
     if (bare.bytes &&
         !report(doctor, bare, err, "%s was compiled with plain -gmlt (for example %s)", name, health->bare_file))
         return false;
@@ -208,6 +207,60 @@ static bool examine(struct doctor *doctor, const struct query *query, struct sto
     return true;
 }
 
+#define OBSTACLE_BIT(obstacle) (1U << (obstacle))
+
+/* What keeps clang from matching the stacks of a build that was not made for profiling. */
+static const struct {
+    unsigned obstacles;
+    const char *code, *title, *detail, *fix;
+} mismatches[] = {
+    {OBSTACLE_BIT(OBSTACLE_TAIL_CALL) | OBSTACLE_BIT(OBSTACLE_HIDDEN_CALLER), "tail-calls", "Tail calls hide frames",
+     "A tail call leaves no frame, and here DWARF does not tell which way the program took. Such stacks match less.",
+     "Compile the build that you profile with -fno-optimize-sibling-calls."},
+    {OBSTACLE_BIT(OBSTACLE_MERGED_CALL), "merged-calls", "Some calls have no line",
+     "The optimizer has merged calls from several lines into one, which matches none of them.",
+     "Compile the build that you profile with -mllvm -enable-tail-merge=false -mllvm -hoist-common-insts=false "
+     "-mllvm -sink-common-insts=false."},
+    {OBSTACLE_BIT(OBSTACLE_PLAIN_GMLT), "plain-gmlt", "Some code was compiled with plain -gmlt", PLAIN_GMLT_DETAIL,
+     PLAIN_GMLT_FIX},
+    {OBSTACLE_BIT(OBSTACLE_LIBRARY), "library-allocations", "Libraries allocate in the program's place",
+     "clang hints only the calls of operator new that it compiles. Before C++20, std::string allocates in "
+     "libstdc++.so.",
+     "Compile with -std=c++20 or later, or build the library with clang and -g, and with the profile too."},
+    {OBSTACLE_BIT(OBSTACLE_OTHER_COMPILER), "other-compiler", "Some code was not compiled by clang",
+     "Its cold memory is measured, but clang matches only the stacks of its own builds.",
+     "For hints, profile a build made with clang++ -O2 -g."},
+    {OBSTACLE_BIT(OBSTACLE_NO_CODE), "no-code", "A binary is missing beside its debug file",
+     "Without its code, `memprofctl cold` cannot tell which hints will arrive.",
+     "Run `memprofctl symbols add FILE` on the binary, even if it is stripped."},
+};
+
+static bool examine_for_clang(struct doctor *doctor, const struct query *query, struct store_reader *reader,
+                              struct err *err) {
+    struct load *load = &doctor->load;
+    SCOPED(preview_deinit) struct preview preview = {0};
+    const struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    load_release(load);
+    load->selection.sources = SOURCE_BIT(SOURCE_SAMPLER_TOUCH);
+    if (!load_for_clang(load, query, reader, FIELDS_CLANG, true, err))
+        return err->cause == ERR_USAGE; /* of several services, for which there is no profile either */
+    if (!preview_init(&preview,
+                      &(struct preview_input){&load->profile, &load->frames, &thresholds, .has_callees = true}, err))
+        return false;
+    doctor->total_bytes = profile_total(&load->profile, FIELD_ALLOC_BYTES);
+    for (size_t i = 0; i < COUNT_OF(mismatches); i++) {
+        uint64_t bytes = 0;
+        for (size_t at = 0; at < preview.contexts.len; at++)
+            if (mismatches[i].obstacles & OBSTACLE_BIT(preview.contexts.at[at].verdict.obstacle))
+                bytes = add_saturating(bytes, preview.contexts.at[at].bytes);
+        struct finding finding = {mismatches[i].code,   by_weight(doctor, bytes), bytes, ID_NONE,
+                                  mismatches[i].detail, mismatches[i].fix};
+        if (bytes && !report(doctor, finding, err, "%s", mismatches[i].title))
+            return false;
+    }
+    return true;
+}
+
 struct senders {
     uint64_t repeating, dropping, dropped;
 };
@@ -244,8 +297,8 @@ static bool check_senders(struct doctor *doctor, struct store_reader *reader, st
         SEVERITY_NOTE,
         0,
         ID_NONE,
-        "Sampled profiles answer queries, but have no lifetimes or accesses to guide the compiler with.",
-        "For hints, build with clang's -fmemory-profile."};
+        "These profiles answer queries, but do not tell which memory is touched, so they cannot guide the compiler.",
+        "For hints, use `memprofctl run --touch`, or build with clang's -fmemory-profile."};
     const struct coverage *coverage = &doctor->load.coverage;
     struct senders senders = {0};
     return store_list_processes(reader, &doctor->load.selection, 0, note_process, &senders, err) &&
@@ -254,8 +307,8 @@ static bool check_senders(struct doctor *doctor, struct store_reader *reader, st
            (!senders.dropped ||
             report(doctor, dropped, err, "The agents of %s gave up %s", text_of_many(senders.dropping, "process").s,
                    text_of_many(senders.dropped, "dump").s)) &&
-           (!coverage->sources || (coverage->sources & SOURCES_MEMPROF) ||
-            report(doctor, sampled, err, "None of the profiles is from MemProf"));
+           (!coverage->sources || (coverage->sources & SOURCES_COMPILER) ||
+            report(doctor, sampled, err, "None of the profiles is from --touch or MemProf"));
 }
 
 static int compare_entries(const void *a, const void *b) {
@@ -278,6 +331,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     source_set sources = doctor.load.coverage.sources;
     if (!examine(&doctor, query, reader, sources & SOURCES_RAW, err) ||
         !examine(&doctor, query, reader, sources & ~SOURCES_MEMPROF, err) ||
+        (sources & SOURCE_BIT(SOURCE_SAMPLER_TOUCH) && !examine_for_clang(&doctor, query, reader, err)) ||
         !json_put(answer, "findings", json_array(), err))
         return false;
     if (doctor.entries.len)

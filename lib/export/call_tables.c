@@ -7,6 +7,16 @@ void call_tables_deinit(struct call_tables *tables) {
     }
     vec_deinit(&tables->tables);
     string_set_deinit(&tables->build_ids);
+    key_set_deinit(&tables->tail_callees);
+}
+
+static bool note_tail_callees(struct call_tables *tables, const struct call_table *table, struct err *err) {
+    uint32_t id;
+    for (size_t i = 0; i < table->instructions.len; i++)
+        if (table->instructions.at[i].flags & CALL_TAIL &&
+            !key_set_add(&tables->tail_callees, table->instructions.at[i].callee, &id, err))
+            return false;
+    return true;
 }
 
 bool call_tables_get(struct call_tables *tables, const struct module *module, const struct call_table **out,
@@ -18,7 +28,8 @@ bool call_tables_get(struct call_tables *tables, const struct module *module, co
         if (!vec_reserve(&tables->tables, 1) || !(tables->tables.at[id] = calloc(1, sizeof **out)))
             return err_nomem(err);
         tables->tables.len++;
-        if (!call_table_load(tables->symbols, &module->build_id, tables->cancelled, tables->tables.at[id], err))
+        if (!call_table_load(tables->symbols, &module->build_id, tables->cancelled, tables->tables.at[id], err) ||
+            !note_tail_callees(tables, tables->tables.at[id], err))
             return false;
     }
     *out = tables->tables.at[id];
@@ -44,10 +55,13 @@ bool call_facts_find(struct call_tables *tables, const struct stack_table *stack
             return false;
         const struct call_instruction *call = call_table_instruction(table, location->address);
         const struct function_body *body = call_table_body(table, location_body_guid(frames, id));
-        frames->calls[id].local_guid = body ? body->local_guid : 0;
-        frames->calls[id].flags = call ? (unsigned)call->flags : call_table_read_code(table) ? CALL_CODE_READ : 0;
-        if (call && call->callee && call_table_body(table, call->callee))
-            frames->calls[id].flags |= CALL_TO_OWN_FUNCTION;
+        struct call_facts *facts = &frames->calls[id];
+        facts->in_local_function = body && body->is_local;
+        facts->in_tail_callee = body && key_set_find(&tables->tail_callees, body->guid) != ID_NONE;
+        facts->flags = (call ? (unsigned)call->flags : 0) | (call_table_read_code(table) ? CALL_CODE_READ : 0);
+        facts->callee = call ? call->callee : 0;
+        if (facts->callee && call_table_body(table, facts->callee))
+            facts->flags |= CALL_TO_OWN_FUNCTION;
     }
     return true;
 }

@@ -9,6 +9,7 @@ struct call_tables {
     const atomic_bool *cancelled;
     struct string_set build_ids; /* numbered as in `tables` */
     VEC(struct call_table *) tables;
+    struct key_set tail_callees; /* of them all, by GUID */
 };
 
 void call_tables_deinit(struct call_tables *tables);
@@ -17,7 +18,7 @@ bool call_tables_get(struct call_tables *tables, const struct module *module, co
                      struct err *err);
 /* Makes frames->calls, with nothing known yet, unless it is there. */
 bool call_facts_prepare(const struct stack_table *stacks, struct frames *frames, struct err *err);
-/* Gives each address that has DWARF its flags and local GUID. */
+/* Gives each address that has DWARF what its binary shows of it. */
 bool call_facts_find(struct call_tables *tables, const struct stack_table *stacks, struct frames *frames,
                      struct err *err);
 

@@ -1,6 +1,6 @@
 /* Makes a sum of runs into the profile that clang is given: one version of each function, with the frames of tail
  * calls, and with no class decided by a short run. Exports, snapshots and `cold` all start from it.
- * docs/compiler.md gives the rules. Thread: any. */
+ * docs/exports.md gives the rules. Thread: any. */
 #pragma once
 
 #include "lib/base/params.h"

@@ -112,34 +112,6 @@ static bool check_asked(const struct election *election, const char *asked, stru
                    matches ? "more than one binary" : "no binary", asked);
 }
 
-/* The libraries that ran with the lead build come before newer ones. */
-static void find_programs(struct election *election, struct lead_choice *out) {
-    struct build_candidate *all = election->candidates.at, *lead = NULL, *newest = NULL;
-    for (struct build_candidate *one = all; one < all + election->candidates.len; one++) {
-        if (!one->is_program || !one->functions.keys.len)
-            continue;
-        lead = !lead || compare_candidates(one, lead) < 0 ? one : lead;
-        newest = !newest || one->first_ms > newest->first_ms ? one : newest;
-    }
-    if (!lead)
-        return;
-    out->program = lead->module;
-    out->newest_program = lead->is_asked || lead->first_ms == newest->first_ms ? lead->module : newest->module;
-    size_t others = 0; /* it takes two to be rivals */
-    for (struct build_candidate *one = all; one < all + election->candidates.len; one++)
-        others += one != lead && one->functions.keys.len;
-    const struct stack_table *table = &election->profile->stacks;
-    for (size_t id = 0; others > 1 && id < election->profile->rows; id++) {
-        struct stack stack = stack_table_stack(table, id);
-        bool is_leads = false;
-        for (size_t i = stack.depth; i-- > 0 && !is_leads;)
-            is_leads = table->locations.at[stack.locations[i]].module == lead->module;
-        for (size_t i = 0; is_leads && i < stack.depth; i++)
-            if (table->locations.at[stack.locations[i]].module != ID_NONE)
-                all[table->locations.at[stack.locations[i]].module].serves_lead = true;
-    }
-}
-
 /* Libraries go by their names up to the version. A program may be named after its version in any way. */
 static bool are_versions(const struct build_candidate *a, const struct build_candidate *b) {
     const char *version = strstr(a->name, ".so.");
@@ -152,6 +124,37 @@ static bool are_versions(const struct build_candidate *a, const struct build_can
     for (size_t i = 0; a->is_program && i < a->functions.keys.len; i++)
         shared += key_set_find(&b->functions, a->functions.keys.at[i]) != ID_NONE;
     return 2 * shared > MIN(a->functions.keys.len, b->functions.keys.len);
+}
+
+/* The libraries that ran with the lead build come before newer ones. */
+static void find_programs(struct election *election, struct lead_choice *out) {
+    struct build_candidate *all = election->candidates.at, *lead = NULL;
+    for (struct build_candidate *one = all; one < all + election->candidates.len; one++) {
+        if (!one->is_program || !one->functions.keys.len)
+            continue;
+        lead = !lead || compare_candidates(one, lead) < 0 ? one : lead;
+    }
+    if (!lead)
+        return;
+    out->program = lead->module;
+    const struct build_candidate *newest = lead;
+    size_t others = 0; /* it takes two to be rivals */
+    for (struct build_candidate *one = all; one < all + election->candidates.len; one++) {
+        others += one != lead && one->functions.keys.len;
+        if (!lead->is_asked && one->functions.keys.len && one->first_ms > newest->first_ms && are_versions(one, lead))
+            newest = one;
+    }
+    out->newest_program = newest->module;
+    const struct stack_table *table = &election->profile->stacks;
+    for (size_t id = 0; others > 1 && id < election->profile->rows; id++) {
+        struct stack stack = stack_table_stack(table, id);
+        bool is_leads = false;
+        for (size_t i = stack.depth; i-- > 0 && !is_leads;)
+            is_leads = table->locations.at[stack.locations[i]].module == lead->module;
+        for (size_t i = 0; is_leads && i < stack.depth; i++)
+            if (table->locations.at[stack.locations[i]].module != ID_NONE)
+                all[table->locations.at[stack.locations[i]].module].serves_lead = true;
+    }
 }
 
 static bool list_candidates(struct election *election, const struct runs *runs, struct err *err) {

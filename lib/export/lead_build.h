@@ -8,7 +8,7 @@
 struct lead_choice {
     uint32_t *leads;         /* by module: the one that is described in its place, which may be itself */
     uint32_t program;        /* the lead build's module, or ID_NONE */
-    uint32_t newest_program; /* whatever its evidence, unless one was asked for */
+    uint32_t newest_program; /* of its versions, whatever the evidence, unless one was asked for */
 };
 
 /* The two programs of a choice; empty if none has DWARF. */

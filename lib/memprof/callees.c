@@ -41,9 +41,7 @@ bool callees_find(const struct profile *profile, const struct frames *frames, co
         return err_nomem(err);
     for (size_t i = 0; i < edges.keys.len; i++) {
         uint32_t caller = (uint32_t)(edges.keys.at[i] >> 32), callee = (uint32_t)edges.keys.at[i];
-        uint64_t local_guid = frames->calls[callee].local_guid;
-        out->items.at[out->items.len++] =
-            (struct callee){call_at(frames, caller), local_guid ? local_guid : location_body_guid(frames, callee)};
+        out->items.at[out->items.len++] = (struct callee){call_at(frames, caller), location_body_guid(frames, callee)};
     }
     keep_distinct(out);
     return true;

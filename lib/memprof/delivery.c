@@ -32,11 +32,13 @@ const struct obstacle_text obstacles[OBSTACLE_COUNT] = {
     [OBSTACLE_NO_CALLEES] = {"no_callees", DELIVERY_NONE,
                              "ThinLTO must clone through an indirect call, which needs --memprof-version 4"},
     [OBSTACLE_LOCAL_CALLEE] = {"local_callee", DELIVERY_NONE,
-                               "an indirect call leads to a static or anonymous function, which ThinLTO cannot follow"},
+                               "an indirect call leads to a function of internal linkage, which ThinLTO cannot follow"},
     [OBSTACLE_MANY_CALLEES] = {"many_callees", DELIVERY_NONE,
                                "an indirect call has more than three targets, so ThinLTO follows none"},
     [OBSTACLE_COROUTINE] = {"coroutine", DELIVERY_NONE,
                             "only the caller that resumes a coroutine tells it apart, and ThinLTO cannot clone there"},
+    [OBSTACLE_HIDDEN_CALLER] = {"hidden_caller", DELIVERY_UNKNOWN,
+                                "a tail call may hide a caller; profile a build with -fno-optimize-sibling-calls"},
     [OBSTACLE_RECURSION] = {"recursion", DELIVERY_UNKNOWN, "ThinLTO would have to clone through a recursion"},
     [OBSTACLE_BY_NAME] = {"by_name", DELIVERY_UNKNOWN,
                           "it may call operator new by name, which clang rewrites only from version 22 on"},
@@ -75,10 +77,17 @@ void delivery_evidence_deinit(struct delivery_evidence *evidence) {
 
 /* The standard library's way from a container to operator new, on which there is nothing to clean up. */
 static bool is_standard_allocation(const struct frame *frame) {
-    static const char *const names[] = {"8allocateE", "11_M_allocateE", "11_M_get_nodeE", "17__libcpp_allocate",
-                                        "21__libcpp_operator_new"};
+    static const char *const names[] = {"8allocateE",
+                                        "11_M_allocateE",
+                                        "11_M_get_nodeE",
+                                        "17__libcpp_allocate",
+                                        "21__libcpp_operator_new",
+                                        "16_M_allocate_node",
+                                        "19_M_allocate_buckets",
+                                        "14_M_create_node",
+                                        "11make_uniqueI"};
     if (!starts_with(frame->function, "_ZNSt") && !starts_with(frame->function, "_ZNSa") &&
-        !starts_with(frame->function, "_ZN9__gnu_cxx"))
+        !starts_with(frame->function, "_ZSt") && !starts_with(frame->function, "_ZN9__gnu_cxx"))
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strstr(frame->function, names[i]))
@@ -156,9 +165,15 @@ static enum obstacle check_clone(const struct delivery_evidence *evidence, struc
     for (size_t i = first; i < at; i++)
         if (location_body_guid(frames, stack.locations[i]) == location_body_guid(frames, caller))
             return OBSTACLE_RECURSION;
-    if (!(frames->calls[caller].flags & CALL_INDIRECT))
+    const struct call_facts *call = &frames->calls[caller];
+    if (call->flags & CALL_TO_OWN_FUNCTION && call->callee != location_body_guid(frames, callee))
+        return OBSTACLE_HIDDEN_CALLER;
+    if (!(call->flags & CALL_INDIRECT))
         return OBSTACLE_NONE;
-    if (frames->calls[callee].local_guid)
+    if (frames->calls[callee].in_tail_callee)
+        return OBSTACLE_HIDDEN_CALLER;
+    /* The link knows such a function by its file and name, and the code generator by its name alone. */
+    if (frames->calls[callee].in_local_function)
         return OBSTACLE_LOCAL_CALLEE;
     if (callees_of(&evidence->callees, frames, caller).count > MOST_CALLEES)
         return OBSTACLE_MANY_CALLEES;

@@ -1,4 +1,4 @@
-/* Makes what clang reads out of a symbolized profile; docs/compiler.md gives the rules. Thread: any. */
+/* Makes what clang reads out of a symbolized profile; docs/exports.md gives the rules. Thread: any. */
 #pragma once
 
 #include "lib/memprof/memprof.h"

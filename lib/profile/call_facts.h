@@ -19,8 +19,10 @@ enum call_flag {
 };
 
 struct call_facts {
+    uint64_t callee; /* its GUID, with CALL_TO_OWN_FUNCTION */
     unsigned flags;
-    bool is_mapped;      /* it is of another version of its binary than the one that is described */
-    bool stale;          /* and has no place in that one */
-    uint64_t local_guid; /* by which ThinLTO knows the function that it lies in, if that has internal linkage; else 0 */
+    bool is_mapped;         /* it is of another version of its binary than the one that is described */
+    bool stale;             /* and has no place in that one */
+    bool in_tail_callee;    /* some tail call leads to the function that it lies in */
+    bool in_local_function; /* that function has internal linkage */
 };

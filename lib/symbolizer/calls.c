@@ -32,7 +32,6 @@ struct call_listing {
 
 struct unit_calls {
     struct call_lists *lists;
-    const char *file;
     unsigned flags, flags_of_new;
     call_instruction_list found;
 };
@@ -47,11 +46,14 @@ static bool find_guid(struct call_lists *lists, const char *name, uint64_t *out,
     return true;
 }
 
-/* By its mangling, as -gmlt does not say: in an unnamed namespace, a local lambda's, or static. */
-static bool has_internal_linkage(const char *name) {
+/* Full DWARF, which has frame bases, says so. With -gmlt only the mangling can: it is inside another function
+ * or an unnamed namespace, has a lambda's type in its name, or is static. */
+static bool has_internal_linkage(Dwarf_Die *function, const char *name) {
+    if (dwarf_hasattr(function, DW_AT_frame_base))
+        return !dwarf_hasattr_integrate(function, DW_AT_external);
     if (strncmp(name, "_Z", 2) != 0)
         return false;
-    if (strstr(name, "12_GLOBAL__N_1") || strstr(name, "$_"))
+    if (name[2] == 'Z' || strstr(name, "12_GLOBAL__N_1") || strstr(name, "$_"))
         return true;
     const char *at = name + 2 + (name[2] == 'N');
     for (char *end; name[2] == 'N' && isdigit((uint8_t)*at);) {
@@ -61,15 +63,8 @@ static bool has_internal_linkage(const char *name) {
     return *at == 'L';
 }
 
-static bool add_body(struct unit_calls *unit, const char *name, struct err *err) {
-    struct function_body body = {0};
-    if (has_internal_linkage(name)) {
-        SCOPED(buf_deinit) struct buf local = {0};
-        buf_printf(&local, "%s;%.*s", unit->file, (int)guid_source_len(name), name);
-        if (!buf_ok(&local, err))
-            return false;
-        body.local_guid = guid_of((const char *)local.data);
-    }
+static bool add_body(struct unit_calls *unit, Dwarf_Die *function, const char *name, struct err *err) {
+    struct function_body body = {.is_local = has_internal_linkage(function, name)};
     return find_guid(unit->lists, name, &body.guid, err) && (vec_push(&unit->lists->bodies, body) || err_nomem(err));
 }
 
@@ -102,7 +97,7 @@ static bool visit_entry(void *context, struct function_entry *entry, struct err 
     if (entry->is_call)
         return add_described_call(context, &entry->die, err);
     const char *name = entry->inlined ? NULL : function_name(&entry->die);
-    return !name || add_body(context, name, err);
+    return !name || add_body(context, &entry->die, name, err);
 }
 
 static bool add_calls_in_code(const struct call_listing *listing, Dwarf_Die *die, struct unit_calls *unit,
@@ -119,13 +114,21 @@ static bool add_calls_in_code(const struct call_listing *listing, Dwarf_Die *die
     return true;
 }
 
+/* DWARF for gdb gives a jump's last byte, where the code gives its first. */
+static bool are_one_call(const struct call_instruction *a, const struct call_instruction *b) {
+    enum { JUMP_BYTES = 5 };
+    uint64_t shared = a->flags & b->flags;
+    return a->address == b->address ||
+           (shared & CALL_TAIL && shared & (CALL_NEW | CALL_MALLOC) && b->address - a->address < JUMP_BYTES);
+}
+
 /* Where both DWARF and the code show a call, it has the flags of both. */
 static void join_equal_addresses(call_instruction_list *list) {
     size_t kept = 0;
     if (list->len)
         qsort(list->at, list->len, sizeof *list->at, compare_addresses);
     for (size_t i = 0; i < list->len; i++) {
-        if (!kept || list->at[kept - 1].address != list->at[i].address) {
+        if (!kept || !are_one_call(&list->at[kept - 1], &list->at[i])) {
             list->at[kept++] = list->at[i];
             continue;
         }
@@ -195,7 +198,6 @@ static bool read_unit(struct call_listing *listing, size_t worker, size_t task, 
         return false;
     if (!content.addr)
         return true;
-    unit->file = die_text(&content, DW_AT_name);
     read_producer(&content, unit);
     if (!functions_visit_with_calls(&content, visit_entry, unit, err) || !add_calls_in_code(listing, &die, unit, err))
         return false;
@@ -223,7 +225,7 @@ static int compare_source_calls(const void *left, const void *right) {
 
 static int compare_bodies(const void *left, const void *right) {
     const struct function_body *a = left, *b = right;
-    return a->guid != b->guid ? compare_addresses(a, b) : compare_addresses(&a->local_guid, &b->local_guid);
+    return a->guid != b->guid ? compare_addresses(a, b) : compare_addresses(&a->is_local, &b->is_local);
 }
 
 /* Sorts the items and writes each once. */

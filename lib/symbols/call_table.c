@@ -2,7 +2,7 @@
 
 #include "lib/symbols/state.h"
 
-enum { LAYOUT_VERSION = 1 };
+enum { LAYOUT_VERSION = 2 };
 
 void call_table_deinit(struct call_table *table) {
     file_content_deinit(&table->cache);

@@ -25,7 +25,8 @@ struct source_call {
 
 /* By guid. */
 struct function_body {
-    uint64_t guid, local_guid; /* see struct call_facts */
+    uint64_t guid;
+    uint64_t is_local; /* it has internal linkage */
 };
 
 #define CALL_LIST(type)                                                                                                \

@@ -6,6 +6,7 @@ import pytest
 from harness.allocators import JEMALLOC, TCMALLOC
 from harness.product import BUILD, run
 from harness.programs import PROGRAMS, build
+from harness.sampler import SAMPLER, preloaded
 
 LIBRARY = BUILD / "lib" / "libmemprofd-cold.so"
 RPATH = f"-Wl,-rpath,{LIBRARY.parent}"
@@ -35,6 +36,11 @@ def faults(program, **env):
 )
 def test_cold_blocks_share_no_page_with_others_even_once_they_are_freed(link, preload):
     assert faults(host(*link), LD_PRELOAD=preload) == set()
+
+
+@pytest.mark.parametrize("allocator", ["", JEMALLOC], ids=["glibc", "jemalloc"])
+def test_it_works_under_the_sampler(tmp_path, allocator):
+    assert faults(host(LIBRARY), **preloaded(tmp_path / "absent") | {"LD_PRELOAD": f"{SAMPLER} {allocator}"}) == set()
 
 
 def test_an_operator_delete_that_passes_nothing_on_gets_no_block_of_the_arena():
