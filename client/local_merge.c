@@ -110,6 +110,10 @@ static bool read_files(struct merge *merge, const struct params *options, struct
         !profile_file_limit(options, &reading.max_dump_bytes, err) ||
         !params_u64(options, "num-threads", 0, MAX_THREADS, &threads, err))
         return false;
+    field_set needed = FIELDS_ALL;
+    if (reading.mode == SELECT_FOR_COMPILER && !merge->exporter->needs(merge->export_options, FIELDS_ALL, &needed, err))
+        return false;
+    reading.unwanted = FIELDS_ALL & ~needed;
     parallel_allow(threads ? threads : parallel_cores());
     parallel_start_apart();
     if (merge->files.files.len == 1 && merge->files.files.at[0].size >= LARGE_FILE_BYTES)

@@ -52,7 +52,9 @@ static bool read_dump(void *context, const struct decode_input *input, struct er
     struct reading *reading = worker->reading;
     SCOPED(local_dump_deinit) struct local_dump dump = LOCAL_DUMP_INIT;
     bool is_new = true, is_news = false;
-    if (!local_dump_init(&dump, input, err) ||
+    struct decode_input narrowed = *input;
+    narrowed.unwanted = reading->options->unwanted & ~FIELD_BIT(FIELD_MAX_LIFETIME_MS); /* tells how long it ran */
+    if (!local_dump_init(&dump, &narrowed, err) ||
         !reading->options->check(reading->options->context, dump.decoded.profile.fields, err) ||
         (local_dump_is_plain(&dump) &&
          !add_shared(reading, &reading->identities, &dump.identity.hash, sizeof dump.identity.hash, &is_new, err)))

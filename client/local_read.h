@@ -9,6 +9,7 @@ struct local_read_options {
     struct symbols *symbols;     /* gets the files that a dump names by path */
     uint64_t max_dump_bytes;
     uint64_t long_run_ms;
+    field_set unwanted; /* the sum may lack these */
     enum select_mode mode;
     /* May refuse a dump by the fields that it has. Thread: any. */
     bool (*check)(const void *context, field_set fields, struct err *err);

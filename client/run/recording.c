@@ -25,7 +25,8 @@ static bool note_peak(struct recording *recording, const struct local_dump *dump
 
 bool recording_add(struct recording *recording, const struct scraped *report, bool is_last, struct err *err) {
     SCOPED(local_dump_deinit) struct local_dump dump = LOCAL_DUMP_INIT;
-    if (!local_dump_init(&dump, &(struct decode_input){buf_bytes(&report->dump), &report->envelope, UINT64_MAX}, err) ||
+    if (!local_dump_init(
+            &dump, &(struct decode_input){buf_bytes(&report->dump), &report->envelope, .max_bytes = UINT64_MAX}, err) ||
         !note_peak(recording, &dump, err))
         return false;
     if (!dump.envelope.end)

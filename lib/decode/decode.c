@@ -129,7 +129,8 @@ static bool decode_own(const struct decode_input *input, struct decoded *out, st
         return decode_plain(input, out, err);
     if (!decompress_known(input->bytes, input->max_bytes, &plain, err))
         return false;
-    if (decode_plain(&(struct decode_input){buf_bytes(&plain), input->envelope, input->max_bytes}, out, err))
+    if (decode_plain(&(struct decode_input){buf_bytes(&plain), input->envelope, .max_bytes = input->max_bytes}, out,
+                     err))
         return true;
     if (err->offset == ERR_NO_OFFSET)
         return false;
@@ -142,8 +143,9 @@ static bool decode_forked(const struct decode_input *input, struct decoded *out,
     if (inherited_bytes >= input->bytes.len)
         return err_at(err, ERR_TRUNCATED, input->bytes.len, "the upload is no longer than its inherited dump");
     size_t split = input->bytes.len - inherited_bytes;
-    struct decode_input own = {{input->bytes.data, split}, input->envelope, input->max_bytes};
-    struct decode_input at_fork = {{input->bytes.data + split, inherited_bytes}, input->envelope, input->max_bytes};
+    struct decode_input own = {{input->bytes.data, split}, input->envelope, .max_bytes = input->max_bytes};
+    struct decode_input at_fork = {
+        {input->bytes.data + split, inherited_bytes}, input->envelope, .max_bytes = input->max_bytes};
     SCOPED(decoded_deinit) struct decoded inherited = {0};
     if (!decode_own(&own, out, err))
         return false;

@@ -11,6 +11,7 @@ struct decode_input {
     struct bytes bytes;              /* one dump; or the two of a pair */
     const struct envelope *envelope; /* for `paired`, `differenced` and `mapped_files`; may be NULL */
     uint64_t max_bytes;              /* the most that it may be, also after decompression: max-dump-size */
+    field_set unwanted;              /* a decoder may leave these out, if that saves it time */
 };
 
 /* A dump and what it says of itself. */

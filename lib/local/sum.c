@@ -69,7 +69,7 @@ bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_
         bool ok = decode_measure(dump, envelope->position > 0, max_bytes, &dump_bytes, err);
         if (ok && dump_bytes < dump.len)
             dump.len = dump_bytes;
-        if (!ok || !visit(context, &(struct decode_input){dump, envelope, max_bytes}, err)) {
+        if (!ok || !visit(context, &(struct decode_input){dump, envelope, .max_bytes = max_bytes}, err)) {
             if (err->offset != ERR_NO_OFFSET)
                 err->offset += envelope->position;
             return false;

@@ -9,7 +9,7 @@ enum { LOW_PERCENTILE = 10, HIGH_PERCENTILE = 90 };
 /* Five samples that are all cold leave a chance of 3% that half of the bytes are not. Large objects are nearly always
  * sampled, and then one is enough. */
 enum { ENOUGH_SAMPLES = 5, ENOUGH_PERCENT_OF_OBJECTS = 90 };
-enum { KEY_BITS_PER_LOCATION = 2, PREFETCH_AHEAD = 8 };
+enum { KEY_BITS_PER_LOCATION = 4, KEY_LOCATIONS = 64 / KEY_BITS_PER_LOCATION, LONG_RUN = 2048, PREFETCH_AHEAD = 8 };
 
 /* Any large odd number. */
 #define HASH_FACTOR UINT64_C(0xd1342543de82ef95)
@@ -26,6 +26,7 @@ struct finder {
     const struct frames *frames;
     struct memprof *memprof;
     struct contexts *contexts;
+    struct string_set chains;           /* the distinct lists of frames that locations have */
     struct id_index index;              /* of the contexts */
     VEC(struct keyed) order;            /* the profile's stacks, those with the same callers together */
     struct memprof trees[PARALLEL_MAX]; /* the stacks of each part of that order but the first, until they are joined */
@@ -39,6 +40,7 @@ struct tree_builder {
 };
 
 static void finder_deinit(struct finder *finder) {
+    string_set_deinit(&finder->chains);
     id_index_deinit(&finder->index);
     vec_deinit(&finder->order);
     for (size_t part = 0; part < PARALLEL_MAX; part++)
@@ -94,29 +96,38 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
     return true;
 }
 
+static bool add_chain(struct finder *finder, struct context_location *location, struct err *err) {
+    const struct memprof_frame_id *frames =
+        location->count ? finder->contexts->chain_frames.at + location->first : NULL;
+    return string_set_add(&finder->chains, frames, location->count * sizeof *frames, &location->chain, err) &&
+           memprof_add_stack(finder->memprof, frames, location->count, &location->alone, err);
+}
+
 static void note_use(struct context_location *location, unsigned use) {
     if (!(location->used & use))
         location->used |= use;
 }
 
-/* Goes on from the callers that the stack has in common with the previous one. */
+/* Goes on from the callers that the stack has in common with the previous one: first the same locations, and then
+ * others with the same frames, which need no search in the tree either. */
 static const struct prefix *add_stack(struct tree_builder *builder, struct stack stack, struct err *err) {
     struct context_location *locations = builder->contexts->locations;
     struct stack previous = builder->previous;
-    size_t done = 0;
-    while (done < stack.depth && done < previous.depth &&
-           stack.locations[stack.depth - 1 - done] == previous.locations[previous.depth - 1 - done])
+    size_t done = 0, common = MIN(stack.depth, previous.depth);
+    while (done < common && stack.locations[stack.depth - 1 - done] == previous.locations[previous.depth - 1 - done])
         done++;
     for (struct prefix prefix = builder->prefixes[done]; done < stack.depth; builder->prefixes[++done] = prefix) {
         uint32_t id = stack.locations[stack.depth - 1 - done];
         const struct context_location *location = &locations[id];
-        struct memprof_stack_id longer;
+        if (done < common && location->chain != locations[previous.locations[previous.depth - 1 - done]].chain)
+            common = done;
         if (location->count == 0)
             continue;
         if (prefix.innermost != ID_NONE)
             note_use(&locations[prefix.innermost], USED_AS_CALLER);
-        if (!memprof_extend_stack(builder->tree, prefix.stack, builder->contexts->chain_frames.at + location->first,
-                                  location->count, &longer, err))
+        struct memprof_stack_id longer = builder->prefixes[done + 1].stack;
+        const struct memprof_frame_id *frames = builder->contexts->chain_frames.at + location->first;
+        if (done >= common && !memprof_extend_stack(builder->tree, prefix.stack, frames, location->count, &longer, err))
             return NULL;
         prefix = (struct prefix){longer, id, (prefix.hash * location->factor) + location->hash};
     }
@@ -172,13 +183,34 @@ static bool is_stale(const struct frames *frames, struct stack stack) {
     return false;
 }
 
-/* A few bits of each location from the root on. They come from its frames, which many addresses may share. */
-static uint64_t sort_key(const struct context_location *locations, struct stack stack) {
+/* A few bits of each location's frames, from the root on, after `skipped` locations. */
+static uint64_t sort_key(const struct context_location *locations, struct stack stack, size_t skipped) {
     uint64_t key = 0;
-    for (size_t left = stack.depth, shift = 0; left > 0 && shift < 64; shift += KEY_BITS_PER_LOCATION)
-        key |= locations[stack.locations[--left]].hash >>
-               (64 - KEY_BITS_PER_LOCATION) << (64 - KEY_BITS_PER_LOCATION) >> shift;
+    size_t left = stack.depth - MIN(skipped, stack.depth);
+    for (int shift = 64; left > 0 && shift > 0;) {
+        shift -= KEY_BITS_PER_LOCATION;
+        key |= locations[stack.locations[--left]].hash >> (64 - KEY_BITS_PER_LOCATION) << shift;
+    }
     return key;
+}
+
+/* Where many stacks have one key, the locations further in decide. */
+static bool sort_stacks(const struct finder *finder, struct keyed *items, size_t count, size_t skipped,
+                        struct err *err) {
+    const struct stack_table *table = &finder->profile->stacks;
+    if (!radix_sort(items, count, err))
+        return false;
+    skipped += KEY_LOCATIONS;
+    for (size_t first = 0, run; first < count; first += run) {
+        run = keyed_run(items + first, count - first);
+        if (run < LONG_RUN || stack_table_stack(table, items[first].value).depth <= skipped)
+            continue;
+        for (struct keyed *item = items + first; item < items + first + run; item++)
+            item->key = sort_key(finder->contexts->locations, stack_table_stack(table, item->value), skipped);
+        if (!sort_stacks(finder, items + first, run, skipped, err))
+            return false;
+    }
+    return true;
 }
 
 /* The order changes no result. It keeps the part of the tree that is being built in the processor's cache, and leaves
@@ -195,7 +227,7 @@ static bool make_sort_keys(void *context, struct range rows, struct err *err) {
         /* An import may state a site without objects. Any other such stack lies outside the selection. */
         bool counts = kind == LOCATION_FRAME || kind == LOCATION_MARK || (objects && objects[id]);
         finder->order.at[id] =
-            (struct keyed){sort_key(finder->contexts->locations, stack), counts ? (uint32_t)id : ID_NONE};
+            (struct keyed){sort_key(finder->contexts->locations, stack, 0), counts ? (uint32_t)id : ID_NONE};
     }
     return true;
 }
@@ -216,7 +248,7 @@ static bool order_stacks(struct finder *finder, struct err *err) {
         else
             finder->order.at[finder->order.len++] = finder->order.at[id];
     }
-    return radix_sort(finder->order.at, finder->order.len, err);
+    return sort_stacks(finder, finder->order.at, finder->order.len, 0, err);
 }
 
 /* In two steps, as where a stack lies must itself be fetched first. gcc drops a call that only prefetches. */
@@ -396,6 +428,9 @@ static bool hold_means(void *context, struct range range, struct err *err) {
             continue;
         if (!vec_reserve(&parts, count))
             return err_nomem(err);
+        for (size_t i = first + (2 * PREFETCH_AHEAD); i < MIN(first + count + (2 * PREFETCH_AHEAD), range.end); i++)
+            FOR_EACH_FIELD (field, FIELDS_CLANG)
+                __builtin_prefetch(&finder->profile->columns[field][shared[i].value]);
         hold_mean(finder->contexts, finder->profile, FIELD_LIFETIME_MS, shared + first, count, parts.at);
         hold_mean(finder->contexts, finder->profile, FIELD_LIFETIME_DENSITY, shared + first, count, parts.at);
     }
@@ -430,7 +465,7 @@ bool contexts_find(const struct profile *profile, const struct frames *frames, s
     if (!out->parts || !out->locations)
         return err_nomem(err);
     for (uint32_t id = 0; id < profile->stacks.locations.len; id++)
-        if (!add_location(&finder, frames, id, err))
+        if (!add_location(&finder, frames, id, err) || !add_chain(&finder, &out->locations[id], err))
             return false;
     return order_stacks(&finder, err) && add_stacks(&finder, err) && join_contexts(&finder, err) &&
            sum_parts(&finder, err) && weigh_by_bytes(&finder, err) && find_undersampled(out, profile, err);

@@ -26,6 +26,8 @@ enum { USED_AS_LEAF = 1, USED_AS_CALLER = 2 };
 struct context_location {
     uint32_t first, count; /* into chain_frames, innermost first; count is 0 if it is left out */
     uint64_t hash, factor; /* a context's hash is that of its callers times factor, plus hash */
+    uint32_t chain;        /* the same for locations with the same frames, as the instances of a template often are */
+    struct memprof_stack_id alone; /* its frames without any callers */
     atomic_uint used;
 };
 

@@ -150,9 +150,7 @@ static bool note_calls_of_addresses(struct builder *builder, struct err *err) {
         if (!location->used || builder->profile->stacks.locations.at[id].kind == LOCATION_FRAME)
             continue;
         const struct memprof_frame_id *chain = builder->contexts.chain_frames.at + location->first;
-        struct memprof_stack_id stack;
-        if (!memprof_add_stack(builder->memprof, chain, location->count, &stack, err))
-            return false;
+        struct memprof_stack_id stack = location->alone;
         for (uint32_t i = first; i < location->count; i++)
             if (!note_call(builder, builder->memprof->frames.at[chain[i].index].guid, stack, NULL, err))
                 return false;

@@ -16,7 +16,7 @@ static void drop_indexes(struct memprof *memprof) {
     id_index_deinit(&memprof->stack_index);
     id_index_deinit(&memprof->record_index);
     memprof->frame_index = memprof->stack_index = memprof->record_index = (struct id_index){0};
-    memprof->stacks_indexed = false;
+    memprof->indexed_stacks = 0;
 }
 
 void memprof_deinit(struct memprof *memprof) {
@@ -86,16 +86,18 @@ static bool index_stack(struct memprof *memprof, uint32_t id) {
 
 /* Left until a stack is added, as most sorted profiles are only read. */
 static bool index_stacks(struct memprof *memprof) {
-    bool ok = memprof->stacks.len > 0 || vec_push(&memprof->stacks, (struct memprof_stack){0});
-    for (uint32_t i = 1; ok && i < memprof->stacks.len; i++)
-        ok = index_stack(memprof, i);
-    return memprof->stacks_indexed = ok;
+    if (memprof->stacks.len == 0 && !vec_push(&memprof->stacks, (struct memprof_stack){0}))
+        return false;
+    for (; memprof->indexed_stacks < memprof->stacks.len; memprof->indexed_stacks++)
+        if (memprof->indexed_stacks > 0 && !index_stack(memprof, (uint32_t)memprof->indexed_stacks))
+            return false;
+    return true;
 }
 
 bool memprof_extend_stack(struct memprof *memprof, struct memprof_stack_id callers,
                           const struct memprof_frame_id *frames, size_t count, struct memprof_stack_id *id,
                           struct err *err) {
-    if (!memprof->stacks_indexed && !index_stacks(memprof))
+    if (!index_stacks(memprof))
         return err_nomem(err);
     uint32_t top = callers.index;
     for (uint32_t next; count > 0 && (next = find_callee(memprof, top, frames[count - 1])) != ID_NONE; count--)
@@ -110,7 +112,7 @@ bool memprof_extend_stack(struct memprof *memprof, struct memprof_stack_id calle
             return err_nomem(err);
         for (uint32_t i = 0; i < count; top = first + i++)
             memprof->stacks.at[first + i] = (struct memprof_stack){frames[count - 1 - i], {top}, ++depth};
-        memprof->stacks.len += count;
+        memprof->indexed_stacks = memprof->stacks.len += count;
         if (!index_stack(memprof, first))
             return err_nomem(err);
     }
@@ -124,13 +126,12 @@ bool memprof_add_stack(struct memprof *memprof, const struct memprof_frame_id *f
 }
 
 bool memprof_add_tree(struct memprof *memprof, const struct memprof *from, uint32_t *ids, struct err *err) {
-    if (!memprof->stacks_indexed && !index_stacks(memprof))
+    if (!index_stacks(memprof))
         return err_nomem(err);
     size_t known = memprof->stacks.len;
     if (!has_room(known, from->stacks.len, "stacks", err))
         return false;
-    if (!vec_reserve(&memprof->stacks, from->stacks.len) ||
-        !id_index_reserve(&memprof->stack_index, from->stack_index.len))
+    if (!vec_reserve(&memprof->stacks, from->stacks.len))
         return err_nomem(err);
     ids[0] = 0;
     for (size_t i = 1; i < from->stacks.len; i++) {
@@ -143,10 +144,6 @@ bool memprof_add_tree(struct memprof *memprof, const struct memprof *from, uint3
         ids[i] = (uint32_t)memprof->stacks.len;
         memprof->stacks.at[memprof->stacks.len++] = stack;
     }
-    /* In a pass of its own, where the cache misses overlap. */
-    for (size_t id = known; id < memprof->stacks.len; id++)
-        if (!index_stack(memprof, (uint32_t)id))
-            return err_nomem(err);
     return true;
 }
 

@@ -82,7 +82,7 @@ struct memprof {
     VEC(const char *) names;
     struct string_set strings;
     struct id_index frame_index, stack_index, record_index;
-    bool stacks_indexed;
+    size_t indexed_stacks; /* stack_index lacks those from here on */
 };
 
 void memprof_deinit(struct memprof *memprof);

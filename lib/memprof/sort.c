@@ -120,9 +120,8 @@ static bool move_stacks(struct memprof *memprof, struct sorter *sorter, struct e
 }
 
 static bool sort_tree(struct memprof *memprof, struct err *err) {
-    struct memprof_stack_id root;
-    if (!memprof_add_stack(memprof, NULL, 0, &root, err))
-        return false;
+    if (memprof->stacks.len == 0 && !vec_push(&memprof->stacks, (struct memprof_stack){0}))
+        return err_nomem(err);
     SCOPED(sorter_deinit) struct sorter sorter = {
         .memprof = memprof,
         .frame_uses = calloc(memprof->frames.len + 1, sizeof *sorter.frame_uses),

@@ -52,7 +52,7 @@ void fuzz_one(struct bytes input) {
     struct err err = {0};
     envelope.paired = options & PAIRED;
     envelope.inherited_bytes = options & INHERITED ? input.len / 2 : 0;
-    if (fuzz_outcome(decode(&(struct decode_input){input, &envelope, MAX_DUMP_BYTES}, &decoded, &err) &&
+    if (fuzz_outcome(decode(&(struct decode_input){input, &envelope, .max_bytes = MAX_DUMP_BYTES}, &decoded, &err) &&
                          profile_extend(&decoded.profile, 0, &err),
                      &err))
         export(&decoded, formats[(options % INHERITED) % COUNT_OF(formats)]);

@@ -63,7 +63,8 @@ static void scrape(struct target *target) {
     fuzz_outcome(target_scrape(target, &read, &err), &err);
     for (struct scraped *scraped; (scraped = TAILQ_FIRST(&read));) {
         SCOPED(decoded_deinit) struct decoded decoded = {0};
-        const struct decode_input input = {buf_bytes(&scraped->dump), &scraped->envelope, DECODE_DEFAULT_MAX_BYTES};
+        const struct decode_input input = {buf_bytes(&scraped->dump), &scraped->envelope,
+                                           .max_bytes = DECODE_DEFAULT_MAX_BYTES};
         if (scraped->file < 0)
             fuzz_outcome(decode(&input, &decoded, &err), &err);
         TAILQ_REMOVE(&read, scraped, link);

@@ -14,7 +14,7 @@
 #define GO(rate, records) "heap profile: 1: 2 [3: 4] @ heap/" rate "\n" records "\n# runtime.MemStats\n# Alloc = 5\n"
 
 static bool decode_bytes(struct bytes bytes, const struct envelope *envelope, struct decoded *out, struct err *err) {
-    return decode(&(struct decode_input){bytes, envelope, DECODE_DEFAULT_MAX_BYTES}, out, err);
+    return decode(&(struct decode_input){bytes, envelope, .max_bytes = DECODE_DEFAULT_MAX_BYTES}, out, err);
 }
 
 struct totals {

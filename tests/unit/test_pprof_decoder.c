@@ -89,7 +89,7 @@ static int tear_down(void **state) {
 static bool decode_bytes(struct example *e, struct bytes bytes, uint64_t max_bytes, struct err *err) {
     decoded_deinit(&e->out);
     e->out = (struct decoded){0};
-    return decode(&(struct decode_input){bytes, &e->envelope, max_bytes}, &e->out, err);
+    return decode(&(struct decode_input){bytes, &e->envelope, .max_bytes = max_bytes}, &e->out, err);
 }
 
 static bool decode_example(struct example *e, struct err *err) {

@@ -28,7 +28,7 @@ static void push_report(int number) {
     envelope.time_ms = NOW_MS - HOUR_MS + (number * MINUTE_MS);
     assert_ok(envelope_set_service(&envelope, "shop", &err) && envelope_set_process(&envelope, "p", &err) &&
               envelope_add_label(&envelope, "zone", "a", &err));
-    const struct decode_input input = {bytes_of(text), &envelope, DECODE_DEFAULT_MAX_BYTES};
+    const struct decode_input input = {bytes_of(text), &envelope, .max_bytes = DECODE_DEFAULT_MAX_BYTES};
     struct pending_dump *dump;
     assert_ok(ingest_prepare(world.store, &input, NOW_MS, &dump, &err));
     ingest_commit(world.store, &dump, 1);

@@ -12,8 +12,8 @@ static const struct mib_field live_fields[] = {{FIELD_INUSE_OBJECTS, 0, 4}, {FIE
 struct row_reader {
     struct raw_dump dump;
     struct profile *profile;
-    bool live;
-    uint32_t *ids; /* by row */
+    field_set fields; /* that are read */
+    uint32_t *ids;    /* by row */
     struct stack_table tables[PARALLEL_MAX];
 };
 
@@ -78,6 +78,7 @@ static bool intern_stacks(struct row_reader *reader, struct err *err) {
 /* Inlined, so that the loop over a constant table unrolls into plain loads and stores. */
 __attribute__((always_inline)) static inline void add_values(const struct row_reader *reader, struct range stacks,
                                                              const struct mib_field *fields, size_t count) {
+    const field_set wanted = reader->fields;
     for (size_t row = 0; row < reader->dump.mibs.len; row++) {
         const uint8_t *mib = reader->dump.mibs.at[row];
         uint32_t id = reader->ids[row];
@@ -85,8 +86,10 @@ __attribute__((always_inline)) static inline void add_values(const struct row_re
             continue;
 #pragma GCC unroll 16
         for (size_t k = 0; k < count; k++) {
-            uint64_t *cell = &reader->profile->columns[fields[k].field][id];
-            *cell = field_combine(fields[k].field, *cell, mib_value(mib, fields[k]));
+            if (!(wanted & FIELD_BIT(fields[k].field)))
+                continue;
+            uint64_t *value = &reader->profile->columns[fields[k].field][id];
+            *value = field_combine(fields[k].field, *value, mib_value(mib, fields[k]));
         }
     }
 }
@@ -95,20 +98,21 @@ __attribute__((always_inline)) static inline void add_values(const struct row_re
 static bool add_values_of_part(void *context, struct range stacks, struct err *err) {
     (void)err;
     const struct row_reader *reader = context;
-    if (reader->live)
+    if (reader->fields == FIELDS_INUSE)
         add_values(reader, stacks, live_fields, COUNT_OF(live_fields));
     else
         add_values(reader, stacks, mib_fields, COUNT_OF(mib_fields));
     return true;
 }
 
-static bool read_dump(struct cursor *input, uint64_t max_bytes, bool live, struct decoded *out, struct err *err) {
-    SCOPED(row_reader_deinit) struct row_reader reader = {.profile = &out->profile, .live = live};
+static bool read_dump(struct cursor *input, uint64_t max_bytes, field_set fields, struct decoded *out,
+                      struct err *err) {
+    SCOPED(row_reader_deinit) struct row_reader reader = {.profile = &out->profile, .fields = fields};
     if (!raw_dump_init(&reader.dump, input, max_bytes, &out->profile.stacks, err))
         return false;
     out->build = reader.dump.build;
     out->layout = reader.dump.layout;
-    return intern_stacks(&reader, err) && profile_extend(&out->profile, live ? FIELDS_INUSE : FIELDS_MEMPROF, err) &&
+    return intern_stacks(&reader, err) && profile_extend(&out->profile, fields, err) &&
            parallel_ranges(out->profile.rows, add_values_of_part, &reader, err);
 }
 
@@ -117,8 +121,8 @@ static bool decode_raw(const struct decode_input *input, struct decoded *out, st
     bool paired = input->envelope && input->envelope->paired;
     out->source = paired ? SOURCE_MEMPROF_AGENT : SOURCE_MEMPROF_RAW;
     out->cumulative = paired;
-    if (!read_dump(&dumps, input->max_bytes, false, out, err) ||
-        (paired && !read_dump(&dumps, input->max_bytes, true, out, err)))
+    if (!read_dump(&dumps, input->max_bytes, FIELDS_MEMPROF & ~(paired ? 0 : input->unwanted), out, err) ||
+        (paired && !read_dump(&dumps, input->max_bytes, FIELDS_INUSE, out, err)))
         return false;
     if (cursor_left(&dumps))
         return err_at(err, ERR_MALFORMED, dumps.pos, "%zu bytes follow the %s", cursor_left(&dumps),
