@@ -1,8 +1,8 @@
 #include "client/command.h"
 
 #include "client/progress.h"
+#include "lib/commands/common/query.h"
 #include "lib/local/output.h"
-#include "lib/query/query.h"
 
 #include <stdarg.h>
 

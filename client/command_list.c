@@ -1,6 +1,6 @@
 #include "client/command_list.h"
 
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 #define ROW(name) extern const struct command command_##name;
 #include "commands.inc"

@@ -2,7 +2,7 @@
 
 #include "client/service_merge.h"
 #include "lib/base/file.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 struct fleet {
     struct connection base;

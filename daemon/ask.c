@@ -4,7 +4,7 @@
 #include "daemon/monitor.h"
 #include "daemon/snapshots/maker.h"
 #include "daemon/state_folder.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

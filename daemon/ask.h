@@ -1,5 +1,5 @@
-/* Runs a query (lib/query/query.h) on a worker, for any transport. A file that it gives is spooled, so a slow reader
- * holds no worker. Thread: the loop's. */
+/* Runs a query (lib/commands/common/query.h) on a worker, for any transport. A file that it gives is spooled, so a slow
+ * reader holds no worker. Thread: the loop's. */
 #pragma once
 
 #include "daemon/daemon.h"

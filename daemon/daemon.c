@@ -75,7 +75,8 @@ static bool start_parts(struct daemon *daemon, struct err *err) {
 
 static bool start(struct daemon *daemon, struct err *err) {
     const struct settings *settings = daemon->settings;
-    struct store_options store = {.dir = settings->state_dir, .limits = store_limits_of(settings)};
+    struct store_options store = {
+        .dir = settings->state_dir, .limits = store_limits_of(settings), .reserve_bytes = STORE_RESERVE_BYTES};
     size_t cores = settings->workers ? settings->workers : uv_available_parallelism();
     return state_folder_lock(settings->state_dir, &daemon->lock_fd, err) && store_open(&store, &daemon->store, err) &&
            open_or_configure_symbols(daemon, err) && workers_create(&daemon->loop, cores, &daemon->workers, err) &&

@@ -1,6 +1,7 @@
 /* Fills a store with the last 30 days of a made-up service of 100 processes, as jemalloc would report them, builds its
  * roll-ups, and prints the bytes that were allocated. Each process has a fiftieth of the stacks. */
-#include "lib/store/ingest.h"
+#include "lib/store/ingest/ingest.h"
+#include "lib/store/store.h"
 
 #include <inttypes.h>
 

@@ -6,7 +6,7 @@
 #include "lib/cluster/shard.h"
 #include "lib/memprof/hint.h"
 #include "lib/memprof/indexed_version.h"
-#include "lib/store/selection.h"
+#include "lib/store/index/selection.h"
 
 #include <assert.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 
 #include "daemon/http/request.h"
 #include "daemon/upload.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 struct intake;
 

@@ -2,7 +2,7 @@
 #include "daemon/http/respond.h"
 #include "daemon/http/routes.h"
 #include "daemon/monitor.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 static void answer_metrics(struct request *request) {
     SCOPED(buf_deinit) struct buf text = {0};

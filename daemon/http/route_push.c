@@ -5,7 +5,7 @@
 #include "daemon/pyroscope/sender.h"
 #include "daemon/pyroscope/tenant.h"
 #include "daemon/upload.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 enum { REQUEST_MAX_BYTES = 64 << 20, PROFILES_MAX = 1000 };
 

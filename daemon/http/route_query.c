@@ -3,7 +3,7 @@
 #include "daemon/http/respond.h"
 #include "daemon/http/routes.h"
 #include "lib/base/text.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/wire/http.h"
 #include "lib/wire/wire.h"
 

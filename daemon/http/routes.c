@@ -2,7 +2,7 @@
 
 #include "daemon/http/local_user.h"
 #include "daemon/http/respond.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/wire/http.h"
 
 /* The first that fits is taken. */

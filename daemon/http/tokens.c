@@ -3,7 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/list_file.h"
 #include "lib/base/text.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/wire/http.h"
 
 #define SEPARATORS " \t,"

@@ -5,7 +5,7 @@
 #include "daemon/daemon.h"
 #include "daemon/ingest/budget.h"
 #include "lib/cluster/spool.h"
-#include "lib/store/ingest.h"
+#include "lib/store/ingest/ingest.h"
 #include "proto/memprofd.pb-c.h"
 
 enum dump_state { DUMP_ARRIVING, DUMP_PREPARING, DUMP_PREPARED, DUMP_COMMITTING, DUMP_STORED, DUMP_REFUSED };

@@ -4,7 +4,7 @@
 #include "daemon/samplers/feeder.h"
 #include "daemon/socket/peer.h"
 #include "daemon/task.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/scrape/scraper.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "daemon/snapshots/maker.h"
 
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 #include <inttypes.h>
 #include <sha2.h>

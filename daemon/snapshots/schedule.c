@@ -4,7 +4,7 @@
 #include "daemon/snapshots/hook.h"
 #include "daemon/snapshots/maker.h"
 #include "lib/cluster/shard.h"
-#include "lib/store/listing.h"
+#include "lib/select/listing.h"
 #include "lib/symbols/symbols.h"
 
 #include <unistd.h>

@@ -3,7 +3,7 @@
 
 #include "daemon/log.h"
 #include "daemon/socket/session.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 #include "daemon/socket/peer.h"
 
 #include "lib/base/file.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "daemon/log.h"
 #include "daemon/socket/process_watch.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/wire/wire.h"
 

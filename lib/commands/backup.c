@@ -3,7 +3,7 @@
 #include "lib/base/folder.h"
 #include "lib/base/state_layout.h"
 #include "lib/base/tar.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/symbols/inventory.h"
 
 static bool copy_and_pack(const struct query *query, const char *copy, struct tar *tar, struct err *err) {

@@ -2,9 +2,9 @@
 #include "lib/analysis/cold_totals.h"
 #include "lib/base/demangle.h"
 #include "lib/base/file.h"
+#include "lib/commands/common/load.h"
 #include "lib/memprof/indexed.h"
-#include "lib/query/load.h"
-#include "lib/store/listing.h"
+#include "lib/select/listing.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Removes the selected profiles. */
-#include "lib/query/load.h"
+#include "lib/commands/common/load.h"
 
 static const struct param_spec delete_params[] = {
     {.name = "dry-run", .help = "say what would be deleted, and delete nothing"},
@@ -16,7 +16,8 @@ static bool check_narrowed(const struct params *params, struct err *err) {
         narrowed |= value != NULL;
     }
     return narrowed ||
-           err_set(err, ERR_USAGE, "say what to delete: --service, --where, --process, --since, --until or --profile");
+           err_set(err, ERR_USAGE,
+                   "say what to delete: --service, --where, --process, --host, --since, --until or --profile");
 }
 
 static bool describe(struct load *load, const struct query *query, json_t *answer, struct err *err) {

@@ -1,6 +1,6 @@
 /* What changed from a base selection to the main one. */
-#include "lib/query/per.h"
-#include "lib/query/totals.h"
+#include "lib/commands/common/per.h"
+#include "lib/commands/common/totals.h"
 
 #include <math.h>
 

@@ -1,10 +1,10 @@
 /* Why a profile would match nothing or mislead, and what to change. */
 #include "lib/analysis/allocator.h"
+#include "lib/commands/common/module_use.h"
+#include "lib/commands/common/stack_health.h"
 #include "lib/memprof/preview.h"
 #include "lib/profile/module_path.h"
-#include "lib/query/module_use.h"
-#include "lib/query/stack_health.h"
-#include "lib/store/listing.h"
+#include "lib/select/processes.h"
 
 #include <stdarg.h>
 
@@ -261,19 +261,6 @@ static bool examine_for_clang(struct doctor *doctor, const struct query *query, 
     return true;
 }
 
-struct senders {
-    uint64_t repeating, dropping, dropped;
-};
-
-static bool note_process(void *context, const struct process_row *row, struct err *err) {
-    (void)err;
-    struct senders *senders = context;
-    senders->repeating += row->profiles > 1 && row->sources == SOURCE_BIT(SOURCE_MEMPROF_RAW);
-    senders->dropping += row->dropped > 0;
-    senders->dropped = add_saturating(senders->dropped, row->dropped);
-    return true;
-}
-
 static bool check_senders(struct doctor *doctor, struct store_reader *reader, struct err *err) {
     static const struct finding repeated = {
         "repeated-dumps",
@@ -300,8 +287,8 @@ static bool check_senders(struct doctor *doctor, struct store_reader *reader, st
         "These profiles answer queries, but do not tell which memory is touched, so they cannot guide the compiler.",
         "For hints, use `memprofctl run --touch`, or build with clang's -fmemory-profile."};
     const struct coverage *coverage = &doctor->load.coverage;
-    struct senders senders = {0};
-    return store_list_processes(reader, &doctor->load.selection, 0, note_process, &senders, err) &&
+    struct sender_counts senders;
+    return store_count_senders(reader, &doctor->load.selection, &senders, err) &&
            (!senders.repeating || report(doctor, repeated, err, "Repeated plain MemProf dumps came from %s",
                                          text_of_many(senders.repeating, "process").s)) &&
            (!senders.dropped ||

@@ -1,6 +1,6 @@
 /* The selection as a file. */
 #include "lib/export/export.h"
-#include "lib/query/load.h"
+#include "lib/commands/common/load.h"
 
 /* A format for people shows a metric, which decides how its profiles are selected. */
 static bool choose_mode(struct load *load, const struct query *query, const struct exporter *exporter,

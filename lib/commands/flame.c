@@ -1,7 +1,7 @@
 /* The web page's flame graph: plain, of a comparison, or with the cold part of each box. */
 #include "lib/analysis/flame.h"
-#include "lib/query/load.h"
-#include "lib/query/per.h"
+#include "lib/commands/common/load.h"
+#include "lib/commands/common/per.h"
 
 enum { DEFAULT_MAX_BOXES = 8000, MOST_BOXES = 65536, ID_DIGITS = 16 };
 /* Less than a pixel on most screens. */

@@ -1,6 +1,6 @@
 /* What a sender asks before it uploads a binary. It tells nothing that an upload's answer would not, so the right to
  * send is enough. */
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/inventory.h"
 

@@ -1,5 +1,5 @@
 /* The labels' keys, each with its values. */
-#include "lib/query/lists.h"
+#include "lib/commands/common/lists.h"
 
 static bool note_label(void *context, const struct label_row *row, struct err *err) {
     json_t *keys = context;

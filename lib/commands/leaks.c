@@ -1,8 +1,8 @@
 /* The stacks whose in-use bytes rise steadily within a process's life. */
 #include "lib/analysis/growth.h"
 #include "lib/analysis/tally.h"
-#include "lib/query/load.h"
-#include "lib/store/listing.h"
+#include "lib/commands/common/load.h"
+#include "lib/select/processes.h"
 
 enum {
     SAMPLES = 13, /* profiles read of each process, so that each third of its life has four steps */
@@ -69,10 +69,10 @@ static void leaks_deinit(struct leaks *leaks) {
 
 static bool note_process(void *context, const struct process_row *row, struct err *err) {
     struct leaks *leaks = context;
-    struct process process = {row->service, row->process, row->exited};
-    return row->profiles < GROWTH_MIN_VALUES || (string_set_keep(&leaks->strings, &process.service, err) &&
-                                                 string_set_keep(&leaks->strings, &process.name, err) &&
-                                                 (vec_push(&leaks->processes, process) || err_nomem(err)));
+    struct process process = {row->last.service, row->last.process, row->last.end != END_NONE};
+    return row->totals.profiles < GROWTH_MIN_VALUES || (string_set_keep(&leaks->strings, &process.service, err) &&
+                                                        string_set_keep(&leaks->strings, &process.name, err) &&
+                                                        (vec_push(&leaks->processes, process) || err_nomem(err)));
 }
 
 static bool note_report(void *context, const struct profile_row *row, struct err *err) {
@@ -196,7 +196,7 @@ static bool find_rises(struct leaks *leaks, json_t *answer, struct err *err) {
     if (!(leaks->load.available & FIELD_BIT(FIELD_INUSE_BYTES)))
         return json_warn(answer, err,
                          "the selected profiles have no in-use values; MemProf has them through libmemprofd-agent");
-    if (!store_list_processes(reader, &leaks->load.selection, 0, note_process, leaks, err))
+    if (!store_list_processes(reader, &leaks->load.selection, (struct process_order){0}, note_process, leaks, err))
         return false;
     for (uint32_t id = 0; id < leaks->processes.len; id++) {
         if (most && leaks->examined == most)

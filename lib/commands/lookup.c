@@ -1,8 +1,8 @@
 /* The function behind a GUID, and the builds whose stacks have it. */
 #include "lib/analysis/paths.h"
 #include "lib/base/demangle.h"
+#include "lib/commands/common/module_use.h"
 #include "lib/profile/guid.h"
-#include "lib/query/module_use.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* The profiles, newest first. */
-#include "lib/query/lists.h"
+#include "lib/commands/common/lists.h"
 
 static bool note_profile(void *context, const struct profile_row *row, struct err *err) {
     json_t *object =

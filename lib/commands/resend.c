@@ -1,6 +1,6 @@
 /* Has a collector forward again what its spool has kept. */
 #include "lib/cluster/spool.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 static const struct param_spec resend_params[] = {
     {.name = "since", .value = "TIME", .help = "only what was sent at or after this time"},

@@ -1,5 +1,5 @@
 /* A metric over time. */
-#include "lib/query/totals.h"
+#include "lib/commands/common/totals.h"
 
 enum { DEFAULT_STEPS = 60, MAX_STEPS = 10000 };
 

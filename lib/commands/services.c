@@ -1,6 +1,7 @@
 /* The services, each with the trend of its default metric. */
-#include "lib/query/lists.h"
-#include "lib/query/totals.h"
+#include "lib/commands/common/lists.h"
+#include "lib/commands/common/totals.h"
+#include "lib/select/chart.h"
 
 enum { TREND_STEPS = 24 };
 #define TREND_SPAN_MS (7 * DAY_MS)
@@ -37,7 +38,7 @@ static bool put_trend(const struct totals *totals, const struct metric *metric, 
     return true;
 }
 
-static bool note_in_use(void *row, const struct series_point *point, struct err *err) {
+static bool note_in_use(void *row, const struct chart_point *point, struct err *err) {
     return json_put(row, "inuse_bytes", json_of_u64(point->totals[FIELD_INUSE_BYTES]), err);
 }
 
@@ -46,12 +47,17 @@ static bool put_in_use(struct store_reader *reader, struct selection selection, 
                        json_t *row, struct err *err) {
     if (!(coverage->fields & FIELD_BIT(FIELD_INUSE_BYTES)))
         return json_put(row, "inuse_bytes", json_null(), err);
+    struct chart_request request = {.step_ms = TIME_MAX_MS, .fields = FIELD_BIT(FIELD_INUSE_BYTES)};
+    uint64_t bytes;
+    bool known;
+    if (!store_in_use(reader, &selection, &bytes, &known, err))
+        return false;
     if (coverage->moment_ms != TIME_NONE && !selection.profile_id) {
         selection.since_ms = coverage->moment_ms;
         selection.until_ms = coverage->moment_ms + 1;
     }
-    return json_put(row, "inuse_bytes", json_integer(0), err) &&
-           store_series(reader, &selection, NULL, TIME_MAX_MS, note_in_use, row, err);
+    return json_put(row, "inuse_bytes", json_of_u64(bytes), err) &&
+           (known || store_chart(reader, &selection, &request, note_in_use, row, err));
 }
 
 static bool add_trend(struct list *list, const struct selection *whole, json_t *row, struct err *err) {

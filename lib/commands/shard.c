@@ -1,5 +1,5 @@
 /* What a client with several addresses asks each of them first. It reads nothing from disk, and any right will do. */
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 static bool run(const struct query *query, json_t *answer, struct err *err) {
     struct shard_state state =

@@ -1,6 +1,6 @@
 /* One snapshot's file, with its manifest as the answer. */
+#include "lib/commands/common/query.h"
 #include "lib/export/snapshot_history.h"
-#include "lib/query/query.h"
 
 static const struct param_spec snapshot_params[] = {
     {.name = "service", .value = "NAME", .help = "only this service; a download needs it"},

@@ -1,6 +1,6 @@
 /* The manifests of the snapshots that are kept. */
+#include "lib/commands/common/query.h"
 #include "lib/export/snapshot_history.h"
-#include "lib/query/query.h"
 
 static const struct param_spec snapshots_params[] = {
     {.name = "service", .value = "NAME", .help = "only this service"},

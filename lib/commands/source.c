@@ -1,6 +1,6 @@
 /* A metric by source line, within some functions. It names the source files and opens none. */
 #include "lib/analysis/line_tally.h"
-#include "lib/query/load.h"
+#include "lib/commands/common/load.h"
 
 enum { DEFAULT_FUNCTIONS = 10 };
 

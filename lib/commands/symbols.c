@@ -1,6 +1,6 @@
 /* The binaries that are held or that profiles need, with the bytes that depend on each. */
+#include "lib/commands/common/module_use.h"
 #include "lib/profile/module_path.h"
-#include "lib/query/module_use.h"
 #include "lib/symbols/elf_file.h"
 #include "lib/symbols/inventory.h"
 

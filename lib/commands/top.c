@@ -1,5 +1,5 @@
 /* Where a metric is greatest. */
-#include "lib/query/totals.h"
+#include "lib/commands/common/totals.h"
 
 struct top {
     struct tally tally;

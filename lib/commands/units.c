@@ -1,7 +1,7 @@
 /* The compile units of one binary, for a client that splits an export. */
 #include "lib/symbols/units.h"
 #include "lib/base/buf.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 
 #include <inttypes.h>
 

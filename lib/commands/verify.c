@@ -1,4 +1,4 @@
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/symbols/inventory.h"
 
 enum { LISTED_PROBLEMS = 1000 };

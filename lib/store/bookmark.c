@@ -1,6 +1,6 @@
 #include "lib/store/bookmark.h"
 
-#include "lib/store/internal.h"
+#include "lib/store/db/writer.h"
 
 bool store_read_bookmark(struct store *store, const char *stream, struct bookmark *out, struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
@@ -11,9 +11,10 @@ bool store_read_bookmark(struct store *store, const char *stream, struct bookmar
                 "SELECT shard, shards, applied, applied_ns, passed, set_aside, missing_before_ms FROM bookmark"
                 " WHERE stream = ?",
                 DB_TEXT(stream));
-    *out = (struct bookmark){.shard = SHARD_WHOLE, .missing_before_ms = TIME_NONE};
+    *out = (struct bookmark){.shard = 1, .shards = 1, .missing_before_ms = TIME_NONE};
     if (rows_next(&rows))
-        *out = (struct bookmark){.shard = {(unsigned)rows_int(&rows, 0), (unsigned)rows_int(&rows, 1)},
+        *out = (struct bookmark){.shard = (unsigned)rows_int(&rows, 0),
+                                 .shards = (unsigned)rows_int(&rows, 1),
                                  .applied = (uint64_t)rows_int(&rows, 2),
                                  .applied_ns = rows_int(&rows, 3),
                                  .passed = (uint64_t)rows_int(&rows, 4),
@@ -31,11 +32,10 @@ static bool write_row(struct db *db, void *context, struct err *err) {
     const struct writing *writing = context;
     const struct bookmark *mark = writing->bookmark;
     return db_run(db, err, "INSERT OR REPLACE INTO bookmark VALUES (?, ?, ?, ?, ?, ?, ?, ?)", DB_TEXT(writing->stream),
-                  DB_INT(mark->shard.number), DB_INT(mark->shard.count), DB_INT(mark->applied),
-                  DB_INT(mark->applied_ns), DB_INT(mark->passed), DB_INT(mark->set_aside),
-                  DB_INT(mark->missing_before_ms));
+                  DB_INT(mark->shard), DB_INT(mark->shards), DB_INT(mark->applied), DB_INT(mark->applied_ns),
+                  DB_INT(mark->passed), DB_INT(mark->set_aside), DB_INT(mark->missing_before_ms));
 }
 
 bool store_write_bookmark(struct store *store, const char *stream, const struct bookmark *bookmark, struct err *err) {
-    return store_write(store, MAY_BE_LOST, write_row, &(struct writing){stream, bookmark}, err);
+    return store_write(store, 0, write_row, &(struct writing){stream, bookmark}, err);
 }

@@ -2,14 +2,13 @@
  * at the right place. Thread: any; calls block. */
 #pragma once
 
-#include "lib/cluster/shard.h"
 #include "lib/store/store.h"
 
 struct bookmark {
-    struct shard shard; /* whose services it holds for */
-    uint64_t applied;   /* the sequence number of the last message that was applied, or 0 */
-    int64_t applied_ns; /* the broker's time for that message */
-    uint64_t passed;    /* no message up to here is still to be applied */
+    unsigned shard, shards; /* whose services it holds for: K of N */
+    uint64_t applied;       /* the sequence number of the last message that was applied, or 0 */
+    int64_t applied_ns;     /* the broker's time for that message */
+    uint64_t passed;        /* no message up to here is still to be applied */
     uint64_t set_aside;
     int64_t missing_before_ms; /* messages from before this time went unread, or TIME_NONE */
 };

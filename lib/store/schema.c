@@ -1,7 +1,9 @@
-/* Decides whether a database is ours and sound before anything is written to it, and applies the migrations. */
-#include "lib/store/internal.h"
+#include "lib/store/schema.h"
+
+#include "lib/store/migrate.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
     APPLICATION_ID = 0x6d706664, /* "mpfd" */
@@ -45,19 +47,23 @@ static bool read_version(struct db *db, int64_t *version, struct err *err) {
     return true;
 }
 
-static bool migrate(struct db *db, size_t version, struct err *err) {
+/* In one transaction, so that a store is either old or new whenever the daemon is killed. */
+static bool migrate(struct store *store, size_t version, struct err *err) {
+    struct db *db = &store->writer;
     char stamp[128];
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT", APPLICATION_ID,
              COUNT_OF(migrations));
     if (!db_script(db, "BEGIN IMMEDIATE", err))
         return false;
     for (; version < COUNT_OF(migrations); version++)
-        if (!db_script(db, migrations[version], err))
+        if (!db_script(db, migrations[version], err) ||
+            (version + 1 == MIGRATE_PROFILES_AFTER && !migrate_profiles(store, err)))
             return false;
     return db_script(db, stamp, err);
 }
 
-bool schema_prepare(struct db *db, struct err *err) {
+bool schema_prepare(struct store *store, struct err *err) {
+    struct db *db = &store->writer;
     int64_t version;
     if (!read_version(db, &version, err) || !check_pages(db, err))
         return false;
@@ -69,5 +75,5 @@ bool schema_prepare(struct db *db, struct err *err) {
                    "PRAGMA cache_size = -4096",
                    err))
         return false;
-    return (size_t)version == COUNT_OF(migrations) || migrate(db, (size_t)version, err);
+    return (size_t)version == COUNT_OF(migrations) || migrate(store, (size_t)version, err);
 }

@@ -1,6 +1,11 @@
-/* Opening and closing the store, its connections and its transactions. */
+#include "lib/store/store.h"
+
 #include "lib/base/file.h"
-#include "lib/store/internal.h"
+#include "lib/store/aggregates/compaction.h"
+#include "lib/store/ingest/catalog.h"
+#include "lib/store/retention/sweep.h"
+#include "lib/store/retention/tombstones.h"
+#include "lib/store/schema.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,7 +22,9 @@ static bool open_writer(struct store *store, struct err *err) {
     /* SQLite would take either for a new database, and delete the log. */
     if (stat(store->path, &status) == 0 && (status.st_size == 1 || (status.st_size == 0 && log_has_data)))
         return err_damaged(err, "%s", status.st_size ? "only one byte is left" : "it is empty, but its log is not");
-    if (!schema_prepare(&store->writer, err) || !db_int(&store->writer, &clock_ms, err, "SELECT clock_ms FROM state")) {
+    if (!schema_prepare(store, err) || !db_int(&store->writer, &clock_ms, err, "SELECT clock_ms FROM state") ||
+        !db_int(&store->writer, &store->last_id, err,
+                "SELECT max(last_id, (SELECT ifnull(max(revision), 0) FROM service)) FROM state")) {
         /* Closing would otherwise move the log into a database that has been refused. */
         store->damaged = had_log;
         return false;
@@ -42,7 +49,10 @@ bool store_open(const struct store_options *options, struct store **out, struct 
         return err_nomem(err);
     *store = (struct store){
         .steady_ms = options->steady_ms ? options->steady_ms : time_monotonic_ms,
+        .upkeep_turnstile = PTHREAD_MUTEX_INITIALIZER,
         .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
+        .turnstile = PTHREAD_MUTEX_INITIALIZER,
+        .active_bound = UINT64_MAX,
         .write_lock = PTHREAD_MUTEX_INITIALIZER,
         .catalogs.lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -53,6 +63,7 @@ bool store_open(const struct store_options *options, struct store **out, struct 
         (open_writer(store, err) || open_writer_without_room(store, err) || err_prefix(err, "%s", store->path))) {
         /* What a crash left in the log may never have been synced, and is about to be acknowledged as a repeat. */
         store_empty_log(store);
+        store_make_reserve(store, options->reserve_bytes);
         *out = store;
         return true;
     }
@@ -60,21 +71,8 @@ bool store_open(const struct store_options *options, struct store **out, struct 
     return false;
 }
 
-static void reader_destroy(struct store_reader *reader) {
-    db_close(&reader->db);
-    free(reader);
-}
-
-static struct store_reader *take_idle_reader(struct store *store) {
-    pthread_mutex_lock(&store->lock);
-    struct store_reader *reader = store->idle_reader_count ? store->idle_readers[--store->idle_reader_count] : NULL;
-    pthread_mutex_unlock(&store->lock);
-    return reader;
-}
-
 static void drop_caches(struct store *store) {
-    for (struct store_reader *reader; (reader = take_idle_reader(store));)
-        reader_destroy(reader);
+    store_close_idle_readers(store);
     catalog_cache_trim(&store->catalogs, 0);
 }
 
@@ -82,6 +80,9 @@ void store_close(struct store *store) {
     if (!store)
         return;
     drop_caches(store);
+    compaction_abandon(store);
+    purge_abandon(store);
+    sweep_abandon(store);
     vec_deinit(&store->catalogs.catalogs);
     if (store->damaged)
         sqlite3_db_config(store->writer.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
@@ -90,128 +91,18 @@ void store_close(struct store *store) {
     free(store);
 }
 
-bool store_empty_log(struct store *store) {
-    sqlite3 *handle = store->writer.handle;
-    pthread_mutex_lock(&store->write_lock);
-    sqlite3_busy_timeout(handle, 0);
-    bool emptied =
-        !store->damaged && sqlite3_wal_checkpoint_v2(handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK;
-    sqlite3_busy_timeout(handle, DB_BUSY_TIMEOUT_MS);
-    pthread_mutex_unlock(&store->write_lock);
-    return emptied;
-}
-
 void store_release_memory(struct store *store) {
     drop_caches(store);
     store_empty_log(store);
-    pthread_mutex_lock(&store->write_lock);
+    store_lock_writer(store);
     sqlite3_db_release_memory(store->writer.handle);
-    pthread_mutex_unlock(&store->write_lock);
+    store_unlock_writer(store);
 }
 
 void store_set_limits(struct store *store, const struct store_limits *limits) {
     pthread_mutex_lock(&store->lock);
     store->limits = *limits;
     pthread_mutex_unlock(&store->lock);
-}
-
-struct store_limits store_limits_now(struct store *store) {
-    pthread_mutex_lock(&store->lock);
-    struct store_limits limits = store->limits;
-    pthread_mutex_unlock(&store->lock);
-    return limits;
-}
-
-int64_t store_trusted_time(struct store *store, int64_t now_ms) {
-    pthread_mutex_lock(&store->lock);
-    int64_t trusted_ms = trusted_clock_read(&store->clock, now_ms, store->steady_ms());
-    pthread_mutex_unlock(&store->lock);
-    return trusted_ms;
-}
-
-/* False if the transaction could not be ended. */
-static bool roll_back(struct db *db) {
-    struct err ignored;
-    return sqlite3_get_autocommit(db->handle) || db_run(db, &ignored, "ROLLBACK");
-}
-
-bool store_write_locked(struct store *store, enum durability durability, write_fn *write, void *context,
-                        struct err *err) {
-    struct db *db = &store->writer;
-    if (store->damaged)
-        return err_damaged(err, "nothing more is written to %s; restore a backup", store->path);
-    roll_back(db); /* in case memory was too short for that last time */
-    if (db_script(db, durability == DURABLE ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", err) &&
-        db_run(db, err, "BEGIN IMMEDIATE") && write(db, context, err) && db_run(db, err, "COMMIT"))
-        return true;
-    roll_back(db);
-    if (db->corrupt)
-        store->damaged = true;
-    return false;
-}
-
-bool store_write(struct store *store, enum durability durability, write_fn *write, void *context, struct err *err) {
-    pthread_mutex_lock(&store->write_lock);
-    bool ok = store_write_locked(store, durability, write, context, err);
-    pthread_mutex_unlock(&store->write_lock);
-    return ok;
-}
-
-bool service_touch(struct db *db, int64_t service, struct err *err) {
-    return db_run(db, err, "UPDATE state SET revision = revision + 1") &&
-           db_run(db, err, "UPDATE service SET revision = (SELECT revision FROM state) WHERE id = ?", DB_INT(service));
-}
-
-bool service_reach(struct db *db, int64_t service, int64_t reach_ms, struct err *err) {
-    return db_run(db, err, "UPDATE service SET reach_ms = ?1 WHERE id = ?2 AND reach_ms < ?1", DB_INT(reach_ms),
-                  DB_INT(service));
-}
-
-bool store_note_time(struct db *db, int64_t trusted_ms, struct err *err) {
-    return db_run(db, err, "UPDATE state SET clock_ms = ?", DB_INT(trusted_ms));
-}
-
-void store_reader_pause(struct store_reader *reader) {
-    roll_back(&reader->db);
-}
-
-bool store_reader_refresh(struct store_reader *reader, struct err *err) {
-    store_reader_pause(reader);
-    /* A view is fixed by its first read. */
-    return db_run(&reader->db, err, "BEGIN") && db_run(&reader->db, err, "SELECT 1 FROM state");
-}
-
-bool store_reader_open(struct store *store, const atomic_bool *cancelled, struct store_reader **out, struct err *err) {
-    struct store_reader *reader = take_idle_reader(store);
-    if (!reader && !(reader = calloc(1, sizeof *reader)))
-        return err_nomem(err);
-    reader->store = store;
-    if ((!reader->db.handle && !db_open(&reader->db, store->path, SQLITE_OPEN_READONLY, store->vfs, err)) ||
-        !store_reader_refresh(reader, err)) {
-        reader_destroy(reader);
-        return false;
-    }
-    reader->db.cancelled = cancelled;
-    *out = reader;
-    return true;
-}
-
-void store_reader_close(struct store_reader **reader) {
-    if (!*reader)
-        return;
-    struct store *store = (*reader)->store;
-    (*reader)->db.cancelled = NULL;
-    if ((*reader)->db.corrupt)
-        store->damaged = true;
-    bool reusable = roll_back(&(*reader)->db);
-    pthread_mutex_lock(&store->lock);
-    reusable = reusable && store->idle_reader_count < IDLE_READERS;
-    if (reusable)
-        store->idle_readers[store->idle_reader_count++] = *reader;
-    pthread_mutex_unlock(&store->lock);
-    if (!reusable)
-        reader_destroy(*reader);
-    *reader = NULL;
 }
 
 static bool copy_pages(struct store *store, const char *path, struct err *err) {

@@ -1,6 +1,8 @@
-#include "lib/store/entries.h"
-#include "lib/store/rollup.h"
-#include "lib/store/summary.h"
+#include "lib/store/db/entries.h"
+#include "lib/store/db/growth.h"
+#include "lib/store/db/state.h"
+#include "lib/store/index/series.h"
+#include "lib/store/store.h"
 
 #include <inttypes.h>
 
@@ -33,19 +35,14 @@ static bool check_tables(const struct audit *audit, struct err *err) {
     static const char *const checks[] = {
         "PRAGMA integrity_check",
         "SELECT format('%s %d refers to a missing %s', \"table\", rowid, parent) FROM pragma_foreign_key_check",
-        "SELECT format('profile %d lacks its block', id) FROM profile"
-        " WHERE (traits & 64 = 0 OR detail IN (0, 1, 3)) AND id NOT IN (SELECT id FROM block)",
-        "SELECT format('profile %d lacks its baseline', id) FROM profile"
-        " WHERE detail <= 1 AND base IS NOT NULL AND base NOT IN (SELECT id FROM block)",
-        "SELECT format('series %d has a wrong count of profiles', id) FROM series"
-        " LEFT JOIN (SELECT series AS id, count(*) AS found FROM profile GROUP BY series) USING (id)"
-        " WHERE profiles IS NOT found",
-        "SELECT format('catalog %d has a wrong count of profiles', id) FROM catalog"
-        " LEFT JOIN (SELECT catalog AS id, count(*) AS found FROM profile GROUP BY catalog) USING (id)"
-        " WHERE profiles != ifnull(found, 0)",
+        "SELECT format('block %d has no profile', id) FROM block WHERE id NOT IN (SELECT id FROM profile)",
+        "SELECT format('chunk %d refers to a missing series', id) FROM chunk"
+        " WHERE series != 0 AND series NOT IN (SELECT id FROM series)",
+        "SELECT format('series %d has no chunk', id) FROM series WHERE id NOT IN (SELECT series FROM chunk)",
+        "SELECT DISTINCT format('a label leads to the missing series %d', series) FROM posting"
+        " WHERE series NOT IN (SELECT id FROM series)",
         "SELECT format('catalog %d has a wrong count of stacks', id) FROM catalog WHERE stacks !="
         " (SELECT count(*) FROM stack WHERE stack.id >= catalog.id << 32 AND stack.id < (catalog.id + 1) << 32)",
-        "SELECT 'the count of series is wrong' FROM state WHERE series != (SELECT count(*) FROM series)",
     };
     for (size_t i = 0; i < COUNT_OF(checks); i++)
         if (!tolerate(audit, report_rows(audit, checks[i], err), NULL, 0, err))
@@ -82,7 +79,7 @@ static bool check_stacks(struct db *db, int64_t catalog, struct key_set *numbers
 }
 
 static bool check_block(struct block *block, struct bytes data, const struct key_set *numbers, struct err *err) {
-    if (!block_decode(block, data, FIELDS_STORED, err))
+    if (!block_decode(block, data, FIELDS_ALL, err))
         return false;
     for (size_t row = 0; row < block->rows; row++)
         if (key_set_find(numbers, block->stacks.at[row]) == ID_NONE)
@@ -90,50 +87,26 @@ static bool check_block(struct block *block, struct bytes data, const struct key
     return true;
 }
 
-static bool check_totals(const struct block *block, struct bytes stored, struct err *err) {
-    struct totals totals;
-    if (!totals_decode(stored, &totals, err))
-        return false;
-    FOR_EACH_FIELD (field, block->columns & FIELDS_TOTALED) {
-        uint64_t total = 0;
-        for (size_t row = 0; row < block->rows; row++)
-            total = add_saturating(total, block->values[field].at[row]);
-        if (total != totals.of[field])
-            return err_damaged(err, "its %s do not add up to their total", field_name(field));
-    }
-    return true;
-}
-
-static bool check_terms(struct bytes stored, struct err *err) {
-    struct term term = {0};
-    for (struct cursor c = cursor_over(stored); cursor_left(&c);)
-        if (!terms_decode_next(&c, &term, err))
-            return false;
-    return true;
-}
-
-static bool check_blocks(const struct audit *audit, int64_t catalog, const struct key_set *numbers, struct err *err) {
+/* Takes over rows of an id and a block. */
+static bool check_blocks(const struct audit *audit, struct rows given, const char *what, const struct key_set *numbers,
+                         struct err *err) {
     SCOPED(block_deinit) struct block block = {0};
-    SCOPED(rows_end) struct rows profiles =
-        db_rows(audit->db, err, "SELECT id, data, totals, detail FROM profile JOIN block USING (id) WHERE catalog = ?",
-                DB_INT(catalog));
-    while (rows_next(&profiles)) {
-        bool ok = db_go_on(audit->db, err) && check_block(&block, rows_blob(&profiles, 1), numbers, err) &&
-                  (rows_int(&profiles, 3) == DETAIL_DIGEST || check_totals(&block, rows_blob(&profiles, 2), err));
-        if (!tolerate(audit, ok, "profile", rows_int(&profiles, 0), err))
+    SCOPED(rows_end) struct rows rows = given;
+    while (rows_next(&rows))
+        if (!tolerate(audit, db_go_on(audit->db, err) && check_block(&block, rows_blob(&rows, 1), numbers, err), what,
+                      rows_int(&rows, 0), err))
             return false;
-    }
-    if (!rows_ok(&profiles))
-        return false;
-    SCOPED(rows_end) struct rows rollups =
-        db_rows(audit->db, err, "SELECT id, data, terms FROM rollup WHERE catalog = ?", DB_INT(catalog));
-    while (rows_next(&rollups)) {
-        bool ok = db_go_on(audit->db, err) && check_block(&block, rows_blob(&rollups, 1), numbers, err) &&
-                  check_terms(rows_blob(&rollups, 2), err);
-        if (!tolerate(audit, ok, "roll-up", rows_int(&rollups, 0), err))
-            return false;
-    }
-    return rows_ok(&rollups);
+    return rows_ok(&rows);
+}
+
+static bool check_catalog(const struct audit *audit, int64_t catalog, const struct key_set *numbers, struct err *err) {
+    struct db *db = audit->db;
+    return check_blocks(audit,
+                        db_rows(db, err, "SELECT id, data FROM profile JOIN block USING (id) WHERE catalog = ?",
+                                DB_INT(catalog)),
+                        "profile", numbers, err) &&
+           check_blocks(audit, db_rows(db, err, "SELECT id, data FROM partial WHERE catalog = ?", DB_INT(catalog)),
+                        "partial", numbers, err);
 }
 
 static bool check_catalogs(const struct audit *audit, struct err *err) {
@@ -142,57 +115,84 @@ static bool check_catalogs(const struct audit *audit, struct err *err) {
         SCOPED(key_set_deinit) struct key_set numbers = {0};
         int64_t catalog = rows_int(&rows, 0);
         if (!tolerate(audit, check_stacks(audit->db, catalog, &numbers, err), "catalog", catalog, err) ||
-            !tolerate(audit, check_blocks(audit, catalog, &numbers, err), "catalog", catalog, err))
+            !tolerate(audit, check_catalog(audit, catalog, &numbers, err), "catalog", catalog, err))
             return false;
     }
     return rows_ok(&rows);
 }
 
-static bool check_recipes(struct db *db, struct bytes stored, struct err *err) {
-    for (struct cursor c = cursor_over(stored); cursor_left(&c);) {
-        struct recipe recipe;
-        if (!recipe_decode_next(&c, &recipe, err))
+static bool check_report(struct db *db, const struct chunk *chunk, const struct report *report, struct block *block,
+                         struct err *err) {
+    bool is_live = chunk->kind.series && !(chunk->kind.flags & CHUNK_DOWNSAMPLED);
+    int64_t listed, has_base;
+    if (!db_int(db, &listed, err, "SELECT 1 FROM profile WHERE id = ? AND process = ? AND catalog = ? AND time_ms = ?",
+                DB_INT(report->id), DB_INT(chunk->process), DB_INT(chunk->kind.catalog), DB_INT(report->time_ms)) ||
+        !db_int(db, &has_base, err, "SELECT 1 FROM block WHERE id = ?", DB_INT(report->base)))
+        return false;
+    if (listed == DB_NONE)
+        return err_damaged(err, "its row is missing or wrong");
+    if (is_live && report->base && has_base == DB_NONE)
+        return err_damaged(err, "it lacks its baseline");
+    if (report->flags & REPORT_BLOCKLESS && !is_live)
+        return true;
+    if (!block_open_report(db, report->id, FIELDS_SUMMED, block, err) || !block_read(block, SIZE_MAX, err))
+        return false;
+    FOR_EACH_FIELD (field, chunk->kind.fields & FIELDS_SUMMED)
+        if (block_total(block, field) != report->totals[field])
+            return err_damaged(err, "its %s do not add up to their total", field_name(field));
+    return true;
+}
+
+static bool check_chunk(const struct audit *audit, const struct rows *rows, int64_t *reports, int64_t *profiles,
+                        struct err *err) {
+    SCOPED(block_deinit) struct block block = {0};
+    struct chunk chunk;
+    struct report report;
+    if (!chunk_read(rows, &chunk, err) || !chunk_attach(&chunk, rows_blob(rows, 4), err))
+        return false;
+    struct period hours = period_of_hours(chunk.extent);
+    if (rows_int(rows, 5) != hours.from_ms || rows_int(rows, 6) != hours.until_ms ||
+        rows_int(rows, 7) < period_ms(hours))
+        return err_damaged(err, "its times are not those of its reports");
+    FOR_EACH_REPORT (report, &chunk, PERIOD_ALWAYS) {
+        chunk_read_details(&chunk, &report);
+        ++*reports;
+        *profiles += chunk.kind.series && !(chunk.kind.flags & CHUNK_PEAK);
+        if (!tolerate(audit, check_report(audit->db, &chunk, &report, &block, err), "profile", report.id, err))
             return false;
-        while (cursor_left(&recipe.addends)) {
-            struct addend addend;
-            int64_t found;
-            if (!recipe_next_addend(&recipe, &addend, err) ||
-                !db_int(db, &found, err, "SELECT 1 FROM rollup WHERE id = ? UNION ALL SELECT 1 FROM block WHERE id = ?",
-                        DB_INT(addend.rollup), DB_INT(addend.profile)))
-                return false;
-            if (found == DB_NONE)
-                return err_damaged(err, "it refers to a block that is missing");
-        }
     }
     return true;
 }
 
-/* Each is made again from the summaries and profiles inside it, so all are sound if none differs. */
-static bool check_summary(struct db *db, struct cell cell, int64_t end_ms, int64_t reach_ms, struct bytes data,
-                          struct err *err) {
-    SCOPED(summary_draft_deinit) struct summary_draft draft = {0};
-    struct summary summary;
-    bool is_time = cell.start_ms >= 0 && cell.start_ms <= TIME_MAX_MS;
-    while (is_time && cell.level < ROLLUP_LEVELS && cell.start_ms + rollup_cell_ms(cell.level) != end_ms)
-        cell.level++;
-    if (!is_time || cell.level == ROLLUP_LEVELS)
-        return err_damaged(err, "its time is no cell");
-    if (!summary_decode(data, &summary, err) || !summary_draft_init(&draft, db, cell, err))
-        return false;
-    if (reach_ms != draft.reach_ms || !draft.bundles.len || summary.bundles.len != draft.bundles.len ||
-        memcmp(summary.bundles.data, draft.bundles.data, draft.bundles.len) != 0)
-        return err_damaged(err, "it does not match its profiles");
-    return check_recipes(db, summary.recipes, err);
+static bool check_chunks(const struct audit *audit, struct err *err) {
+    int64_t reports = 0, profiles = 0, agree;
+    SCOPED(rows_end) struct rows rows = db_rows(
+        audit->db, err,
+        CHUNK_COLUMNS ", data, from_ms, until_ms, (SELECT span_ms FROM service WHERE id = chunk.service) FROM chunk");
+    while (rows_next(&rows))
+        if (!tolerate(audit, check_chunk(audit, &rows, &reports, &profiles, err), "chunk", rows_int(&rows, 0), err))
+            return false;
+    return rows_ok(&rows) &&
+           db_int(audit->db, &agree, err,
+                  "SELECT (SELECT count(*) FROM profile) = ? AND (SELECT total(profiles) FROM service) = ?",
+                  DB_INT(reports), DB_INT(profiles)) &&
+           (agree || err_damaged(err, "the chunks have another number of profiles than is counted"));
 }
 
-static bool check_summaries(const struct audit *audit, struct err *err) {
-    SCOPED(rows_end) struct rows rows =
-        db_rows(audit->db, err, "SELECT service, start_ms, end_ms, reach_ms, id, data FROM summary");
+static bool check_postings(struct db *db, struct err *err) {
+    SCOPED(series_labels_deinit) struct series_labels labels = {0};
+    SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT id, service FROM series");
     while (rows_next(&rows)) {
-        struct cell cell = {.service = rows_int(&rows, 0), .start_ms = rows_int(&rows, 1)};
-        bool ok = check_summary(audit->db, cell, rows_int(&rows, 2), rows_int(&rows, 3), rows_blob(&rows, 5), err);
-        if (!tolerate(audit, ok, "summary", rows_int(&rows, 4), err))
+        int64_t series = rows_int(&rows, 0), found = 1;
+        if (!series_read(db, series, &labels, err))
             return false;
+        for (size_t i = 0; found != DB_NONE && i < labels.len; i++)
+            if (!db_int(
+                    db, &found, err, "SELECT 1 FROM posting WHERE service = ? AND key = ? AND value = ? AND series = ?",
+                    DB_INT(rows_int(&rows, 1)), DB_TEXT(labels.at[i].key), DB_TEXT(labels.at[i].value), DB_INT(series)))
+                return false;
+        if (found == DB_NONE)
+            return err_damaged(err, "the index of labels lacks series %" PRId64, series);
     }
     return rows_ok(&rows);
 }
@@ -206,5 +206,6 @@ bool store_verify(struct store *store, const atomic_bool *cancelled, store_probl
     audit.db = &reader->db;
     sqlite3_db_release_memory(audit.db->handle); /* so that pages come from the disk */
     return check_tables(&audit, err) && tolerate(&audit, check_catalogs(&audit, err), NULL, 0, err) &&
-           tolerate(&audit, check_summaries(&audit, err), NULL, 0, err);
+           tolerate(&audit, check_chunks(&audit, err), NULL, 0, err) &&
+           tolerate(&audit, check_postings(audit.db, err), NULL, 0, err);
 }

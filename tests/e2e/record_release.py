@@ -41,9 +41,9 @@ def growing(step):
 
 def has_finished_upkeep(daemon):
     with contextlib.closing(sqlite3.connect(f"file:{daemon.state}/store.db?mode=ro", uri=True)) as database:
-        return database.execute("SELECT EXISTS (SELECT * FROM rollup) AND NOT EXISTS (SELECT * FROM chore)").fetchone()[
-            0
-        ]
+        return database.execute(
+            "SELECT EXISTS (SELECT * FROM partial) AND NOT EXISTS (SELECT * FROM due_window)"
+        ).fetchone()[0]
 
 
 def fill(folder, library, dump):

@@ -19,8 +19,13 @@ def check(root, files, status):
 
 def test_includes_that_run_downwards_pass(tmp_path):
     files = {
-        "daemon/http/route.c": ["daemon/daemon.h", "lib/query/query.h", "<uv.h>"],
-        "lib/query/query.c": ["lib/query/query.h", "lib/select/select.h", "lib/analysis/tally.h", "lib/base/err.h"],
+        "daemon/http/route.c": ["daemon/daemon.h", "lib/commands/common/query.h", "<uv.h>"],
+        "lib/commands/common/query.c": [
+            "lib/commands/common/query.h",
+            "lib/select/select.h",
+            "lib/analysis/tally.h",
+            "lib/base/err.h",
+        ],
         "lib/store/retention/expire.c": ["lib/store/aggregates/sums.h", "lib/store/db/db.h"],
         "lib/store/db/db.c": ["<sqlite3.h>", '"db.h"'],
         "lib/runtime/sampler/hooks.c": ["lib/runtime/common/region.h", "lib/base/err.h"],
@@ -48,10 +53,10 @@ def test_an_include_against_the_layers_fails(tmp_path, source, target, message):
     assert output.startswith(f"{source}:2: includes {target.strip('<>')}") and message in output
 
 
-@pytest.mark.parametrize("spelling", ['"../query/query.h"', "<lib/query/query.h>"])
+@pytest.mark.parametrize("spelling", ['"../query/query.h"', "<lib/commands/common/query.h>"])
 def test_another_spelling_does_not_hide_it(tmp_path, spelling):
-    output = check(tmp_path, {"lib/query/query.h": [], "lib/base/a.c": [spelling]}, status=1)
-    assert "includes lib/query/query.h" in output
+    output = check(tmp_path, {"lib/commands/common/query.h": [], "lib/base/a.c": [spelling]}, status=1)
+    assert "includes lib/commands/common/query.h" in output
 
 
 @pytest.mark.parametrize("folder", ["lib/misc", "lib/store/misc"])

@@ -37,7 +37,7 @@ static void cut_in_every_way(void) {
 static void no_acknowledged_dump_is_lost(void **state) {
     (void)state;
     struct err err;
-    uint64_t most_rollups = 0;
+    uint64_t most_partials = 0;
     assert_ok(path_format(wreck_folder, &err, "%s", scratch_folder()));
     disk_start(cut_in_every_way);
     story = story_begin(DISK_VFS);
@@ -46,9 +46,9 @@ static void no_acknowledged_dump_is_lost(void **state) {
         assert_ok(story_step(&story, &err));
         cut_and_check(story.acknowledged > acknowledged ? SURVIVE_NONE : random_below(&seed, SURVIVALS));
         if (story.made.store)
-            most_rollups = MAX(most_rollups, made_store_count(&story.made).rollups);
+            most_partials = MAX(most_partials, made_store_count(&story.made).partials);
     }
-    assert_true(most_rollups > 0 && lost_sectors > 0);
+    assert_true(most_partials > 0 && lost_sectors > 0);
     assert_in_range(made_store_count(&story.made).profiles, 1, STORY_DUMPS - 1);
     made_store_close(&story.made);
     cut_and_check(SURVIVE_NONE);

@@ -1,24 +1,40 @@
 /* What the daemon reads back from its own files and from the symbolizer. The first byte chooses the reader. */
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
-#include "lib/store/bundle.h"
-#include "lib/store/entries.h"
-#include "lib/store/summary.h"
+#include "lib/select/partial.h"
+#include "lib/store/db/block.h"
+#include "lib/store/db/chunk.h"
+#include "lib/store/db/entries.h"
 #include "lib/symbols/batch.h"
 #include "lib/symbols/parts.h"
 #include "tests/faults/support/story.h"
 #include "tests/fuzz/fuzz.h"
 
-enum reader { BLOCK, TOTALS, LABELS, TERMS, LOCATION, STACK, BATCH, PARTS, SUMMARY, READERS };
-enum { CHECKSUM_BYTES = 8, ADDRESS = 0x10 };
+enum reader { BLOCK, CHUNK, SELECTION, PARTIAL, LOCATION, STACK, BATCH, PARTS, READERS };
+enum { CHECKSUM_BYTES = 8, CHUNK_CHECKSUM_BYTES = 4, ADDRESS = 0x10 };
 
 static void seed_from(struct db *db, enum reader reader, const char *sql) {
     struct err err;
     SCOPED(rows_end) struct rows rows = db_rows(db, &err, sql);
     assert_ok(rows_need(&rows, sql, 0));
     struct bytes stored = rows_blob(&rows, 0);
-    stored.len -= reader == BLOCK || reader == SUMMARY ? CHECKSUM_BYTES : 0;
+    stored.len -= reader == BLOCK ? CHECKSUM_BYTES : reader == CHUNK ? CHUNK_CHECKSUM_BYTES : 0;
     fuzz_seed_after(reader, stored);
+}
+
+static void seed_from_answer(struct store *store) {
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
+    SCOPED(partial_deinit) struct partial partial = {0};
+    SCOPED(buf_deinit) struct buf sum = {0}, flags = {0};
+    struct err err;
+    selection.service = "mail";
+    assert_ok(selection_add_where(&selection, "a=~b", &err) && store_reader_open(store, NULL, &reader, &err) &&
+              store_sum(reader, &selection, SELECT_FOR_QUERY, FIELDS_ALL, NULL, &partial, &err) &&
+              partial_encode(&partial, &sum, &err));
+    selection_encode(&selection, &flags);
+    fuzz_seed_after(PARTIAL, buf_bytes(&sum));
+    fuzz_seed_after(SELECTION, buf_bytes(&flags));
 }
 
 static void seed_from_store(void) {
@@ -26,22 +42,20 @@ static void seed_from_store(void) {
     SCOPED(db_close) struct db db = {0};
     char path[PATH_MAX];
     struct err err;
-    while (!story.made.store || made_store_sql(&story.made, "SELECT count(*) FROM summary") == 0)
+    while (!story.made.store || made_store_sql(&story.made, "SELECT count(*) FROM partial") == 0)
         assert_ok(story_step(&story, &err));
     const struct made_row rows[] = {{1, {2, 64, [FIELD_LIFETIME_MS] = 9}}, {7, {1, 8, 1, 8, [FIELD_MAX_SIZE] = 8}}};
     made_dump_push(
         &story.made,
         &(struct made_dump){
-            .service = "mail", .labels = {"a=b"}, .path = "", .fields = FIELDS_STORED, .rows = rows, .row_count = 2});
+            .service = "mail", .labels = {"a=b"}, .path = "", .fields = FIELDS_ALL, .rows = rows, .row_count = 2});
+    seed_from_answer(story.made.store);
     made_store_close(&story.made);
     assert_ok(path_format(path, &err, "%s/" STORE_FILE_NAME, story.made.options.dir) &&
               db_open(&db, path, SQLITE_OPEN_READWRITE, NULL, &err));
     seed_from(&db, BLOCK, "SELECT data FROM block ORDER BY id DESC");
-    seed_from(&db, BLOCK, "SELECT data FROM rollup");
-    seed_from(&db, TOTALS, "SELECT totals FROM profile");
-    seed_from(&db, LABELS, "SELECT labels FROM series ORDER BY id DESC");
-    seed_from(&db, TERMS, "SELECT terms FROM rollup");
-    seed_from(&db, SUMMARY, "SELECT data FROM summary");
+    seed_from(&db, BLOCK, "SELECT data FROM partial WHERE catalog IS NOT NULL");
+    seed_from(&db, CHUNK, "SELECT summary FROM chunk ORDER BY id DESC");
     seed_from(&db, LOCATION, "SELECT content FROM location");
     seed_from(&db, STACK, "SELECT content FROM stack");
 }
@@ -60,7 +74,7 @@ void fuzz_make_seeds(void) {
     fuzz_seed_after(PARTS, buf_bytes(&list));
 }
 
-/* Without the right checksum, no changed block or summary would get any further. */
+/* Without the right checksum, no changed block or chunk would get any further. */
 static struct buf with_checksum(struct bytes input) {
     struct buf stored = {0};
     buf_append(&stored, input.data, input.len);
@@ -71,35 +85,29 @@ static struct buf with_checksum(struct bytes input) {
 static bool read_block(struct bytes input, struct err *err) {
     SCOPED(block_deinit) struct block block = {0};
     SCOPED(buf_deinit) struct buf stored = with_checksum(input);
-    return block_decode(&block, buf_bytes(&stored), FIELDS_STORED, err);
+    return block_decode(&block, buf_bytes(&stored), FIELDS_ALL, err);
 }
 
-static bool read_summary(struct bytes input, struct err *err) {
-    SCOPED(bundle_room_deinit) struct bundle_room room = {0};
+/* The same bytes serve as its data. */
+static bool read_chunk(struct bytes input, struct err *err) {
     SCOPED(buf_deinit) struct buf stored = with_checksum(input);
-    struct summary summary;
-    if (!summary_decode(buf_bytes(&stored), &summary, err))
+    struct chunk chunk = {0};
+    stored.len -= CHECKSUM_BYTES - CHUNK_CHECKSUM_BYTES;
+    if (!chunk_decode(buf_bytes(&stored), &chunk, err))
         return false;
-    for (struct cursor c = cursor_over(summary.bundles); cursor_left(&c);)
-        if (!bundle_decode_next(&c, &room, &(struct bundle){0}, err))
-            return false;
-    for (struct cursor c = cursor_over(summary.recipes); cursor_left(&c);) {
-        struct recipe recipe;
-        if (!recipe_decode_next(&c, &recipe, err))
-            return false;
-        while (cursor_left(&recipe.addends))
-            if (!recipe_next_addend(&recipe, &(struct addend){0}, err))
-                return false;
-    }
+    chunk.data = input;
+    assert_true(chunk_summarize(&chunk, PERIOD_ALWAYS).reports <= input.len + 1);
     return true;
 }
 
-static bool read_terms(struct bytes input, struct err *err) {
-    struct term term = {0};
-    for (struct cursor c = cursor_over(input); cursor_left(&c);)
-        if (!terms_decode_next(&c, &term, err))
-            return false;
-    return true;
+static bool read_selection(struct bytes input, struct err *err) {
+    SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
+    return selection_decode(input, &selection, err);
+}
+
+static bool read_partial(struct bytes input, struct err *err) {
+    SCOPED(partial_deinit) struct partial partial = {0};
+    return partial_decode(input, &partial, err);
 }
 
 static bool read_batch(struct bytes input, struct err *err) {
@@ -119,18 +127,16 @@ static bool read_as(enum reader reader, struct bytes input, struct err *err) {
     switch (reader) {
     case BLOCK:
         return read_block(input, err);
-    case TOTALS:
-        return totals_decode(input, &(struct totals){0}, err);
-    case LABELS:
-        return labels_decode(input, (struct label[LABELS_MAX]){0}, &count, err);
-    case TERMS:
-        return read_terms(input, err);
+    case CHUNK:
+        return read_chunk(input, err);
+    case SELECTION:
+        return read_selection(input, err);
+    case PARTIAL:
+        return read_partial(input, err);
     case LOCATION:
         return entry_location_decode(input, &(struct location){0}, err);
     case STACK:
         return entry_stack_decode(input, (uint32_t[STACK_MAX_DEPTH]){0}, &count, err);
-    case SUMMARY:
-        return read_summary(input, err);
     case BATCH:
         return read_batch(input, err);
     default:

@@ -9,7 +9,7 @@
 #include "lib/cluster/shard.h"
 #include "lib/local/file_origin.h"
 #include "lib/runtime/common/settings.h"
-#include "lib/store/selection.h"
+#include "lib/store/index/selection.h"
 #include "lib/wire/http.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -46,7 +46,7 @@ static bool read_quantity(char *text, struct err *err) {
 static bool read_where(char *text, struct err *err) {
     SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
     return selection_add_where(&selection, text, err) &&
-           selection_match_labels(&selection, &(struct label){"zone", "north-1"}, 1, &(bool){0}, err);
+           selection_match_labels(&selection, "shop", &(struct label){"zone", "north-1"}, 1, &(bool){0}, err);
 }
 
 static bool read_names(char *text, struct err *err) {

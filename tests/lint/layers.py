@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
-STORE = ("lib/store", "lib/store/ingest", "lib/store/aggregates", "lib/store/retention")
 PROGRAMS = ("daemon", "client")  # each is one layer with all its subfolders
 
 # From the bottom up: the folders of a layer, which may include each other, and the folders that it stands on. It may
@@ -35,14 +34,18 @@ LAYERS: list[tuple[tuple[str, ...], tuple[str, ...]]] = [
     (("lib/scrape",), ("lib/decode", "lib/symbols")),
     (("lib/cluster",), ("lib/decode", "lib/wire")),
     (("lib/store/db",), ("lib/profile",)),
-    (STORE, ("lib/store/db", "lib/decode", "lib/symbols")),
+    (("lib/store/index",), ("lib/store/db",)),
+    (("lib/store/aggregates",), ("lib/store/index",)),
+    (("lib/store/ingest",), ("lib/store/aggregates", "lib/decode")),
+    (("lib/store/retention",), ("lib/store/ingest",)),
+    (("lib/store",), ("lib/store/retention",)),
     (("lib/select",), ("lib/store",)),
     (("lib/analysis",), ("lib/memprof",)),
     (("lib/export", "lib/export/formats"), ("lib/analysis", "lib/text", "lib/symbols", "proto")),
     (("lib/local",), ("lib/export", "lib/decode")),
     (("lib/api",), ("lib/local",)),
-    (("lib/query",), ("lib/select", "lib/export", "lib/cluster")),
-    (("lib/commands",), ("lib/query",)),
+    (("lib/commands/common",), ("lib/select", "lib/export", "lib/cluster")),
+    (("lib/commands",), ("lib/commands/common",)),
     (("daemon",), ("lib/commands", "lib/local", "lib/remote", "lib/scrape")),
     (("client",), ("lib/commands", "lib/local", "lib/remote", "lib/scrape")),
 ]

@@ -1,5 +1,6 @@
 #include "lib/decode/decode.h"
-#include "lib/store/dump_block.h"
+#include "lib/store/db/block.h"
+#include "lib/store/ingest/dump_block.h"
 #include "lib/store/store.h"
 #include "tests/unit/support/check.h"
 
@@ -39,10 +40,10 @@ static void make_row(uint64_t *seed, uint64_t *row) {
     if (kind > 0)
         make_uniform(row[0], row[1], row[2], row[3], row);
     if (kind > 1)
-        row[random_below(seed, STORED_FIELD_COUNT)]++;
+        row[random_below(seed, FIELD_COUNT)]++;
 }
 
-static void gather(void *context, size_t first, size_t count, chunk_column *out) {
+static void gather(void *context, size_t first, size_t count, strip_column *out) {
     const struct made_rows *made = context;
     for (size_t column = 0; column < COLUMN_COUNT; column++)
         for (size_t i = 0; i < count; i++)
@@ -72,11 +73,11 @@ static void any_values_survive_in_any_columns_and_pieces(void **state) {
         if (rows && round % 5 == 0)
             made.stacks[rows - 1] = UINT32_MAX;
         column_set stored = (column_set)random_below(&seed, FIELD_BIT(COLUMN_COUNT)) | (round % 3 ? FIELDS_MEMPROF : 0);
-        field_set wanted = round % 2 ? FIELDS_STORED : FIELD_BIT(random_below(&seed, STORED_FIELD_COUNT));
+        field_set wanted = round % 2 ? FIELDS_ALL : FIELD_BIT(random_below(&seed, FIELD_COUNT));
         SCOPED(buf_deinit) struct buf data = {0};
         assert_ok(block_encode(&(struct block_source){rows, made.stacks, stored, gather, &made}, &data, &err));
         assert_ok(block_open(&block, buf_bytes(&data), wanted, &err));
-        assert_int_equal(block.columns & FIELDS_STORED, stored & wanted);
+        assert_int_equal(block.columns & FIELDS_ALL, stored & wanted);
         for (; block.rows_left; seen += block.rows) {
             assert_ok(block_read(&block, 1 + random_below(&seed, 300), &err));
             assert_rows(&block, &made, seen);
@@ -123,7 +124,7 @@ static void assert_same_both_ways(struct bytes dump, struct catalog *other, stru
     assert_ok(raw_dump_init(&raw, &input, dump.len, &table, &err) && dump_block_of_raw(&raw, other, &direct, &err) &&
               dump_block_of_raw(&raw, catalog, &direct, &err));
     assert_ok(decode(&(struct decode_input){.bytes = dump, .max_bytes = dump.len}, &decoded, &err) &&
-              dump_block_of_profile(&decoded.profile, catalog, &general, &err));
+              dump_block_of_profile(&decoded, catalog, &general, &err));
     const struct stack_table *stacks = &decoded.profile.stacks;
     for (size_t id = 0; id < stack_table_count(stacks); id++)
         assert_true(
@@ -137,7 +138,7 @@ static void assert_same_both_ways(struct bytes dump, struct catalog *other, stru
 }
 
 static void a_raw_dump_gives_the_block_of_its_profile(void **state) {
-    static const size_t sizes[] = {0, 1, 5, CHUNK_ROWS, 1000, 1000, 5000, 300};
+    static const size_t sizes[] = {0, 1, 5, STRIP_ROWS, 1000, 1000, 5000, 300};
     struct store *store;
     struct catalog *catalog, *other;
     struct err err;

@@ -4,7 +4,7 @@
 #include "daemon/http/address.h"
 #include "daemon/http/tokens.h"
 #include "daemon/pyroscope/sender.h"
-#include "lib/query/query.h"
+#include "lib/commands/common/query.h"
 #include "lib/wire/http.h"
 
 static void forms_carry_any_text(void **state) {

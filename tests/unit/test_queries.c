@@ -1,6 +1,6 @@
 #include "lib/base/file.h"
-#include "lib/query/query.h"
-#include "lib/store/ingest.h"
+#include "lib/commands/common/query.h"
+#include "lib/store/ingest/ingest.h"
 #include "tests/unit/support/check.h"
 
 enum { REPORTS = 4 };

@@ -1,5 +1,5 @@
 /* The retention and the size cap: what goes, what stays, and that the file shrinks. */
-#include "lib/store/clock.h"
+#include "lib/store/db/clock.h"
 #include "tests/unit/support/made_store.h"
 
 enum { ROWS = 500, DAYS = 20 };
@@ -50,7 +50,7 @@ static void retention_drops_profiles_and_their_stacks(void **state) {
 
     made_store_settle(&made, 4 * DAY_MS);
     after = made_store_count(&made);
-    assert_int_equal(after.services + after.series + after.processes + after.stacks + after.rollups, 0);
+    assert_int_equal(after.services + after.series + after.processes + after.stacks + after.partials, 0);
 }
 
 static void the_size_cap_drops_the_oldest_and_little_more(void **state) {
@@ -123,7 +123,7 @@ static void a_pid_is_used_again_after_its_first_numbers_have_expired(void **stat
         middle.until_ms = middle.since_ms + 1;
         assert_ok(store_delete(made.store, &middle, &deleted, &err));
         assert_int_equal(deleted, 1);
-        check_totals(&made, (kept * 1000) + 30, 7);
+        check_totals(&made, (kept * 1000) + 20, 7);
     }
 }
 

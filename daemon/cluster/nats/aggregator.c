@@ -42,7 +42,7 @@ static enum standing standing_of(const struct feed_figures *figures) {
 
 static struct shard_state aggregator_shard_state(void *self) {
     struct feed_figures figures = figures_of(self);
-    return (struct shard_state){figures.bookmark.shard, standing_of(&figures)};
+    return (struct shard_state){bookmark_shard(&figures.bookmark), standing_of(&figures)};
 }
 
 static bool aggregator_status(void *self, json_t *status, struct err *err) {
@@ -53,8 +53,8 @@ static bool aggregator_status(void *self, json_t *status, struct err *err) {
     return json_put(status, "consume",
                     json_pack("{so so ss so so so so so so}", "url",
                               json_of_text(aggregator->daemon->settings->consume_from), "shard",
-                              json_of_text(text_of_shard(figures.bookmark.shard).s), "state", state, "problem",
-                              json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
+                              json_of_text(text_of_shard(bookmark_shard(&figures.bookmark)).s), "state", state,
+                              "problem", json_of_text(figures.problem.cause ? figures.problem.msg : NULL), "backlog",
                               json_of_u64(figures.backlog), "set_aside", json_of_u64(figures.bookmark.set_aside),
                               "missing_before", json_of_time(figures.bookmark.missing_before_ms), "stream_age_ms",
                               reached ? json_integer(figures.stream.age_ms) : json_null(), "stream_replicas",

@@ -1,6 +1,6 @@
 #include "daemon/cluster/nats/apply.h"
 #include "lib/cluster/packed_dump.h"
-#include "lib/store/ingest.h"
+#include "lib/store/ingest/ingest.h"
 #include "lib/wire/wire.h"
 
 #include <zstd.h>

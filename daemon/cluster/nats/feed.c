@@ -194,7 +194,8 @@ static bool follow(struct feed *feed, struct err *err) {
     struct consumer_start start;
     if (!broker_create(feed->first_settings, &broker, err) || !broker_connect(broker, err) ||
         !broker_need_stream(broker, feed->stream, &feed->own.stream, err) || !find_start(feed, broker, &start, err) ||
-        !consumer_init(&consumer, broker, feed->stream, feed->own.bookmark.shard, start, &feed->runner.stopping, err) ||
+        !consumer_init(&consumer, broker, feed->stream, bookmark_shard(&feed->own.bookmark), start,
+                       &feed->runner.stopping, err) ||
         !check_reach(feed, err))
         return false;
     feed->own.behind = true;
@@ -230,12 +231,13 @@ bool feed_start(struct feed *feed, struct daemon *daemon, enum stream stream, st
     feed->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (!store_read_bookmark(daemon->store, feed->name.s, bookmark, err))
         return false;
-    if (!shard_contains(bookmark->shard, shard)) {
+    if (!shard_contains(bookmark_shard(bookmark), shard)) {
         log_event(LEVEL_INFO, "the shard has gained services, so the stream is read from its start", "was",
-                  text_of_shard(bookmark->shard).s, "is", text_of_shard(shard).s);
+                  text_of_shard(bookmark_shard(bookmark)).s, "is", text_of_shard(shard).s);
         bookmark->applied = bookmark->passed = 0;
     }
-    bookmark->shard = shard;
+    bookmark->shard = shard.number;
+    bookmark->shards = shard.count;
     account_for_all(feed);
     feed->own.behind = true;
     feed->shown = feed->own;

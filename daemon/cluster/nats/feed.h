@@ -4,7 +4,12 @@
 
 #include "daemon/cluster/nats/consumer.h"
 #include "daemon/cluster/runner.h"
+#include "lib/cluster/shard.h"
 #include "lib/store/bookmark.h"
+
+static inline struct shard bookmark_shard(const struct bookmark *bookmark) {
+    return (struct shard){bookmark->shard, bookmark->shards};
+}
 
 struct feed_figures {
     struct bookmark bookmark;

@@ -1,7 +1,7 @@
 #include "tests/unit/support/made_store.h"
 
 #include "lib/base/file.h"
-#include "lib/store/db.h"
+#include "lib/store/db/db.h"
 
 int64_t made_now_ms, made_wall_step_ms;
 
@@ -47,7 +47,7 @@ struct store_totals made_store_count(struct made_store *made) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     struct store_totals totals;
     struct err err;
-    assert_ok(store_reader_open(made->store, NULL, &reader, &err) && store_count(reader, &totals, &err));
+    assert_ok(store_reader_open(made->store, NULL, &reader, &err) && store_count(reader, made_now_ms, &totals, &err));
     return totals;
 }
 
@@ -120,15 +120,19 @@ bool made_dump_prepare(struct made_store *made, const struct made_dump *dump, st
     envelope.position = dump->position;
     envelope.time_ms = dump->time_ms ? dump->time_ms : TIME_NONE;
     envelope.interval_ms = dump->interval_ms;
-    envelope.end = dump->exiting ? END_EXITED : END_NONE;
+    envelope.end = dump->end;
+    envelope.peak = dump->peak;
+    envelope.memory = dump->memory;
     if (!envelope_set_service(&envelope, dump->service ? dump->service : "shop", err) ||
         (dump->process && !envelope_set_process(&envelope, dump->process, err)) ||
+        (dump->host && !envelope_set_host(&envelope, dump->host, err)) ||
         !profile_extend(&decoded.profile, dump->fields, err))
         return false;
     for (size_t i = 0; i < COUNT_OF(dump->labels); i++)
         if (dump->labels[i] && !envelope_add_label_text(&envelope, dump->labels[i], err))
             return false;
-    buf_u32le(&content, dump->fields);
+    if (dump->fields)
+        buf_u32le(&content, dump->fields);
     for (size_t i = 0; i < dump->row_count; i++) {
         buf_u32le(&content, dump->rows[i].stack);
         buf_append(&content, dump->rows[i].values, sizeof dump->rows[i].values);

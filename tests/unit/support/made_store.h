@@ -1,11 +1,11 @@
 /* A store in a scratch folder with a clock of its own, and made-up dumps for it. Any failure ends the test. */
 #pragma once
 
-#include "lib/store/ingest.h"
-#include "lib/store/listing.h"
+#include "lib/select/listing.h"
+#include "lib/store/ingest/ingest.h"
 #include "tests/unit/support/check.h"
 
-/* A midnight at which all cells of the roll-ups begin. */
+/* A midnight at which all windows of compaction begin. */
 #define MADE_EPOCH_MS (20000 * DAY_MS)
 
 /* The one time that both clocks of every made store show. Add to wall_step_ms to step the wall clock alone. */
@@ -23,11 +23,13 @@ struct made_row {
 
 /* What is left 0 gets a default: the service "shop", the time made_now_ms, a process named after the content. */
 struct made_dump {
-    const char *service, *process, *labels[2], *path;
+    const char *service, *process, *host, *labels[2], *path;
     uint8_t build;
     enum source source;
     field_set fields;
-    bool cumulative, exiting, has_sequence;
+    bool cumulative, peak, has_sequence;
+    enum process_end end; /* with no fields, it is only the marker of that */
+    struct memory_figures memory;
     uint64_t sequence, position;
     int64_t time_ms, interval_ms;
     const struct made_row *rows;

@@ -1,0 +1,93 @@
+#include "lib/commands/common/load.h"
+
+#include "lib/commands/common/names.h"
+
+void load_release(struct load *load) {
+    view_deinit(&load->view);
+    measure_deinit(&load->measure);
+    frames_deinit(&load->frames);
+    profile_deinit(&load->profile);
+    runs_deinit(&load->runs);
+    load->profile = (struct profile){0};
+    load->frames = (struct frames){0};
+}
+
+void load_deinit(struct load *load) {
+    load_release(load);
+    selection_deinit(&load->selection);
+    string_set_deinit(&load->services);
+    params_deinit(&load->flags);
+}
+
+static bool check_one_service(const struct load *load, struct store_reader *reader, struct err *err) {
+    if (load->services.items.len < 2)
+        return true;
+    struct selection memprof = load->selection;
+    memprof.sources = SOURCES_COMPILER;
+    SCOPED(string_set_deinit) struct string_set services = {0};
+    if (!store_cover(reader, &memprof, &(struct coverage){0}, &services, err))
+        return false;
+    if (services.items.len < 2)
+        return true;
+    SCOPED(buf_deinit) struct buf names = {0};
+    describe_names(&services, &names);
+    return buf_ok(&names, err) &&
+           err_set(err, ERR_USAGE, "the compiler's profile is for one service; choose with --service: %s", names.data);
+}
+
+static bool load_runs(struct load *load, struct err *err) {
+    (void)err;
+    load->runs.has_long = true;
+    return true;
+}
+
+bool load_profile(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
+                  field_set fields, struct err *err) {
+    return (mode != SELECT_FOR_COMPILER || check_one_service(load, reader, err)) &&
+           store_select(reader, &load->selection, mode, fields, query->reservation, &load->profile, &load->coverage,
+                        err) &&
+           (mode != SELECT_FOR_COMPILER || load_runs(load, err));
+}
+
+bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
+                 field_set fields, struct err *err) {
+    return load_profile(load, query, reader, mode, fields, err) &&
+           symbols_resolve(query->symbols, &load->profile.stacks, query->cancelled, &load->frames, err);
+}
+
+bool load_for_clang(struct load *load, const struct query *query, struct store_reader *reader, field_set fields,
+                    bool wants_calls, struct err *err) {
+    SCOPED(for_clang_deinit) struct for_clang prepared = {0};
+    const struct for_clang_input input = {&load->profile, &load->runs,      query->params,
+                                          query->symbols, query->cancelled, wants_calls};
+    if (!load_profile(load, query, reader, SELECT_FOR_COMPILER, fields | FIELD_BIT(FIELD_SAMPLES), err) ||
+        !for_clang_init(&prepared, &input, err))
+        return false;
+    if (prepared.copied) {
+        profile_deinit(&load->profile);
+        load->profile = prepared.copy;
+    }
+    load->frames = prepared.frames;
+    load->builds = prepared.builds;
+    prepared = (struct for_clang){0};
+    return true;
+}
+
+bool load_measure(struct load *load, const struct query *query, struct store_reader *reader,
+                  const struct metric *metric, field_set extra, struct err *err) {
+    if (metric->sources)
+        load->selection.sources = metric->sources;
+    field_set fields = metric->fields | metric->variance | extra;
+    return (metric->cold_only ? load_for_clang(load, query, reader, fields, false, err)
+                              : load_stacks(load, query, reader, metric->mode, fields, err)) &&
+           measure_init(&load->measure, metric, &load->profile, &load->frames, query->params, err) &&
+           view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
+                     query->cancelled, err);
+}
+
+bool load_choose_metric(field_set available, const struct query *query, json_t *answer, const struct metric **out,
+                        struct err *err) {
+    return metric_choose(query->params, available, out, err) &&
+           json_put(answer, "metric", json_string((*out)->name), err) &&
+           json_put(answer, "unit", json_string((*out)->unit), err);
+}

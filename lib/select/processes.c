@@ -1,0 +1,297 @@
+#include "lib/select/processes.h"
+
+#include "lib/select/listed.h"
+#include "lib/select/resolve.h"
+#include "lib/store/db/entries.h"
+#include "lib/store/db/growth.h"
+
+/* A process under its newest report. */
+struct tallied {
+    struct listed last;
+    struct process_totals totals;
+    int64_t process;
+};
+
+struct process_tally {
+    struct process_order order;
+    int64_t moment_ms;
+    struct key_set processes; /* numbered like the items, until those are sorted */
+    VEC(struct tallied) items;
+};
+
+static void tally_deinit(struct process_tally *tally) {
+    key_set_deinit(&tally->processes);
+    vec_deinit(&tally->items);
+}
+
+static bool find_item(struct process_tally *tally, int64_t process, struct tallied **out, struct err *err) {
+    uint32_t id;
+    if (!key_set_add(&tally->processes, (uint64_t)process, &id, err))
+        return false;
+    if (id == tally->items.len && !vec_push(&tally->items, (struct tallied){.process = process}))
+        return err_nomem(err);
+    *out = &tally->items.at[id];
+    return true;
+}
+
+static void offer_last(const struct process_tally *tally, struct tallied *item, const struct chunk *chunk,
+                       struct report *report) {
+    struct listed offered = listed_of(chunk, report);
+    if (item->last.id && report_key_compare(&offered.key, &item->last.key) < 0)
+        return;
+    if (tally->order.by_total) {
+        uint64_t total = chunk->kind.fields & FIELD_BIT(tally->order.total) ? report->totals[tally->order.total] : 0;
+        offered.score = MIN(total, INT64_MAX) + (period_has(report->stands, tally->moment_ms) ? UINT64_C(1) << 63 : 0);
+    }
+    item->last = offered;
+}
+
+static bool tally_chunk(void *context, struct scan *scan, struct chunk *chunk, struct err *err) {
+    struct process_tally *tally = context;
+    struct chunk_summary summary;
+    struct tallied *item;
+    struct report report;
+    if (chunk->kind.flags & CHUNK_COARSE)
+        return true;
+    if (!scan_summarize(scan, chunk, &summary, err) ||
+        (summary.reports && !find_item(tally, chunk->process, &item, err)))
+        return false;
+    if (!summary.reports)
+        return true;
+    struct process_totals *totals = &item->totals;
+    totals->highest_inuse_bytes = MAX(totals->highest_inuse_bytes, summary.highest_inuse_bytes);
+    totals->highest_resident_bytes = MAX(totals->highest_resident_bytes, summary.highest_resident_bytes);
+    if (chunk->kind.flags & CHUNK_PEAK && !scan->filter.selection->profile_id)
+        return true;
+    totals->first_ms = totals->profiles ? MIN(totals->first_ms, summary.first_ms) : summary.first_ms;
+    totals->last_ms = MAX(totals->last_ms, summary.last_ms);
+    totals->profiles += summary.reports;
+    totals->sources |= SOURCE_BIT(chunk->kind.source);
+    chunk_read_report(chunk, summary.newest, &report);
+    offer_last(tally, item, chunk, &report);
+    return true;
+}
+
+static bool tally_standing(void *context, struct scan *scan, struct chunk *chunk, struct err *err) {
+    struct tallied *item;
+    struct report report;
+    if (!scan_open(scan, chunk, err))
+        return false;
+    FOR_EACH_REPORT (report, chunk, scan->filter.range) {
+        if (chunk->kind.flags & CHUNK_COARSE || !periods_meet(report.stands, scan->filter.range))
+            continue;
+        if (!find_item(context, chunk->process, &item, err))
+            return false;
+        offer_last(context, item, chunk, &report);
+        item->totals = (struct process_totals){1,
+                                               report.time_ms,
+                                               report.time_ms,
+                                               SOURCE_BIT(chunk->kind.source),
+                                               report.totals[FIELD_INUSE_BYTES],
+                                               report.totals[TOTAL_OF_MEMORY(MEMORY_RESIDENT)]};
+    }
+    return true;
+}
+
+static bool tally_standing_of(void *context, struct scan *scan, struct err *err) {
+    const struct process_tally *tally = context;
+    scan->filter.range = (struct period){tally->moment_ms, tally->moment_ms + 1};
+    return scan_chunks(scan, tally_standing, context, err);
+}
+
+/* Sorts the first `limit`, without the cost of sorting the others. */
+static void sort_best(struct process_tally *tally, size_t limit) {
+    size_t kept = 0, sorted = 0;
+    for (size_t i = 0; i < tally->items.len; i++) {
+        const struct tallied *item = &tally->items.at[i];
+        if (item->totals.profiles && (!sorted || listed_compare(item, &tally->items.at[sorted - 1]) < 0))
+            tally->items.at[kept++] = *item;
+        if (limit && kept / 2 >= limit) {
+            qsort(tally->items.at, kept, sizeof *item, listed_compare);
+            kept = sorted = limit;
+        }
+    }
+    sort_unless_sorted(tally->items.at, kept, sizeof *tally->items.at, listed_compare);
+    tally->items.len = limit ? MIN(kept, limit) : kept;
+}
+
+bool store_list_processes(struct store_reader *reader, const struct selection *selection, struct process_order order,
+                          process_row_fn *visit, void *context, struct err *err) {
+    SCOPED(tally_deinit) struct process_tally tally = {
+        .order = order, .moment_ms = selection->moment_ms ? selection->moment_ms : selection->now_ms};
+    SCOPED(row_room_deinit) struct row_room room = {0};
+    struct coverage coverage;
+    if (order.by_total && !order.standing) {
+        if (!store_cover(reader, selection, &coverage, NULL, err))
+            return false;
+        tally.moment_ms = coverage.moment_ms == TIME_NONE ? coverage.last_ms : coverage.moment_ms;
+    }
+    if (!(order.standing ? scan_services(&reader->db, selection, tally_standing_of, &tally, err)
+                         : scan_selection(&reader->db, selection, SCAN_PEAKS, tally_chunk, &tally, err)))
+        return false;
+    sort_best(&tally, order.limit);
+    for (size_t i = 0; i < tally.items.len; i++) {
+        if (!listed_read(&reader->db, &tally.items.at[i].last, &room, err))
+            return false;
+        room.row.totals = tally.items.at[i].totals;
+        if (!visit(context, &room.row, err))
+            return false;
+    }
+    return true;
+}
+
+static bool note_selected(void *selected, struct scan *scan, struct chunk *chunk, struct err *err) {
+    struct chunk_summary summary;
+    if (!scan_summarize(scan, chunk, &summary, err))
+        return false;
+    *(bool *)selected |= summary.reports && !(chunk->kind.flags & CHUNK_COARSE);
+    return true;
+}
+
+static bool count_dropping(void *context, struct scan *scan, struct err *err) {
+    struct sender_counts *counts = context;
+    SCOPED(rows_end) struct rows rows = db_rows(
+        scan->db, err, "SELECT id, dropped FROM process INDEXED BY process_dropping WHERE dropped > 0 AND service = ?",
+        DB_INT(scan->service.id));
+    while (rows_next(&rows)) {
+        bool selected = false;
+        if (!scan_chunks_of_process(scan, rows_int(&rows, 0), note_selected, &selected, err))
+            return false;
+        counts->dropping += selected;
+        counts->dropped = add_saturating(counts->dropped, selected ? (uint64_t)rows_int(&rows, 1) : 0);
+    }
+    return rows_ok(&rows);
+}
+
+bool store_count_senders(struct store_reader *reader, const struct selection *selection, struct sender_counts *out,
+                         struct err *err) {
+    SCOPED(tally_deinit) struct process_tally tally = {0};
+    struct coverage coverage;
+    *out = (struct sender_counts){0};
+    if (!store_cover(reader, selection, &coverage, NULL, err) ||
+        (coverage.sources & SOURCE_BIT(SOURCE_MEMPROF_RAW) &&
+         !scan_selection(&reader->db, selection, 0, tally_chunk, &tally, err)))
+        return false;
+    for (size_t i = 0; i < tally.items.len; i++)
+        out->repeating +=
+            tally.items.at[i].totals.profiles > 1 && tally.items.at[i].totals.sources == SOURCE_BIT(SOURCE_MEMPROF_RAW);
+    return scan_services(&reader->db, selection, count_dropping, out, err);
+}
+
+struct histories {
+    size_t least, most;
+    history_fn *visit;
+    void *context;
+    size_t run; /* so many reports of the current process give up to three points */
+    VEC(struct history_point) points;
+    struct row_room room;
+};
+
+static void histories_deinit(struct histories *histories) {
+    vec_deinit(&histories->points);
+    row_room_deinit(&histories->room);
+}
+
+static bool add_point(struct histories *histories, const struct chunk *chunk, struct bytes encoded, struct err *err) {
+    struct report report;
+    if (!vec_reserve(&histories->points, 1))
+        return err_nomem(err);
+    chunk_read_report(chunk, encoded, &report);
+    chunk_read_details(chunk, &report);
+    struct history_point *point = &histories->points.at[histories->points.len++];
+    *point = (struct history_point){report.id, report.time_ms, report.end && !(report.flags & REPORT_ENDED_LATER),
+                                    .fields = chunk->kind.fields};
+    FOR_EACH_TOTAL (total, chunk->kind.fields & (FIELDS_SUMMED | TOTALS_MEMORY))
+        point->totals[total] = report.totals[total];
+    return true;
+}
+
+/* Some reports in a row. */
+struct report_run {
+    size_t count;
+    struct bytes newest, lowest, highest;
+    uint64_t lowest_bytes, highest_bytes;
+};
+
+static bool end_run(struct histories *histories, const struct chunk *chunk, struct report_run *run, struct err *err) {
+    struct report_run ended = *run;
+    *run = (struct report_run){0};
+    return !ended.count ||
+           (add_point(histories, chunk, ended.newest, err) &&
+            (ended.lowest.data == ended.newest.data || add_point(histories, chunk, ended.lowest, err)) &&
+            (ended.highest.data == ended.newest.data || add_point(histories, chunk, ended.highest, err)));
+}
+
+static bool add_points(void *context, struct scan *scan, struct chunk *chunk, struct err *err) {
+    struct histories *histories = context;
+    struct report report;
+    struct report_run run = {0};
+    if (!(chunk->kind.fields & TOTALS_GAUGE) || chunk->kind.flags & CHUNK_COARSE)
+        return true;
+    FOR_EACH_REPORT (report, chunk, scan->filter.range) {
+        if (!period_has(scan->filter.range, report.time_ms))
+            continue;
+        uint64_t bytes = histories->run > 1 ? chunk_read_inuse_bytes(chunk, &report) : 0;
+        if (!run.count++)
+            run = (struct report_run){1, report.encoded, report.encoded, report.encoded, bytes, bytes};
+        if (bytes < run.lowest_bytes) {
+            run.lowest = report.encoded;
+            run.lowest_bytes = bytes;
+        } else if (bytes > run.highest_bytes) {
+            run.highest = report.encoded;
+            run.highest_bytes = bytes;
+        }
+        if (run.count == histories->run && !end_run(histories, chunk, &run, err))
+            return false;
+    }
+    return end_run(histories, chunk, &run, err);
+}
+
+static int compare_points(const void *left, const void *right) {
+    const struct history_point *a = left, *b = right;
+    return a->time_ms != b->time_ms ? ORDER(a->time_ms, b->time_ms) : ORDER(a->id, b->id);
+}
+
+static bool list_histories_of(void *context, struct scan *scan, struct err *err) {
+    enum { RUN_REPORTS = 64 };
+    struct histories *histories = context;
+    SCOPED(tally_deinit) struct process_tally tally = {0};
+    scan->peaks = true;
+    if (!scan_chunks(scan, tally_chunk, &tally, err))
+        return false;
+    scan->peaks = false;
+    scan->opens = true;
+    for (const struct tallied *item = tally.items.at; item < tally.items.at + tally.items.len; item++) {
+        if (item->totals.profiles < MAX(histories->least, 1))
+            continue;
+        histories->run = item->totals.profiles > histories->most ? RUN_REPORTS : 1;
+        histories->points.len = 0;
+        if (!scan_chunks_of_process(scan, item->process, add_points, histories, err) ||
+            !listed_read(scan->db, &item->last, &histories->room, err))
+            return false;
+        histories->room.row.totals = item->totals;
+        sort_unless_sorted(histories->points.at, histories->points.len, sizeof *histories->points.at, compare_points);
+        if (!histories->visit(histories->context, &histories->room.row, histories->points.at, histories->points.len,
+                              err))
+            return false;
+    }
+    return true;
+}
+
+bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least, size_t most,
+                          history_fn *visit, void *context, struct err *err) {
+    SCOPED(histories_deinit) struct histories histories = {
+        .least = least, .most = most, .visit = visit, .context = context};
+    return scan_services(&reader->db, selection, list_histories_of, &histories, err);
+}
+
+bool store_read_block(struct store_reader *reader, int64_t id, field_set fields, struct block *block, int64_t *catalog,
+                      struct err *err) {
+    return db_int(&reader->db, catalog, err, "SELECT catalog FROM profile WHERE id = ?", DB_INT(id)) &&
+           block_open_report(&reader->db, id, fields, block, err) && block_read(block, SIZE_MAX, err);
+}
+
+bool store_load_stacks(struct store_reader *reader, int64_t catalog, const uint32_t *numbers, size_t count,
+                       struct stack_table *table, uint32_t *ids, struct err *err) {
+    return entries_load(&reader->db, catalog, numbers, count, table, ids, err);
+}

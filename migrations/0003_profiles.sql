@@ -1,0 +1,4 @@
+-- Ends what the file before this one began.
+
+DROP TABLE profile;
+ALTER TABLE new_profile RENAME TO profile;

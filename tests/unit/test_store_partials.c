@@ -1,0 +1,237 @@
+/* Partials: that answers use them, that none is written from a view that has gone stale, and that verify finds damage.
+ * test_store_model.c shows that they change no answer. */
+#include "lib/store/db/state.h"
+#include "tests/unit/support/made_store.h"
+
+#include <stdio.h>
+
+enum { PROCESSES = 4, BATCH = 200 };
+#define INTERVAL_MS MINUTE_MS
+
+/* Every report holds 100 bytes, and has allocated one byte more than the one before. */
+static struct made_dump report_of(unsigned process, int64_t round, struct made_row *row) {
+    static const char *const names[PROCESSES] = {"a", "b", "c", "d"};
+    *row = (struct made_row){process, {1, (uint64_t)round + 1, 1, 100}};
+    return (struct made_dump){.process = names[process],
+                              .labels = {process % 2 ? "zone=odd" : "zone=even"},
+                              .source = SOURCE_JEMALLOC,
+                              .fields = FIELDS_ALLOC | FIELDS_INUSE,
+                              .cumulative = true,
+                              .time_ms = MADE_EPOCH_MS + (round * INTERVAL_MS) + process,
+                              .rows = row,
+                              .row_count = 1};
+}
+
+static void send_rounds(struct made_store *made, int64_t first, int64_t end) {
+    struct pending_dump *dumps[BATCH];
+    struct err err;
+    for (int64_t at = first * PROCESSES; at < end * PROCESSES;) {
+        size_t count = 0;
+        for (; count < BATCH && at < end * PROCESSES; at++) {
+            struct made_row row;
+            struct made_dump dump = report_of(at % PROCESSES, at / PROCESSES, &row);
+            assert_ok(made_dump_prepare(made, &dump, &dumps[count++], &err));
+        }
+        ingest_commit(made->store, dumps, count);
+        while (count-- > 0) {
+            assert_ok(ingest_outcome(dumps[count], &(struct receipt){0}, &err));
+            pending_dump_destroy(dumps[count]);
+        }
+    }
+}
+
+static struct made_store store_of_the_past(int64_t rounds) {
+    struct made_store made = made_store_create((struct store_limits){0});
+    made_now_ms += 10 * DAY_MS;
+    send_rounds(&made, 0, rounds);
+    return made;
+}
+
+typedef int trace_fn(unsigned event, void *context, void *statement, void *detail);
+
+/* A store hands out the reader that was closed last. */
+static void trace_next_reader(struct made_store *made, unsigned events, trace_fn *trace, void *context) {
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    struct err err;
+    assert_ok(store_reader_open(made->store, NULL, &reader, &err));
+    sqlite3_trace_v2(reader->db.handle, events, trace, context);
+}
+
+static int count_block(unsigned event, void *blocks, void *statement, void *detail) {
+    (void)event, (void)detail;
+    const char *sql = sqlite3_sql(statement);
+    *(uint64_t *)blocks += strstr(sql, "SELECT data FROM block") || strstr(sql, "SELECT data FROM partial");
+    return 0;
+}
+
+struct reading {
+    uint64_t blocks, total;
+};
+
+static struct reading read_total(struct made_store *made, struct selection selection, const char *where,
+                                 enum field field) {
+    struct reading reading = {0};
+    struct err err;
+    assert_ok(!where || selection_add_where(&selection, where, &err));
+    trace_next_reader(made, SQLITE_TRACE_STMT, count_block, &reading.blocks);
+    SCOPED(profile_deinit) struct profile sum =
+        made_store_select(made, &selection, SELECT_FOR_QUERY, FIELD_BIT(field), NULL);
+    trace_next_reader(made, 0, NULL, NULL);
+    selection_deinit(&selection);
+    reading.total = profile_total(&sum, field);
+    return reading;
+}
+
+#define assert_reading(call, most_blocks, expected)                                                                    \
+    do {                                                                                                               \
+        struct reading got = call;                                                                                     \
+        assert_int_equal(got.total, expected);                                                                         \
+        assert_in_range(got.blocks, 1, most_blocks);                                                                   \
+    } while (0)
+
+/* So many rounds also fill more than one chunk of each process. */
+static void a_long_range_takes_few_blocks(void **state) {
+    enum { ROUNDS = 1200, FEW = 8 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(ROUNDS);
+    const struct selection range = {.since_ms = MADE_EPOCH_MS + HOUR_MS, .until_ms = MADE_EPOCH_MS + (18 * HOUR_MS)};
+    struct selection process = range;
+    process.process = "b";
+    assert_reading(read_total(&made, (struct selection)SELECTION_INIT, NULL, FIELD_ALLOC_BYTES), PROCESSES,
+                   ROUNDS * PROCESSES);
+    assert_true(read_total(&made, range, NULL, FIELD_INUSE_BYTES).blocks > ROUNDS);
+    made_store_settle(&made, MINUTE_MS);
+    assert_reading(read_total(&made, range, NULL, FIELD_INUSE_BYTES), FEW, 100 * PROCESSES);
+    assert_reading(read_total(&made, range, "zone=odd", FIELD_INUSE_BYTES), 2 * FEW, 100 * PROCESSES / 2);
+    assert_reading(read_total(&made, process, NULL, FIELD_INUSE_BYTES), FEW, 100);
+    assert_in_range(made_store_sql(&made, "SELECT count(*) FROM chunk"), 2 * PROCESSES, 3 * PROCESSES);
+    assert_string_equal(made_store_problems(&made), "");
+}
+
+static void report_of_pod(struct made_store *made, unsigned pod, uint64_t bytes) {
+    char label[32];
+    snprintf(label, sizeof label, "pod=%u", pod);
+    struct made_row row = {pod % 7, {[FIELD_ALLOC_BYTES] = bytes, [FIELD_INUSE_BYTES] = bytes}};
+    made_dump_push(made, &(struct made_dump){.process = label,
+                                             .labels = {label, "zone=a"},
+                                             .source = SOURCE_JEMALLOC,
+                                             .fields = FIELDS_ALLOC | FIELDS_INUSE,
+                                             .cumulative = true,
+                                             .rows = &row,
+                                             .row_count = 1});
+}
+
+static void a_live_fleet_takes_few_blocks(void **state) {
+    enum { PODS = 96, MOVED = 3 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = made_store_create((struct store_limits){0});
+    const struct selection all = SELECTION_INIT;
+    for (unsigned pod = 0; pod < PODS; pod++)
+        report_of_pod(&made, pod, 10);
+    made_store_settle(&made, 2 * MINUTE_MS);
+    for (unsigned pod = 0; pod < MOVED; pod++)
+        report_of_pod(&made, pod, 15);
+    for (enum field field = FIELD_ALLOC_BYTES; field <= FIELD_INUSE_BYTES;
+         field += FIELD_INUSE_BYTES - FIELD_ALLOC_BYTES) {
+        assert_reading(read_total(&made, all, NULL, field), 1 + (2 * MOVED), (10 * PODS) + (5 * MOVED));
+        assert_reading(read_total(&made, all, "zone=a", field), 1 + (2 * MOVED), (10 * PODS) + (5 * MOVED));
+        assert_reading(read_total(&made, all, "pod!=50", field), 2 + (2 * MOVED), (10 * (PODS - 1)) + (5 * MOVED));
+        assert_reading(read_total(&made, all, "pod=1", field), 1, 15);
+    }
+}
+
+/* The reports of the first half hour hold 100 bytes each, and the later ones 300. */
+static void a_downsampled_moment_is_its_hour(void **state) {
+    enum { ROUNDS = 60 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(0);
+    for (int64_t round = 0; round < ROUNDS; round++) {
+        struct made_row row;
+        struct made_dump dump = report_of(0, round, &row);
+        row.values[FIELD_INUSE_BYTES] = round < ROUNDS / 2 ? 100 : 300;
+        made_dump_push(&made, &dump);
+    }
+    for (int coarse = 0; coarse < 2; coarse++) {
+        struct coverage coverage;
+        store_set_limits(made.store, &(struct store_limits){.keep_detail_ms = coarse * DAY_MS});
+        made_store_settle(&made, MINUTE_MS);
+        SCOPED(profile_deinit) struct profile sum =
+            made_store_select(&made, &(struct selection)SELECTION_INIT, SELECT_FOR_QUERY, FIELDS_INUSE, &coverage);
+        assert_int_equal(coverage.coarse, coarse);
+        assert_int_equal(profile_total(&sum, FIELD_INUSE_BYTES), coarse ? 200 : 300);
+    }
+}
+
+struct intruder {
+    struct made_store *made;
+    int64_t sent;
+};
+
+/* Sends a late report once compaction has begun to read blocks, and before it writes their sum. The report holds as
+ * much as the one that it cuts short, and has allocated no more, so no total may change. */
+static int intrude(unsigned event, void *context, void *statement, void *detail) {
+    enum { LATE_REPORTS = 12 };
+    struct intruder *intruder = context;
+    struct made_row row;
+    (void)event, (void)detail;
+    if (!strstr(sqlite3_sql(statement), "FROM stack"))
+        return 0;
+    struct made_dump dump = report_of(0, 3, &row);
+    dump.time_ms += (INTERVAL_MS / 2) - intruder->sent;
+    dump.interval_ms = INTERVAL_MS;
+    if (intruder->sent++ < LATE_REPORTS)
+        made_dump_push(intruder->made, &dump);
+    return 0;
+}
+
+static void a_report_that_comes_during_compaction_is_counted_once(void **state) {
+    enum { ROUNDS = 20 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(ROUNDS);
+    const struct selection range = {.since_ms = MADE_EPOCH_MS, .until_ms = MADE_EPOCH_MS + (10 * MINUTE_MS)};
+    struct intruder intruder = {&made, 0};
+    struct err err;
+    for (int64_t next_ms = made_now_ms; next_ms != TIME_NONE;) {
+        made_now_ms = next_ms;
+        trace_next_reader(&made, SQLITE_TRACE_STMT, intrude, &intruder);
+        assert_ok(store_maintain(made.store, made_now_ms, &next_ms, &err));
+        trace_next_reader(&made, 0, NULL, NULL);
+        assert_int_equal(read_total(&made, range, NULL, FIELD_ALLOC_BYTES).total, 10 * PROCESSES);
+        assert_int_equal(read_total(&made, range, NULL, FIELD_INUSE_BYTES).total, 100 * PROCESSES);
+    }
+    assert_true(intruder.sent > 1);
+    assert_int_equal(read_total(&made, range, NULL, FIELD_INUSE_BYTES).blocks, 1);
+}
+
+struct harm {
+    const char *sql, *problem;
+};
+
+static void verify_finds(void **state) {
+    const struct harm *harm = *state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(20);
+    made_store_settle(&made, MINUTE_MS);
+    assert_string_equal(made_store_problems(&made), "");
+    made_store_sql(&made, harm->sql);
+    assert_non_null(strstr(made_store_problems(&made), harm->problem));
+}
+
+#define HARM(title, ...) TEST_ROW(title, verify_finds, struct harm, __VA_ARGS__)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_long_range_takes_few_blocks),
+        cmocka_unit_test(a_live_fleet_takes_few_blocks),
+        cmocka_unit_test(a_downsampled_moment_is_its_hour),
+        cmocka_unit_test(a_report_that_comes_during_compaction_is_counted_once),
+        HARM("a changed time", "UPDATE profile SET time_ms = time_ms - 1 WHERE id = 1", "its row is missing or wrong"),
+        HARM("a lost block", "DELETE FROM block WHERE id = 1", "lacks its baseline"),
+        HARM("a lost chunk", "DELETE FROM chunk WHERE id = 1", "another number of profiles"),
+        HARM("a lost label", "DELETE FROM posting WHERE value = 'odd'", "the index of labels lacks series"),
+        HARM("a short span", "UPDATE service SET span_ms = 1", "its times are not those of its reports"),
+        HARM("a changed summary", "UPDATE chunk SET summary = substr(summary, 2)", "does not match its checksum"),
+        HARM("changed reports", "UPDATE chunk SET data = substr(data, 2)", "does not match its checksum"),
+        HARM("a changed partial", "UPDATE partial SET data = substr(data, 2)", "does not match its checksum"),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
