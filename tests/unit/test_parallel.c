@@ -1,5 +1,4 @@
 #include "lib/base/parallel.h"
-#include "lib/base/radix_sort.h"
 #include "tests/unit/support/check.h"
 
 enum { TASKS = 500, FIRST_FAILING = 123 };
@@ -28,23 +27,23 @@ static void turns_come_in_order_and_the_first_failure_is_told(void **state) {
         assert_int_equal(record.order[i], i);
 }
 
-static void sorting_in_parts_keeps_equal_keys_in_order(void **state) {
-    enum { ITEMS = 100003 };
-    static struct keyed items[ITEMS];
-    static uint64_t keys[ITEMS];
-    uint64_t seed = 1;
+enum { ITEMS = 100003 };
+
+static bool count_visits(void *context, struct range range, struct err *err) {
+    (void)err;
+    for (size_t i = range.first; i < range.end; i++)
+        ((uint8_t *)context)[i]++;
+    return true;
+}
+
+static void the_ranges_hold_each_item_once(void **state) {
+    uint8_t visits[ITEMS] = {0};
     struct err err;
-    for (uint32_t i = 0; i < ITEMS; i++) {
-        keys[i] = random_below(&seed, 5000) * UINT64_C(0x10000100001);
-        items[i] = (struct keyed){keys[i], i};
-    }
     parallel_allow(*(size_t *)*state);
-    assert_ok(radix_sort(items, ITEMS, &err));
-    for (size_t i = 0; i < ITEMS; i++) {
-        assert_int_equal(items[i].key, keys[items[i].value]);
-        assert_true(i == 0 || items[i - 1].key < items[i].key ||
-                    (items[i - 1].key == items[i].key && items[i - 1].value < items[i].value));
-    }
+    assert_int_equal(parallel_parts(ITEMS), *(size_t *)*state);
+    assert_ok(parallel_ranges(ITEMS, count_visits, visits, &err));
+    for (size_t i = 0; i < ITEMS; i++)
+        assert_int_equal(visits[i], 1);
 }
 
 #define ROW(test, threads) TEST_ROW(#test " on " #threads, test, size_t, threads)
@@ -54,8 +53,8 @@ int main(void) {
         ROW(turns_come_in_order_and_the_first_failure_is_told, 1),
         ROW(turns_come_in_order_and_the_first_failure_is_told, 5),
         ROW(turns_come_in_order_and_the_first_failure_is_told, 1000),
-        ROW(sorting_in_parts_keeps_equal_keys_in_order, 1),
-        ROW(sorting_in_parts_keeps_equal_keys_in_order, 7),
+        ROW(the_ranges_hold_each_item_once, 1),
+        ROW(the_ranges_hold_each_item_once, 7),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
