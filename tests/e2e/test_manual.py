@@ -159,12 +159,12 @@ def test_the_words_that_are_offered_are_those_that_are_taken(prefix, daemon, tmp
     store(daemon, small_dump())
     script = (prefix / "share/bash-completion/completions/memprofctl").read_text()
     needs = {"diff": ["--base-since=1h"], "merge": ["-o", "out", "in"], "convert": ["-o", "out", "in"]}
-    needs["snapshots"] = ["-o", "out", "--service=shop"]
+    needs |= {"snapshots": ["-o", "out", "--service=shop"], "run": ["-o", "out", "true"]}
     checked = set()
     for command, table in re.findall(r"^    ([a-z]+)\)\n(.*?);;", script, re.M | re.S):
         for option, words in re.findall(r"values\[(--[a-z-]+)\]='([a-z].*)'", table):
             more = needs.get(command, ["-o", "out"] if "values[--output]" in table else [])
-            refusal = daemon.ctl(command, option, "wrong", *more, "--json", status=2, cwd=tmp_path).stderr
+            refusal = daemon.ctl(command, "--json", option, "wrong", *more, status=2, cwd=tmp_path).stderr
             taken = re.search(r"(?:not one of|none of) ([^(\n]*)", refusal)[1].replace(" and ", ", ").replace("KEY", "")
             assert set(words.split()) == set(taken.replace(",", " ").split()), (command, option)
             checked.add(option)

@@ -23,7 +23,7 @@ endfunction()
 memprofd_fuzzer(fuzz_bolt 10000)
 memprofd_fuzzer(fuzz_dump 20000)
 memprofd_fuzzer(fuzz_elf 20000 lib/symbolizer/forms.c lib/symbolizer/functions.c lib/symbolizer/image.c
-                lib/symbolizer/lines.c lib/symbolizer/package.c lib/symbolizer/workers.c)
+                lib/symbolizer/lines.c lib/symbolizer/package.c)
 memprofd_fuzzer(fuzz_http 4000)
 memprofd_fuzzer(fuzz_protocol 5000)
 memprofd_fuzzer(fuzz_stored 30000)
