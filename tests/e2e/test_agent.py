@@ -16,6 +16,7 @@ from harness.product import LONG, run, wait_until
 from harness.programs import PROGRAMS, build, cached
 
 ALLOCATORS = ["memprof-22", "jemalloc", "gperftools"]
+LAST = ("--profile", "last")  # a process that was killed holds nothing now
 
 
 def test_it_needs_only_libc_and_exports_only_its_hooks():
@@ -33,9 +34,9 @@ def test_a_killed_server_has_each_live_object_once(allocator, daemon, tmp_path):
         wait_for_reports(tmp_path, 2)
     selection = ("--service", "shop", "--where", "zone=eu", "--where", "tier=web")
     assert flat(daemon, "keep_objects", "alloc_objects", *selection) == 100
-    assert flat(daemon, "keep_objects", "alloc_bytes") == flat(daemon, "keep_objects", "inuse_bytes") == 102400
+    assert flat(daemon, "keep_objects", "alloc_bytes") == flat(daemon, "keep_objects", "inuse_bytes", *LAST) == 102400
     assert flat(daemon, "churn_objects", "alloc_objects") == 500
-    assert flat(daemon, "churn_objects", "inuse_objects") == 0
+    assert flat(daemon, "churn_objects", "inuse_objects", *LAST) == 0
     stacks = daemon.folded("--metric", "alloc_bytes")
     assert not [stack for stack in stacks if re.search("enter_main.*take_steps|dumper_run|courier_run", stack)]
     assert sum(stacks.values()) < 102400 + 32000 + 100000, "the agent's dumps show as allocations"
@@ -60,11 +61,15 @@ def test_large_live_objects_count_though_memprof_passes_them_over(allocator, fir
     steps = [first_step, *(f"keep 3 {size} churn 1 {size}" for size in sizes), "hold"]
     with holding(host_for(allocator), " ".join(steps), agent_environment(allocator, daemon.socket, **OFTEN), tmp_path):
         wait_for_reports(tmp_path, 1)
-    assert flat(daemon, "keep_objects", "alloc_bytes") == flat(daemon, "keep_objects", "inuse_bytes") == 3 * sum(sizes)
+    assert (
+        flat(daemon, "keep_objects", "alloc_bytes")
+        == flat(daemon, "keep_objects", "inuse_bytes", *LAST)
+        == 3 * sum(sizes)
+    )
     assert flat(daemon, "keep_objects", "alloc_objects") == 3 * len(sizes)
     assert flat(daemon, "keep_objects", "accesses") == 0
     assert flat(daemon, "churn_objects", "alloc_bytes") == sum(sizes)
-    assert flat(daemon, "churn_objects", "inuse_bytes") == 0
+    assert flat(daemon, "churn_objects", "inuse_bytes", *LAST) == 0
 
 
 def test_a_live_object_past_32_bits_counts_as_the_most_that_memprof_records(daemon, tmp_path):
@@ -94,7 +99,7 @@ def test_tcmalloc_samples(daemon, tmp_path):
     # tcmalloc starts to sample only after the first 16 MiB.
     with holding(plain_host(), f"churn 4 {8 << 20} keep 8 {8 << 20} hold", env, tmp_path):
         wait_for_reports(tmp_path, 1)
-    assert flat(daemon, "keep_objects", "inuse_bytes") == 64 << 20
+    assert flat(daemon, "keep_objects", "inuse_bytes", *LAST) == 64 << 20
 
 
 def test_gperftools_totals_survive_its_cut_at_a_mebibyte(daemon, tmp_path):

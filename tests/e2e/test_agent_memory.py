@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import wire
-from harness.allocators import agent_environment, finish, holding, host_for, plain_host, said
+from harness.allocators import agent_environment, finish, flat, holding, host_for, plain_host, said
 from harness.cgroups import CgroupDaemon
 from harness.operate import wait_for_log
 from harness.product import PATIENCE, wait_until
@@ -94,6 +94,9 @@ def test_a_kill_is_for_memory_if_the_cgroup_has_counted_another(kills, verdict, 
             wait_until(lambda: said(tmp_path, "is stored"), "a report")
             daemon.count_kills(kills)
         wait_for_log(daemon, verdict)
+        wait_until(lambda: daemon.total("inuse_bytes") == 0, "its memory to count no longer")
+        assert flat(daemon, "keep_objects", "inuse_bytes", "--profile", "last") == 3072
+        assert "refused" not in daemon.log
 
 
 def test_near_its_limit_a_process_reports_after_less_than_a_quarters_growth(tmp_path):
