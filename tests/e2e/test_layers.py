@@ -53,7 +53,7 @@ def test_an_include_against_the_layers_fails(tmp_path, source, target, message):
     assert output.startswith(f"{source}:2: includes {target.strip('<>')}") and message in output
 
 
-@pytest.mark.parametrize("spelling", ['"../query/query.h"', "<lib/commands/common/query.h>"])
+@pytest.mark.parametrize("spelling", ['"../commands/common/query.h"', "<lib/commands/common/query.h>"])
 def test_another_spelling_does_not_hide_it(tmp_path, spelling):
     output = check(tmp_path, {"lib/commands/common/query.h": [], "lib/base/a.c": [spelling]}, status=1)
     assert "includes lib/commands/common/query.h" in output

@@ -159,7 +159,7 @@ def test_the_words_that_are_offered_are_those_that_are_taken(prefix, daemon, tmp
     store(daemon, small_dump())
     script = (prefix / "share/bash-completion/completions/memprofctl").read_text()
     needs = {"diff": ["--base-since=1h"], "merge": ["-o", "out", "in"], "convert": ["-o", "out", "in"]}
-    needs |= {"snapshots": ["-o", "out", "--service=shop"], "run": ["-o", "out", "true"]}
+    needs |= {"snapshots": ["-o", "out", "--service=shop"], "run": ["-o", "out", "true"], "source": ["main"]}
     checked = set()
     for command, table in re.findall(r"^    ([a-z]+)\)\n(.*?);;", script, re.M | re.S):
         for option, words in re.findall(r"values\[(--[a-z-]+)\]='([a-z].*)'", table):
