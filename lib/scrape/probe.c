@@ -42,11 +42,12 @@ bool probe_sees_mapped(pid_t pid, const char *name) {
 }
 
 void probe_note_rss(struct probe *probe, uint64_t rss, uint64_t age_ms) {
+    if (age_ms >= probe->measured_age_ms)
+        probe->highest_rss = MAX(probe->highest_rss, rss);
     if (!rss || age_ms < probe->rss_age_ms)
         return;
     probe->rss = rss;
     probe->rss_age_ms = age_ms;
-    probe->highest_rss = MAX(probe->highest_rss, rss);
 }
 
 /* statm's second number is the resident pages. */
@@ -68,6 +69,7 @@ void probe_measure(struct probe *probe, const struct resident_clues *clues, uint
     cgroup_read_limit(&probe->cgroup, &memory);
     probe_poll(probe, age_ms);
     probe->measured = memory;
+    probe->measured_age_ms = age_ms;
     probe->measured_rss = probe->highest_rss = probe->rss;
 }
 

@@ -11,10 +11,10 @@ struct probe {
     uint64_t kills; /* of the cgroup, when the process was last seen alive */
     bool knows_kills;
 
-    struct memory_figures measured; /* by the last probe_measure(), and the limit */
-    uint64_t measured_rss;          /* at that moment */
-    uint64_t rss, rss_age_ms;       /* the latest; 0: unknown */
-    uint64_t highest_rss;           /* since the last probe_measure() */
+    struct memory_figures measured;         /* by the last probe_measure(), and the limit */
+    uint64_t measured_rss, measured_age_ms; /* at that moment */
+    uint64_t rss, rss_age_ms;               /* the latest; 0: unknown */
+    uint64_t highest_rss;                   /* since the last probe_measure() */
 };
 
 #define PROBE_INIT {.process = -1, .statm = -1, .smaps = -1, .pagemap = -1}

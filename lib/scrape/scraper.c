@@ -23,6 +23,7 @@ enum {
     MAX_UNRELEASED_BYTES = 32 << 20,
     MAX_WAITERS = 256
 };
+enum { MAX_RELATIVES = 16, MIN_SHARED_BYTES = 16 << 20 };
 /* A target has up to five descriptors, and together they get a fifth of ours. The rest wait for a place. */
 enum { DESCRIPTORS_PER_TARGET = 25, MESSAGES_PER_STEP = 256 };
 
@@ -228,6 +229,38 @@ static bool has_room(const struct scraper *scraper) {
     return scraper->unreleased_count < MAX_UNRELEASED && scraper->unreleased_bytes < MAX_UNRELEASED_BYTES;
 }
 
+static bool is_relative(const struct target *other, const struct target *child) {
+    const struct process_facts *theirs = &other->names.facts, *own = &child->names.facts;
+    return other != child && !other->ended && other->has_reported && strcmp(theirs->host, own->host) == 0 &&
+           (theirs->pid == own->parent_pid || (other->is_forked && theirs->parent_pid == own->parent_pid));
+}
+
+/* A shared page is divided among those that share it, so the coming or going of a forked child changes the resident
+ * size of its parent and siblings. In a large family it changes little. Returns whether any was made due. */
+static bool measure_relatives(struct scraper *scraper, const struct target *child) {
+    struct target *relatives[MAX_RELATIVES], *other;
+    size_t count = 0;
+    TAILQ_FOREACH (other, &scraper->targets, link) {
+        if (!is_relative(other, child))
+            continue;
+        if (count == MAX_RELATIVES)
+            return false;
+        relatives[count++] = other;
+    }
+    for (size_t i = 0; i < count; i++)
+        relatives[i]->due_ms = 0;
+    return count > 0;
+}
+
+/* The relatives go before a new child, so that no sum ever counts a page twice. Returns whether it is to wait. */
+static bool lets_relatives_go_first(struct scraper *scraper, struct target *target) {
+    if (!target->is_forked || target->shares_pages || target->has_reported || target->ended ||
+        target->probe.rss < MIN_SHARED_BYTES)
+        return false;
+    target->shares_pages = true;
+    return measure_relatives(scraper, target);
+}
+
 static void scrape(struct scraper *scraper, struct target *target, struct scraped_list *out) {
     struct scraped_list made = TAILQ_HEAD_INITIALIZER(made);
     struct err err;
@@ -239,6 +272,8 @@ static void scrape(struct scraper *scraper, struct target *target, struct scrape
     target->complained = !ok;
     if (target->ended && (ok ? !last : !err_is_retryable(err.cause)))
         unlinkat(scraper->folder, target->name, 0);
+    if (target->ended && target->shares_pages)
+        (void)measure_relatives(scraper, target);
     if (target->ended || scraper->winds_up)
         drop(scraper, target);
     keep_account(scraper, &made, out);
@@ -267,7 +302,8 @@ static int64_t look_at_targets(struct scraper *scraper, struct scraped_list *out
         bool is_due = target->ended || scraper->winds_up || target->due_ms <= began_ms;
         if (is_due && has_room(scraper) && time_monotonic_ms() - began_ms < STEP_MS) {
             note_end(scraper, target);
-            scrape(scraper, target, out);
+            if (!lets_relatives_go_first(scraper, target))
+                scrape(scraper, target, out);
             next_ms = began_ms;
         } else if (!is_due || has_room(scraper)) {
             next_ms = MIN(next_ms, is_due ? began_ms : target->due_ms);

@@ -78,6 +78,7 @@ static bool read_names(struct target *target, struct err *err) {
     target->started_monotonic_ms = MIN(MAX(header->started_monotonic_ms, 0), now_ms);
     target->due_ms = target->started_monotonic_ms + MIN(names->interval_ms, FIRST_REPORT_MS);
     target->notes = header->notes;
+    target->is_forked = header->flags & TABLE_FORKED;
     return (names->service[0] && names->process[0]) || err_set(err, ERR_MALFORMED, "the table names no process");
 }
 

@@ -18,9 +18,10 @@ struct target {
     char title[COMMAND_MAX_BYTES + 1];
     struct probe probe;
     bool announced, has_reported, complained;
-    bool ended, ended_unseen;  /* the second: before this scraper knew of it */
-    int64_t due_ms, closed_ms; /* by the monotonic clock */
-    uint64_t reported_bytes;   /* in use */
+    bool is_forked, shares_pages; /* the second: its parent and siblings have been measured with it alive */
+    bool ended, ended_unseen;     /* the second: before this scraper knew of it */
+    int64_t due_ms, closed_ms;    /* by the monotonic clock */
+    uint64_t reported_bytes;      /* in use */
 };
 
 /* ERR_UNAVAILABLE if the table is not ready yet. */
