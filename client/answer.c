@@ -70,12 +70,24 @@ struct column answer_label_column(const char *key) {
     return (struct column){text_is_plain(key) ? key : "VALUE", COLUMN_NOTE};
 }
 
+bool answer_rows_nest(const json_t *answer) {
+    static const char *const flat[] = {"label", "process", "host", "part"};
+    for (size_t i = 0; i < COUNT_OF(flat); i++)
+        if (strcmp(json_text_at(answer, "by"), flat[i]) == 0)
+            return false;
+    return true;
+}
+
 struct column answer_name_column(const json_t *answer) {
     const char *by = json_text_at(answer, "by");
     if (strcmp(by, "file") == 0)
         return (struct column){"FILE", COLUMN_PATH};
     if (strcmp(by, "module") == 0)
         return (struct column){"MODULE", COLUMN_PATH};
+    static const char *const groups[][2] = {{"process", "PROCESS"}, {"host", "HOST"}, {"part", "PART"}};
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        if (strcmp(by, groups[i][0]) == 0)
+            return (struct column){groups[i][1], COLUMN_TEXT};
     if (strcmp(by, "label") == 0)
         return answer_label_column(json_text_at(answer, "label"));
     return (struct column){"FUNCTION", COLUMN_FUNCTION};
@@ -126,7 +138,11 @@ void answer_put_words(struct table *table, const json_t *words) {
     table_text(table, (const char *)text.data);
 }
 
+void answer_put_bytes(struct table *table, const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    table_text(table, json_is_number(value) ? text_of_bytes(json_number_value(value)).s : "");
+}
+
 void answer_put_total(struct table *table, const json_t *row, const char *field) {
-    const json_t *value = json_object_get(json_object_get(row, "totals"), field);
-    table_text(table, value ? text_of_bytes(json_number_value(value)).s : "");
+    answer_put_bytes(table, json_object_get(row, "totals"), field);
 }

@@ -17,6 +17,8 @@ bool answer_print_rest(size_t shown, uint64_t all, struct err *err);
 
 /* The column of a label's values. */
 struct column answer_label_column(const char *key);
+/* Whether its rows are places in the code, which call each other, and not groups such as hosts. */
+bool answer_rows_nest(const json_t *answer);
 /* The column of a row's "name" in an answer that has "by". */
 struct column answer_name_column(const json_t *answer);
 /* Two cells: the row's name, and where it lies. */
@@ -27,6 +29,8 @@ bool answer_print_frames(const json_t *row, bool whole, struct err *err);
 void answer_put_words(struct table *table, const json_t *words);
 /* One cell: a member of a profile's "totals", or nothing. */
 void answer_put_total(struct table *table, const json_t *row, const char *field);
+/* One cell: a member that is a number of bytes, or nothing if it is null. */
+void answer_put_bytes(struct table *table, const json_t *object, const char *key);
 
 /* --whole-stacks. */
 extern const struct param_spec stack_options[];

@@ -111,7 +111,8 @@ bool workers_create(uv_loop_t *loop, size_t cores, struct workers **out, struct 
                   [POOL_QUERY] = {.name = "query", .max_threads = cores + EXTRA_QUERY_THREADS},
                   [POOL_SNAPSHOT] = {.name = "snapshot", .max_threads = 1},
                   [POOL_UPKEEP] = {.name = "upkeep", .max_threads = 1},
-                  [POOL_SCRAPE] = {.name = "scrape", .max_threads = 1}},
+                  [POOL_SCRAPE] = {.name = "scrape", .max_threads = 1},
+                  [POOL_METRICS] = {.name = "metrics", .max_threads = 2}},
     };
     for (struct pool *pool = workers->pools; pool < workers->pools + POOL_COUNT; pool++) {
         pool->workers = workers;

@@ -15,6 +15,7 @@ enum pool_kind {
     POOL_SNAPSHOT,
     POOL_UPKEEP,
     POOL_SCRAPE,
+    POOL_METRICS,
     POOL_COUNT
 };
 

@@ -80,7 +80,7 @@ static bool print_rows(const json_t *answer, bool by_cum, struct err *err) {
         table_style(&table, STYLE_DIM);
         table_amount(&table, base, unit);
         table_amount(&table, json_number_at(row, by_cum ? "cum" : "value"), unit);
-        table_text(&table, json_object_get(answer, "label") ? "" : text_of_change(other, unit).s);
+        table_text(&table, answer_rows_nest(answer) ? text_of_change(other, unit).s : "");
         table_style(&table, style_of(other));
         answer_put_place(&table, answer, row);
     }

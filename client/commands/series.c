@@ -40,10 +40,10 @@ static struct axis axis_of(const json_t *answer, size_t margin) {
 }
 
 struct series_summary {
-    double lowest, peak, last;
+    double lowest, peak, last; /* the peak is the highest maximum; the others are means of steps */
 };
 
-/* A column shows the greatest of its steps, so that no spike is lost. */
+/* A column shows the highest value within its steps, so that no spike is lost. */
 static struct series_summary fill_columns(const struct axis *axis, const json_t *series, double *columns) {
     struct series_summary summary = {.lowest = NAN};
     for (size_t i = 0; i < axis->columns; i++)
@@ -51,10 +51,10 @@ static struct series_summary fill_columns(const struct axis *axis, const json_t 
     size_t i;
     const json_t *point;
     json_array_foreach (json_object_get(series, "points"), i, point) {
-        double value = json_number_at(point, "value");
+        double value = json_number_at(point, "value"), highest = fmax(value, json_number_at(point, "max"));
         double *column = &columns[(size_t)(step_of(point, axis->step_ms) - axis->first_step) / axis->per_column];
-        *column = fmax(*column, value);
-        summary = (struct series_summary){fmin(summary.lowest, value), fmax(summary.peak, value), value};
+        *column = fmax(*column, highest);
+        summary = (struct series_summary){fmin(summary.lowest, value), fmax(summary.peak, highest), value};
     }
     return summary;
 }
@@ -70,6 +70,16 @@ static bool print_chart(const json_t *answer, const struct axis *axis, double *v
                       text_of_amount(summary.peak, unit).s, text_of_amount(summary.last, unit).s);
 }
 
+static void put_group(struct table *table, const json_t *series, const char *absent) {
+    SCOPED(free_scoped) char *group = strdup(json_text_at(series, "group"));
+    for (char *gap = group; gap && (gap = strchr(gap, '\n'));)
+        *gap = ' ';
+    if (json_u64_at(series, "rest"))
+        table_printf(table, "(%s)", text_of_many(json_u64_at(series, "rest"), "other").s);
+    else
+        table_text(table, group && !*group ? absent : group);
+}
+
 static bool print_groups(const json_t *answer, const struct axis *axis, double *values, struct err *err) {
     const struct column columns[] = {answer_label_column(json_text_at(answer, "by")),
                                      {"LOWEST", COLUMN_NUMBER},
@@ -83,7 +93,7 @@ static bool print_groups(const json_t *answer, const struct axis *axis, double *
     const json_t *series;
     json_array_foreach (json_object_get(answer, "series"), i, series) {
         struct series_summary summary = fill_columns(axis, series, values);
-        table_text(&table, *json_text_at(series, "group") ? json_text_at(series, "group") : "(none)");
+        put_group(&table, series, "(none)");
         table_amount(&table, summary.lowest, unit);
         table_amount(&table, summary.peak, unit);
         table_amount(&table, summary.last, unit);
@@ -93,16 +103,24 @@ static bool print_groups(const json_t *answer, const struct axis *axis, double *
 }
 
 static bool print_points(const json_t *answer, struct err *err) {
-    const struct column columns[] = {
-        {"TIME", COLUMN_TEXT}, answer_label_column(json_text_at(answer, "by")), {"VALUE", COLUMN_NUMBER}, {0}};
+    const json_t *first =
+        json_array_get(json_object_get(json_array_get(json_object_get(answer, "series"), 0), "points"), 0);
+    const struct column columns[] = {{"TIME", COLUMN_TEXT},
+                                     answer_label_column(json_text_at(answer, "by")),
+                                     {json_object_get(first, "max") ? "MEAN" : "VALUE", COLUMN_NUMBER},
+                                     {"MAX", COLUMN_NUMBER},
+                                     {0}};
     SCOPED(table_deinit) struct table table = {.columns = columns};
     size_t i, j;
     const json_t *series, *point;
     json_array_foreach (json_object_get(answer, "series"), i, series) {
         json_array_foreach (json_object_get(series, "points"), j, point) {
             table_text(&table, json_text_at(point, "time"));
-            table_text(&table, json_text_at(series, "group"));
+            put_group(&table, series, "");
             table_amount(&table, json_number_at(point, "value"), json_text_at(answer, "unit"));
+            table_text(&table, json_object_get(point, "max")
+                                   ? text_of_amount(json_number_at(point, "max"), json_text_at(answer, "unit")).s
+                                   : "");
         }
     }
     return table_print(&table, err);
@@ -135,7 +153,9 @@ const struct command command_series = {
     .name = "series",
     .group = GROUP_ASK,
     .summary = "chart a metric over time",
-    .details = "A point is what top gives for its step: allocations are summed, and in-use values are averaged. Charts "
+    .details = "A point is what top gives for its step: allocations are summed, and in-use values are averaged. For "
+               "in-use values each step also has its maximum, which includes peaks between two reports, and charts "
+               "draw that. They "
                "start at zero, and each is scaled to its own peak.",
     .example = "memprofctl series --service shop --since 7d --by version",
     .query = "series",

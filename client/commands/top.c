@@ -36,7 +36,7 @@ static bool print_stacks(const json_t *answer, bool whole_stacks, struct err *er
 
 static bool print_rows(const json_t *answer, struct err *err) {
     const char *unit = json_text_at(answer, "unit");
-    bool nests = !json_object_get(answer, "label");
+    bool nests = answer_rows_nest(answer);
     const struct column columns[] = {
         {nests ? "FLAT" : "TOTAL", COLUMN_NUMBER},
         {"", COLUMN_NUMBER},

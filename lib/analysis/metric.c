@@ -28,7 +28,8 @@ enum { DENSITY_SCALE = 100 };
     ROW("mean_lifetime", MEAN(FIELD_LIFETIME_MS, "milliseconds", 1, SOURCES_LIFETIME))                                 \
     ROW("access_density", MEAN(FIELD_LIFETIME_DENSITY, "accesses/byte/s", DENSITY_SCALE, SOURCES_COMPILER))            \
     ROW("cold_bytes", .unit = "bytes", .fields = FIELDS_CLANG, .summed = FIELD_ALLOC_BYTES,                            \
-        .sources = SOURCES_COMPILER, .mode = SELECT_FOR_COMPILER, .cold_only = true)
+        .sources = SOURCES_COMPILER, .mode = SELECT_FOR_COMPILER, .cold_only = true)                                   \
+    ROW("resident_bytes", PLAIN(TOTAL_OF_MEMORY(MEMORY_RESIDENT), "bytes"))
 
 #define AS_METRIC(text, ...) {.name = (text), __VA_ARGS__},
 #define AS_NAME(text, ...) (text),
@@ -40,7 +41,8 @@ const struct param_spec metric_params[] = {
      .value = "NAME",
      .choices = metric_names,
      .help = "inuse_bytes (the default, if the data has it), alloc_bytes, inuse_objects, alloc_objects; from some "
-             "profilers also mapped_bytes, accesses, mean_lifetime, access_density, cold_bytes"},
+             "profilers also mapped_bytes, accesses, mean_lifetime, access_density, cold_bytes, and resident_bytes, "
+             "which has no stacks"},
     HINT_PARAM_SPECS,
     {0},
 };
@@ -58,7 +60,9 @@ static bool refuse_absent(const struct metric *wanted, field_set available, stru
         if (metric_is_available(metric, available))
             buf_printf(&names, "%s%s", names.len ? ", " : "", metric->name);
     const char *reason = "";
-    if (wanted->summed == FIELD_MAPPED_BYTES)
+    if (!metric_has_stacks(wanted))
+        reason = " (only the sampler of `memprofctl run` and libmemprofd-agent measure it)";
+    else if (wanted->summed == FIELD_MAPPED_BYTES)
         reason = " (only the sampler of `memprofctl run` measures it)";
     else if (wanted->summed == FIELD_LIFETIME_MS)
         reason = " (only the sampler, MemProf and heaptrack measure it)";
@@ -82,6 +86,13 @@ bool metric_choose(const struct params *params, field_set available, const struc
         return refuse_absent(&metrics[chosen], available, err);
     *out = &metrics[chosen];
     return true;
+}
+
+bool metric_check_stacks(const struct metric *metric, struct err *err) {
+    return metric_has_stacks(metric) || err_set(err, ERR_USAGE,
+                                                "--metric: %s has no stacks; it is for series, for top and diff by "
+                                                "process, host or label, and `memprofctl memory` splits it into parts",
+                                                metric->name);
 }
 
 double amount_value(const struct metric *metric, struct amount amount) {

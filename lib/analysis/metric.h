@@ -10,7 +10,7 @@ struct metric {
     const char *name;      /* "alloc_bytes" */
     const char *unit;      /* "bytes", "count", "milliseconds" or "accesses/byte/s" */
     field_set fields;      /* that it is worked out from */
-    enum field summed;     /* the field that is added up */
+    unsigned summed;       /* the field or memory figure that is added up */
     field_set variance;    /* the one that holds its variance where it is sampled, or none */
     source_set sources;    /* the only ones that it draws on; 0: all */
     enum select_mode mode; /* how its profile is selected */
@@ -40,8 +40,16 @@ static inline field_set metric_needs(const struct metric *metric, field_set avai
 
 /* Whether it is a level at a moment, which never adds over time. */
 static inline bool metric_is_gauge(const struct metric *metric) {
-    return metric->fields & FIELDS_GAUGE;
+    return metric->fields & TOTALS_GAUGE;
 }
+
+/* Resident memory is known only for a whole process. */
+static inline bool metric_has_stacks(const struct metric *metric) {
+    return !(metric->fields & TOTALS_MEMORY);
+}
+
+/* Refuses one that has none. */
+bool metric_check_stacks(const struct metric *metric, struct err *err);
 
 /* A metric over some stacks. A mean is added up as its numerator and denominator, and divided last. */
 struct amount {

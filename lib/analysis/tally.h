@@ -15,7 +15,10 @@ enum tally_by {
     BY_MODULE,
     BY_STACK,      /* of functions with their files and lines */
     BY_CALL_CHAIN, /* stacks of function names alone, which last from build to build */
-    BY_LABEL,      /* rows are added with tally_add_named() */
+    BY_LABEL,      /* from here on, rows are added with tally_add_named() */
+    BY_PROCESS,
+    BY_HOST,
+    BY_PART, /* of resident memory */
 };
 
 enum side { SIDE_MAIN, SIDE_BASE, SIDE_COUNT };
@@ -51,6 +54,9 @@ extern const struct param_spec tally_params[];
 void tally_deinit(struct tally *tally);
 /* Reads tally_params, from which it borrows. */
 bool tally_read(struct tally *tally, const struct params *params, struct err *err);
+/* A metric without stacks goes by `usual` if there is no --by, and is refused with one that needs stacks. */
+bool tally_fit_metric(struct tally *tally, const struct metric *metric, enum tally_by usual,
+                      const struct params *params, struct err *err);
 
 /* Adds every stack. When tallying stacks, `row_of` may be an array by stack id: it gets each one's row, or ID_NONE. */
 bool tally_add(struct tally *tally, enum side side, struct view *view, const struct measure *measure, uint32_t *row_of,

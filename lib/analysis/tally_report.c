@@ -4,15 +4,18 @@
 
 enum { DEFAULT_ROWS = 25, DEFAULT_STACKS = 5 };
 
-/* In the order of enum tally_by, up to BY_STACK. */
-static const char *const by_choices[] = {"function", "file", "line", "module", "stack", LABEL_PREFIX, NULL};
+static const char *const by_names[] = {
+    [BY_FUNCTION] = "function", [BY_FILE] = "file",        [BY_LINE] = "line",   [BY_MODULE] = "module",
+    [BY_STACK] = "stack",       [BY_CALL_CHAIN] = "stack", [BY_LABEL] = "label", [BY_PROCESS] = "process",
+    [BY_HOST] = "host",         [BY_PART] = "part"};
 static const char *const sorts[] = {"flat", "cum", NULL};
 
 const struct param_spec tally_params[] = {
     {.name = "by",
      .value = "WHAT",
-     .choices = by_choices,
-     .help = "function (the default), file, line, module, stack or label:KEY"},
+     .choices = CHOICES("function", "file", "line", "module", "stack", "process", "host", "part", LABEL_PREFIX),
+     .help =
+         "function (the default), file, line, module, stack, process, host or label:KEY; for resident_bytes also part"},
     {.name = "sort",
      .value = "KEY",
      .choices = sorts,
@@ -23,12 +26,13 @@ const struct param_spec tally_params[] = {
 };
 
 static bool read_by(struct tally *tally, const char *text, struct err *err) {
-    for (tally->by = 0; tally->by <= BY_STACK; tally->by++)
-        if (!text || strcmp(text, by_choices[tally->by]) == 0)
+    for (tally->by = 0; tally->by <= BY_PART; tally->by++)
+        if (!text || (tally->by != BY_LABEL && strcmp(text, by_names[tally->by]) == 0))
             return true;
     if (strncmp(text, LABEL_PREFIX, strlen(LABEL_PREFIX)) != 0 || !text[strlen(LABEL_PREFIX)])
         return err_set(err, ERR_USAGE,
-                       "--by: \"%.80s\" is none of function, file, line, module, stack and label:KEY (such as "
+                       "--by: \"%.80s\" is none of function, file, line, module, stack, process, host, part and "
+                       "label:KEY (such as "
                        "label:version)",
                        text);
     tally->by = BY_LABEL;
@@ -47,6 +51,15 @@ bool tally_read(struct tally *tally, const struct params *params, struct err *er
     tally->match = params_get(params, "match");
     tally->by_cum = sort > 0;
     return true;
+}
+
+bool tally_fit_metric(struct tally *tally, const struct metric *metric, enum tally_by usual,
+                      const struct params *params, struct err *err) {
+    if (metric_has_stacks(metric))
+        return tally->by != BY_PART || err_set(err, ERR_USAGE, "--by part is for --metric resident_bytes");
+    if (!params_get(params, "by"))
+        tally->by = usual;
+    return tally->by >= BY_LABEL || metric_check_stacks(metric, err);
 }
 
 /* A row's places: one, or a stack's. */
@@ -137,7 +150,6 @@ bool tally_describe(const struct tally *tally, uint32_t row, json_t *rows, json_
 }
 
 bool tally_describe_by(const struct tally *tally, json_t *answer, struct err *err) {
-    const char *by = tally->by == BY_LABEL ? "label" : by_choices[tally->by == BY_CALL_CHAIN ? BY_STACK : tally->by];
-    return json_put(answer, "by", json_string(by), err) &&
+    return json_put(answer, "by", json_string(by_names[tally->by]), err) &&
            (!tally->label || json_put(answer, "label", json_of_text(tally->label), err));
 }

@@ -5,7 +5,8 @@
 
 static bool find_field(const struct profile *profile, const char *name, enum field *out, struct err *err) {
     for (const struct metric *metric = metrics; metric->name; metric++) {
-        if (strcmp(metric->name, name) != 0 || metric->fields != FIELD_BIT(metric->summed))
+        if (strcmp(metric->name, name) != 0 || !metric_has_stacks(metric) ||
+            metric->fields != FIELD_BIT(metric->summed))
             continue;
         *out = metric->summed;
         return !profile->fields || metric_is_available(metric, profile->fields) ||

@@ -1,4 +1,5 @@
 /* What changed from a base selection to the main one. */
+#include "lib/commands/common/moments.h"
 #include "lib/commands/common/per.h"
 #include "lib/commands/common/totals.h"
 
@@ -123,7 +124,9 @@ static bool compare(struct diff *diff, const struct query *query, json_t *answer
     if (!(main_load.available & base.available))
         return err_set(err, ERR_UNSUPPORTED, "the selection and the base have no metric in common");
     if (!load_choose_metric(main_load.available & base.available, query, answer, &diff->metric, err) ||
-        !per_read(query->params, diff->metric, &diff->per, err) || !read_allowed_growth(diff, query->params, err))
+        !per_read(query->params, diff->metric, &diff->per, err) || !read_allowed_growth(diff, query->params, err) ||
+        !tally_fit_metric(&diff->tally, diff->metric, BY_PART, query->params, err) ||
+        !moments_choose(&main_load, &base, diff->metric, reader, answer, err))
         return false;
     struct load *const loads[SIDE_COUNT] = {&main_load, &base};
     for (enum side side = 0; side < SIDE_COUNT; side++)

@@ -25,8 +25,8 @@ static bool check_unfiltered(const struct params *params, const struct exporter 
 }
 
 /* The reader is closed before the file is written, which lasts as long as the asker takes to read it. */
-static bool load_for_export(struct load *load, const struct query *query, const struct exporter *exporter,
-                            json_t *answer, struct err *err) {
+static bool load_for_export(struct load *load, struct query *query, const struct exporter *exporter, json_t *answer,
+                            struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(load, query, reader, err))
         return false;
@@ -34,7 +34,8 @@ static bool load_for_export(struct load *load, const struct query *query, const 
         return load_explain_empty(load, reader, err);
     field_set fields;
     enum select_mode mode;
-    if (!exporter->needs(query->params, load->available, &fields, err) ||
+    if ((exporter->mode != SELECT_FOR_COMPILER && !load_settle_metric(load, query, answer, err)) ||
+        !exporter->needs(query->params, load->available, &fields, err) ||
         !choose_mode(load, query, exporter, &mode, err) || !load_profile(load, query, reader, mode, fields, err))
         return false;
     if (load_is_empty(load))
@@ -47,7 +48,8 @@ static json_t *json_of_file_name(const struct load *load, const struct exporter 
     return json_sprintf("%s%s", service_file_name(stem).s, exporter->suffix);
 }
 
-static bool run(const struct query *query, json_t *answer, struct err *err) {
+static bool run(const struct query *asked, json_t *answer, struct err *err) {
+    struct query settled = *asked, *query = &settled;
     const struct exporter *exporter;
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     if (!exporter_choose(query->params, &exporter, err) || !view_check(query->params, err) ||

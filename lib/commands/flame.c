@@ -1,6 +1,7 @@
 /* The web page's flame graph: plain, of a comparison, or with the cold part of each box. */
 #include "lib/analysis/flame.h"
 #include "lib/commands/common/load.h"
+#include "lib/commands/common/moments.h"
 #include "lib/commands/common/per.h"
 
 enum { DEFAULT_MAX_BOXES = 8000, MOST_BOXES = 65536, ID_DIGITS = 16 };
@@ -90,18 +91,21 @@ static bool add_side(struct drawing *drawing, enum flame_side side, struct load 
     return ok;
 }
 
-static bool gather(struct drawing *drawing, const struct query *query, json_t *answer, struct err *err) {
+static bool gather(struct drawing *drawing, const struct query *asked, json_t *answer, struct err *err) {
+    struct query settled = *asked, *query = &settled;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(load_deinit) struct load base = LOAD_INIT;
     enum flame_kind kind = drawing->options.kind;
     if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
-        (kind == FLAME_DIFF && !load_select_base(&base, &load, query, reader, err)))
+        (kind == FLAME_DIFF && !load_select_base(&base, &load, query, reader, err)) ||
+        (kind == FLAME_PLAIN && !load_settle_metric(&load, query, answer, err)))
         return false;
     field_set available = base.available ? load.available & base.available : load.available;
     return (kind == FLAME_COLD ? choose_cold(available, answer, &drawing->metric, err)
                                : load_choose_metric(available, query, answer, &drawing->metric, err)) &&
            flame_check_metric(drawing->metric, err) && per_read(query->params, drawing->metric, &drawing->per, err) &&
+           (kind != FLAME_DIFF || moments_choose(&load, &base, drawing->metric, reader, answer, err)) &&
            add_side(drawing, FLAME_VALUE, &load, query, reader, answer, err) &&
            (kind != FLAME_DIFF || add_side(drawing, FLAME_SECOND, &base, query, reader, answer, err));
 }

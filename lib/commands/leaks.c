@@ -1,273 +1,267 @@
-/* The stacks whose in-use bytes rise steadily within a process's life. */
-#include "lib/analysis/growth.h"
+/* The stacks whose memory keeps growing within a process's life. */
 #include "lib/analysis/tally.h"
+#include "lib/commands/common/leak_search.h"
 #include "lib/commands/common/load.h"
-#include "lib/select/processes.h"
 
-enum {
-    SAMPLES = 13, /* profiles read of each process, so that each third of its life has four steps */
-    DEFAULT_PROCESSES = 20,
-    DEFAULT_ROWS = 10,
-};
+#include <math.h>
+#include <sys/param.h>
+
+enum { DEFAULT_ROWS = 10, LEAKERS_SHOWN = 10 };
 
 static const struct param_spec leaks_params[] = {
     {.name = "limit", .value = "N", .help = "show at most this many stacks; 0 shows all", .letter = 'n'},
-    {.name = "max-processes", .value = "N", .help = "look at the newest N processes, 20 by default; 0 is all"},
+    {.name = "max-processes", .value = "N", .help = "look only at the newest N processes; by default at all"},
     {0},
 };
 
-struct process {
-    const char *service, *name;
-    bool exited;
-};
-
-struct leak_report {
-    int64_t id, time_ms;
-};
-
-struct leak_history {
-    uint64_t bytes[SAMPLES];
-};
-
-/* One stack's growth in one process. */
-struct rise {
-    uint32_t stack; /* in the load's profile */
-    uint32_t process;
-    size_t samples;
-    int64_t span_ms;
-    struct leak_history history;
-};
-
-/* A row's rises. Those of one process, whose stacks differ only in frames that are not shown, are added up first. */
-struct leak {
-    uint64_t bytes, processes;
-    double bytes_per_hour;
-    struct rise current, worst;
+/* What one row of the answer leaks in one process. Stacks that differ only in frames that are not shown add up. */
+struct leaker {
+    uint32_t row;
+    struct leak leak;
 };
 
 struct leaks {
     const struct query *query;
-    struct load load; /* its profile holds the stacks that rise, with their growth as the in-use bytes */
+    struct store_reader *reader;
+    struct load load; /* its profile holds the stacks that leak, with their growth as the in-use bytes */
+    struct string_set newest;
+    struct leak_search search;
     struct tally tally;
-    struct string_set strings;
-    VEC(struct process) processes;   /* newest first */
-    VEC(struct leak_report) reports; /* of one process, newest first */
-    VEC(struct rise) rises;          /* by process */
-    struct leak *by_row;
-    uint64_t examined;
+    VEC(struct leaker) leakers; /* by row, and then the worst first */
+    double *hours_to_limit;     /* by process; INFINITY if it is not heading for one */
 };
 
 static void leaks_deinit(struct leaks *leaks) {
+    store_reader_close(&leaks->reader);
     load_deinit(&leaks->load);
+    string_set_deinit(&leaks->newest);
+    leak_search_deinit(&leaks->search);
     tally_deinit(&leaks->tally);
-    string_set_deinit(&leaks->strings);
-    vec_deinit(&leaks->processes);
-    vec_deinit(&leaks->reports);
-    vec_deinit(&leaks->rises);
-    free(leaks->by_row);
+    vec_deinit(&leaks->leakers);
+    free(leaks->hours_to_limit);
 }
 
-static bool note_process(void *context, const struct process_row *row, struct err *err) {
-    struct leaks *leaks = context;
-    struct process process = {row->last.service, row->last.process, row->last.end != END_NONE};
-    return row->totals.profiles < GROWTH_MIN_VALUES || (string_set_keep(&leaks->strings, &process.service, err) &&
-                                                        string_set_keep(&leaks->strings, &process.name, err) &&
-                                                        (vec_push(&leaks->processes, process) || err_nomem(err)));
+static bool note_newest(void *newest, const struct process_row *row, struct err *err) {
+    return string_set_keep(newest, &(const char *){row->last.process}, err);
 }
 
-static bool note_report(void *context, const struct profile_row *row, struct err *err) {
-    struct leaks *leaks = context;
-    return !(row->fields & FIELD_BIT(FIELD_INUSE_BYTES)) ||
-           vec_push(&leaks->reports, (struct leak_report){row->id, row->time_ms}) || err_nomem(err);
-}
-
-/* A process's stacks, and for each the bytes in use at every sample. Only what is in use at the end can have risen. */
-struct life {
-    struct profile last;
-    struct string_set hashes;       /* of its stacks, under their ids */
-    struct leak_history *histories; /* by the same ids */
-};
-
-static void life_deinit(struct life *life) {
-    profile_deinit(&life->last);
-    string_set_deinit(&life->hashes);
-    free(life->histories);
-}
-
-static bool read_report(struct store_reader *reader, struct reservation *reservation, int64_t id, struct profile *out,
-                        struct err *err) {
-    struct selection one = SELECTION_INIT;
-    one.profile_id = id;
-    struct coverage coverage;
-    return store_select(reader, &one, SELECT_FOR_QUERY, FIELD_BIT(FIELD_INUSE_BYTES), reservation, out, &coverage,
-                        err) &&
-           profile_extend(out, FIELD_BIT(FIELD_INUSE_BYTES), err);
-}
-
-static void note_sample(struct life *life, const struct profile *profile, size_t sample) {
-    for (size_t stack = 0; stack < profile->rows; stack++) {
-        uint32_t id = string_set_find(&life->hashes, &profile->stacks.stack_hashes.at[stack], sizeof(struct hash128));
-        if (id != ID_NONE)
-            life->histories[id].bytes[sample] = profile->columns[FIELD_INUSE_BYTES][stack];
-    }
-}
-
-/* Reads `samples` of the reports, which are newest first, spread evenly from the oldest to the newest. */
-static bool read_life(struct store_reader *reader, struct reservation *reservation, const struct leak_report *reports,
-                      size_t count, size_t samples, struct life *life, struct err *err) {
-    if (!read_report(reader, reservation, reports[0].id, &life->last, err))
+static bool keep_to_newest(struct leaks *leaks, json_t *answer, struct err *err) {
+    struct process_order order = {0};
+    if (!params_u64(leaks->query->params, "max-processes", 0, UINT32_MAX, &order.limit, err))
         return false;
-    life->histories = calloc(life->last.rows + 1, sizeof *life->histories);
-    if (!life->histories)
-        return err_nomem(err);
-    for (uint32_t stack = 0, id; stack < life->last.rows; stack++)
-        if (!string_set_add(&life->hashes, &life->last.stacks.stack_hashes.at[stack], sizeof(struct hash128), &id, err))
-            return false;
-    note_sample(life, &life->last, samples - 1);
-    for (size_t sample = 0; sample + 1 < samples; sample++) {
-        SCOPED(profile_deinit) struct profile profile = {0};
-        if (!read_report(reader, reservation, reports[(count - 1) * (samples - 1 - sample) / (samples - 1)].id,
-                         &profile, err))
-            return false;
-        note_sample(life, &profile, sample);
-    }
-    return true;
-}
-
-static uint64_t growth_of(const struct rise *rise) {
-    return rise->samples ? rise->history.bytes[rise->samples - 1] - rise->history.bytes[0] : 0;
-}
-
-static bool keep_rises(struct leaks *leaks, const struct life *life, struct rise rise, struct err *err) {
-    struct profile *risen = &leaks->load.profile;
-    SCOPED(free_scoped) uint32_t *ids = calloc(life->last.rows + 1, sizeof *ids);
-    if (!ids)
-        return err_nomem(err);
-    if (!stack_table_add_all(&risen->stacks, &life->last.stacks, ids, err) ||
-        !profile_extend(risen, FIELD_BIT(FIELD_INUSE_BYTES), err))
-        return false;
-    for (size_t stack = 0; stack < life->last.rows; stack++) {
-        if (growth_steadiness(life->histories[stack].bytes, rise.samples) <= 0)
-            continue;
-        rise.stack = ids[stack];
-        rise.history = life->histories[stack];
-        if (!vec_push(&leaks->rises, rise))
-            return err_nomem(err);
-        uint64_t *growth = &risen->columns[FIELD_INUSE_BYTES][rise.stack];
-        *growth = add_saturating(*growth, growth_of(&rise));
-    }
-    return true;
-}
-
-static bool examine(struct leaks *leaks, struct store_reader *reader, uint32_t id, struct err *err) {
-    const struct process *process = &leaks->processes.at[id];
-    struct selection own = leaks->load.selection;
-    own.service = process->service;
-    own.process = process->name;
-    leaks->reports.len = 0;
-    if (!store_list_profiles(reader, &own, 0, note_report, leaks, err))
-        return false;
-    /* A program that frees everything on its way out would hide what grew while it ran. */
-    size_t skipped = process->exited && leaks->reports.len > GROWTH_MIN_VALUES;
-    size_t count = leaks->reports.len - skipped;
-    if (count < GROWTH_MIN_VALUES)
+    if (!order.limit || order.limit >= leaks->load.coverage.processes)
         return true;
-    const struct leak_report *reports = leaks->reports.at + skipped;
-    struct rise rise = {.process = id,
-                        .samples = count < SAMPLES ? count : SAMPLES,
-                        .span_ms = reports[0].time_ms - reports[count - 1].time_ms};
-    SCOPED(life_deinit) struct life life = {0};
-    leaks->examined++;
-    return read_life(reader, leaks->query->reservation, reports, count, rise.samples, &life, err) &&
-           keep_rises(leaks, &life, rise, err);
+    leaks->search.only = &leaks->newest;
+    return store_list_processes(leaks->reader, &leaks->load.selection, order, note_newest, &leaks->newest, err) &&
+           json_warn(answer, err, "only the newest %s of %s processes were examined; see --max-processes",
+                     text_of_count(order.limit).s, text_of_count(leaks->load.coverage.processes).s);
 }
 
-static bool find_rises(struct leaks *leaks, json_t *answer, struct err *err) {
-    const struct query *query = leaks->query;
-    SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    uint64_t most = DEFAULT_PROCESSES;
-    if (!params_u64(query->params, "max-processes", 0, UINT32_MAX, &most, err) ||
-        !store_reader_open(query->store, query->cancelled, &reader, err) ||
-        !load_select(&leaks->load, query, reader, err) ||
-        !load_describe(&leaks->load, reader, answer, "selection", err))
+static bool search(struct leaks *leaks, json_t *answer, struct err *err) {
+    if (!keep_to_newest(leaks, answer, err))
         return false;
     if (load_is_empty(&leaks->load))
         return true;
     if (!(leaks->load.available & FIELD_BIT(FIELD_INUSE_BYTES)))
         return json_warn(answer, err,
                          "the selected profiles have no in-use values; MemProf has them through libmemprofd-agent");
-    if (!store_list_processes(reader, &leaks->load.selection, (struct process_order){0}, note_process, leaks, err))
-        return false;
-    for (uint32_t id = 0; id < leaks->processes.len; id++) {
-        if (most && leaks->examined == most)
-            return json_warn(answer, err, "only the newest %s of %s processes were examined; see --max-processes",
-                             text_of_count(most).s, text_of_count(leaks->processes.len).s);
-        if (!examine(leaks, reader, id, err))
+    return leak_search_run(&leaks->search, leaks->reader, &leaks->load.selection, err) &&
+           (leaks->search.examined ||
+            json_warn(answer, err, "no selected process has the %d in-use reports that it takes to see a trend",
+                      GROWTH_MIN_POINTS));
+}
+
+static uint64_t growth_bytes_of(const struct leak *leak) {
+    return (uint64_t)MIN(round(leak->growth.bytes), 0x1p63);
+}
+
+/* Sets stacks[site] to its id in the load's profile, for the sites that leak. */
+static bool load_stacks_that_leak(struct leaks *leaks, uint32_t *stacks, struct err *err) {
+    struct profile *profile = &leaks->load.profile;
+    for (size_t i = 0; i < leaks->search.sites.len; i++)
+        stacks[i] = ID_NONE;
+    for (size_t i = 0; i < leaks->search.leaks.len; i++) {
+        const struct leak *leak = &leaks->search.leaks.at[i];
+        const struct leak_site *site = &leaks->search.sites.at[leak->site];
+        uint32_t *stack = &stacks[leak->site];
+        if (*stack == ID_NONE &&
+            (!store_load_stacks(leaks->reader, site->catalog, &site->number, 1, &profile->stacks, stack, err) ||
+             !profile_extend(profile, FIELD_BIT(FIELD_INUSE_BYTES), err)))
             return false;
+        uint64_t *growth = &profile->columns[FIELD_INUSE_BYTES][*stack];
+        *growth = add_saturating(*growth, growth_bytes_of(leak));
     }
-    return leaks->examined ||
-           json_warn(answer, err, "no selected process has the %d in-use reports that it takes to see a trend",
-                     GROWTH_MIN_VALUES);
+    return true;
 }
 
-static void add_rise(struct leak *leak, const struct rise *rise) {
-    if (!leak->processes || leak->current.process != rise->process) {
-        leak->processes++;
-        leak->current = *rise;
-    } else {
-        for (size_t i = 0; i < rise->samples; i++)
-            leak->current.history.bytes[i] = add_saturating(leak->current.history.bytes[i], rise->history.bytes[i]);
-    }
-    if (growth_of(&leak->current) > growth_of(&leak->worst))
-        leak->worst = leak->current;
-    leak->bytes = add_saturating(leak->bytes, rise->history.bytes[rise->samples - 1]);
-    if (rise->span_ms > 0)
-        leak->bytes_per_hour += (double)growth_of(rise) * HOUR_MS / (double)rise->span_ms;
+static int compare_by_process(const void *left, const void *right) {
+    const struct leaker *a = left, *b = right;
+    if (a->row != b->row)
+        return a->row < b->row ? -1 : 1;
+    if (a->leak.process != b->leak.process)
+        return a->leak.process < b->leak.process ? -1 : 1;
+    return (a->leak.growth.bytes < b->leak.growth.bytes) - (a->leak.growth.bytes > b->leak.growth.bytes);
 }
 
-static bool describe_leak(const struct leaks *leaks, uint32_t row, json_t *object, struct err *err) {
-    const struct leak *leak = &leaks->by_row[row];
-    const struct process *worst = &leaks->processes.at[leak->worst.process];
+static int compare_by_growth(const void *left, const void *right, void *context) {
+    const struct leaker *a = left, *b = right;
+    const struct leaking_process *processes = ((const struct leak_search *)context)->processes.at;
+    if (a->row != b->row)
+        return a->row < b->row ? -1 : 1;
+    if (a->leak.growth.bytes != b->leak.growth.bytes)
+        return a->leak.growth.bytes > b->leak.growth.bytes ? -1 : 1;
+    return strcmp(processes[a->leak.process].name, processes[b->leak.process].name);
+}
+
+static void add_leak(struct leak *sum, const struct leak *leak) {
+    sum->growth.bytes += leak->growth.bytes;
+    sum->growth.bytes_per_hour += leak->growth.bytes_per_hour;
+    sum->since_ms = MIN(sum->since_ms, leak->since_ms);
+    for (size_t i = 0; i < LEAK_TREND_POINTS; i++)
+        sum->trend[i] = add_saturating(sum->trend[i], leak->trend[i]);
+}
+
+static void merge_leakers(struct leaks *leaks) {
+    struct leaker *leakers = leaks->leakers.at;
+    if (!leaks->leakers.len)
+        return;
+    qsort(leakers, leaks->leakers.len, sizeof *leakers, compare_by_process);
+    size_t last = 0;
+    for (size_t i = 1; i < leaks->leakers.len; i++) {
+        if (leakers[i].row == leakers[last].row && leakers[i].leak.process == leakers[last].leak.process)
+            add_leak(&leakers[last].leak, &leakers[i].leak);
+        else
+            leakers[++last] = leakers[i];
+    }
+    leaks->leakers.len = last + 1;
+    qsort_r(leakers, leaks->leakers.len, sizeof *leakers, compare_by_growth, &leaks->search);
+}
+
+/* Gives the stacks their names, and sums those that then look the same. */
+static bool name_leaks(struct leaks *leaks, struct err *err) {
+    const struct query *query = leaks->query;
+    struct load *load = &leaks->load;
+    SCOPED(free_scoped) uint32_t *stacks = calloc(leaks->search.sites.len + 1, sizeof *stacks);
+    SCOPED(free_scoped) uint32_t *rows = calloc(leaks->search.leaks.len + 1, sizeof *rows);
+    if (!stacks || !rows)
+        return err_nomem(err);
+    if (!load_stacks_that_leak(leaks, stacks, err) ||
+        !symbols_resolve(query->symbols, &load->profile.stacks, query->cancelled, &load->frames, err) ||
+        !view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
+                   query->cancelled, err) ||
+        !tally_add(&leaks->tally, SIDE_MAIN, &load->view,
+                   &(struct measure){.sums = load->profile.columns[FIELD_INUSE_BYTES]}, rows, query->cancelled, err))
+        return false;
+    for (size_t i = 0; i < leaks->search.leaks.len; i++) {
+        struct leaker leaker = {rows[stacks[leaks->search.leaks.at[i].site]], leaks->search.leaks.at[i]};
+        if (leaker.row != ID_NONE && !vec_push(&leaks->leakers, leaker))
+            return err_nomem(err);
+    }
+    merge_leakers(leaks);
+    return true;
+}
+
+/* All leaks of the processes that share a limit use it up together, whether or not --focus shows them. */
+static bool forecast(struct leaks *leaks, struct err *err) {
+    const struct leak_search *search = &leaks->search;
+    SCOPED(running_deinit) struct running running = {0};
+    if (search->leaks.len && !running_find_around(leaks->reader, &leaks->load.selection, &running, err))
+        return false;
+    SCOPED(free_scoped) double *rates = calloc(running.processes.len + 1, sizeof *rates); /* by head */
+    SCOPED(free_scoped) const struct running_process **heads = calloc(search->processes.len + 1, sizeof *heads);
+    leaks->hours_to_limit = calloc(search->processes.len + 1, sizeof *leaks->hours_to_limit);
+    if (!rates || !heads || !leaks->hours_to_limit)
+        return err_nomem(err);
+    for (size_t i = 0; i < search->processes.len; i++) {
+        const struct running_process *process =
+            running_named(&running, search->processes.at[i].service, search->processes.at[i].name);
+        heads[i] = process && process->limit_bytes ? &running.processes.at[process->head] : NULL;
+    }
+    for (const struct leak *leak = search->leaks.at; leak != search->leaks.at + search->leaks.len; leak++) {
+        bool is_mapped = search->sites.at[leak->site].field == FIELD_MAPPED_BYTES;
+        if (heads[leak->process])
+            rates[heads[leak->process] - running.processes.at] +=
+                leak->growth.bytes_per_hour *
+                (is_mapped ? search->processes.at[leak->process].resident_share_of_mapped : 1);
+    }
+    for (size_t i = 0; i < search->processes.len; i++) {
+        const struct running_process *head = heads[i];
+        double rate = head ? rates[head - running.processes.at] : 0;
+        leaks->hours_to_limit[i] =
+            head && rate > 0 ? fmax(0, (double)head->limit_bytes - (double)head->family_bytes) / rate : INFINITY;
+    }
+    return true;
+}
+
+static json_t *json_of_hours(double hours) {
+    return isfinite(hours) ? json_real(hours) : json_null();
+}
+
+static const struct leaking_process *process_of(const struct leaks *leaks, const struct leak *leak) {
+    return &leaks->search.processes.at[leak->process];
+}
+
+static uint64_t last_bytes_of(const struct leaks *leaks, const struct leak *leak) {
+    return leak->trend[process_of(leaks, leak)->trend_count - 1];
+}
+
+static json_t *json_of_leaker(const struct leaks *leaks, const struct leak *leak) {
+    const struct leaking_process *process = process_of(leaks, leak);
+    return json_pack("{so so so so so so so sf so so}", "service", json_of_text(process->service), "process",
+                     json_of_text(process->name), "state", json_of_text(process_state_names[process->state]), "since",
+                     json_of_time(leak->since_ms), "until", json_of_time(process->last_ms), "growth_bytes",
+                     json_of_u64(growth_bytes_of(leak)), "bytes", json_of_u64(last_bytes_of(leaks, leak)),
+                     "bytes_per_hour", leak->growth.bytes_per_hour, "limit_bytes",
+                     process->limit_bytes ? json_of_u64(process->limit_bytes) : json_null(), "hours_to_limit",
+                     json_of_hours(leaks->hours_to_limit[leak->process]));
+}
+
+static bool describe_worst(const struct leaks *leaks, const struct leak *worst, json_t *object, struct err *err) {
+    const struct leaking_process *process = process_of(leaks, worst);
     json_t *trend = json_array();
     json_t *members = json_pack(
-        "{so so sf so so so sf so}", "growth_bytes", json_of_u64(leaks->tally.rows.at[row].flat[SIDE_MAIN].sum),
-        "bytes", json_of_u64(leak->bytes), "bytes_per_hour", leak->bytes_per_hour, "processes",
-        json_of_u64(leak->processes), "service", json_of_text(worst->service), "process", json_of_text(worst->name),
-        "steadiness", growth_steadiness(leak->worst.history.bytes, leak->worst.samples), "trend", trend);
+        "{ss so so sf so so so}", "metric", field_name(leaks->search.sites.at[worst->site].field), "service",
+        json_of_text(process->service), "process", json_of_text(process->name), "steadiness", worst->growth.steadiness,
+        "trend_start", json_of_time(process->first_ms), "trend_end", json_of_time(process->last_ms), "trend", trend);
     if (json_object_update_new(object, members))
         return err_nomem(err);
-    for (size_t i = 0; i < leak->worst.samples; i++)
-        if (!json_push(trend, json_of_u64(leak->worst.history.bytes[i]), err))
+    for (size_t i = 0; i < process->trend_count; i++)
+        if (!json_push(trend, json_of_u64(worst->trend[i]), err))
             return false;
     return true;
+}
+
+static bool describe_row(const struct leaks *leaks, uint32_t row, json_t *object, struct err *err) {
+    uint64_t processes = 0, bytes = 0;
+    double bytes_per_hour = 0, hours = INFINITY;
+    int64_t since_ms = INT64_MAX;
+    json_t *leakers = json_array();
+    if (!json_put(object, "leakers", leakers, err))
+        return false;
+    for (size_t i = 0; i < leaks->leakers.len; i++) {
+        const struct leak *leak = &leaks->leakers.at[i].leak;
+        if (leaks->leakers.at[i].row != row)
+            continue;
+        if ((!processes && !describe_worst(leaks, leak, object, err)) ||
+            (processes < LEAKERS_SHOWN && !json_push(leakers, json_of_leaker(leaks, leak), err)))
+            return false;
+        processes++;
+        bytes = add_saturating(bytes, last_bytes_of(leaks, leak));
+        bytes_per_hour += leak->growth.bytes_per_hour;
+        hours = fmin(hours, leaks->hours_to_limit[leak->process]);
+        since_ms = MIN(since_ms, leak->since_ms);
+    }
+    json_t *members =
+        json_pack("{so so sf so so so}", "growth_bytes", json_of_u64(leaks->tally.rows.at[row].flat[SIDE_MAIN].sum),
+                  "bytes", json_of_u64(bytes), "bytes_per_hour", bytes_per_hour, "processes", json_of_u64(processes),
+                  "since", json_of_time(since_ms), "hours_to_limit", json_of_hours(hours));
+    return json_object_update_new(object, members) == 0 || err_nomem(err);
 }
 
 static bool score_row(const void *context, uint32_t row, struct score *out) {
     const struct tally *tally = context;
     *out = (struct score){.first = (double)tally->rows.at[row].flat[SIDE_MAIN].sum};
-    return true;
-}
-
-/* Gives the stacks that rose their names, and sums those that then look the same. */
-static bool gather(struct leaks *leaks, struct err *err) {
-    const struct query *query = leaks->query;
-    struct load *load = &leaks->load;
-    const struct measure growth = {.sums = load->profile.columns[FIELD_INUSE_BYTES]};
-    SCOPED(free_scoped) uint32_t *row_of = calloc(load->profile.rows + 1, sizeof *row_of);
-    if (!row_of)
-        return err_nomem(err);
-    if (!symbols_resolve(query->symbols, &load->profile.stacks, query->cancelled, &load->frames, err) ||
-        !view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
-                   query->cancelled, err) ||
-        !tally_add(&leaks->tally, SIDE_MAIN, &load->view, &growth, row_of, query->cancelled, err))
-        return false;
-    leaks->by_row = calloc(leaks->tally.rows.len + 1, sizeof *leaks->by_row);
-    if (!leaks->by_row)
-        return err_nomem(err);
-    for (size_t i = 0; i < leaks->rises.len; i++)
-        if (row_of[leaks->rises.at[i].stack] != ID_NONE)
-            add_rise(&leaks->by_row[row_of[leaks->rises.at[i].stack]], &leaks->rises.at[i]);
-    return true;
+    return out->first > 0;
 }
 
 static bool put_rows(const struct leaks *leaks, json_t *answer, struct err *err) {
@@ -277,21 +271,38 @@ static bool put_rows(const struct leaks *leaks, json_t *answer, struct err *err)
         return false;
     for (size_t i = 0; i < ranking.best.len; i++)
         if (!tally_describe(&leaks->tally, ranking.best.at[i].row, rows, &object, err) ||
-            !describe_leak(leaks, ranking.best.at[i].row, object, err))
+            !describe_row(leaks, ranking.best.at[i].row, object, err))
             return false;
-    return json_put(answer, "row_count", json_of_u64(ranking.candidates), err) &&
-           json_put(answer, "growth_bytes", json_of_u64(leaks->tally.matched[SIDE_MAIN].sum), err);
+    return json_put(answer, "row_count", json_of_u64(ranking.candidates), err);
+}
+
+static bool put_totals(const struct leaks *leaks, json_t *answer, struct err *err) {
+    SCOPED(key_set_deinit) struct key_set leaking = {0};
+    double running_rate = 0;
+    for (size_t i = 0; i < leaks->leakers.len; i++) {
+        const struct leak *leak = &leaks->leakers.at[i].leak;
+        running_rate += process_of(leaks, leak)->state == STATE_RUNNING ? leak->growth.bytes_per_hour : 0;
+        if (!key_set_add(&leaking, leak->process, &(uint32_t){0}, err))
+            return false;
+    }
+    json_t *members = json_pack("{ss ss so so so sf}", "metric", "inuse_bytes", "unit", "bytes", "processes_examined",
+                                json_of_u64(leaks->search.examined), "processes_leaking", json_of_u64(leaking.keys.len),
+                                "growth_bytes", json_of_u64(leaks->tally.matched[SIDE_MAIN].sum),
+                                "running_bytes_per_hour", running_rate);
+    return json_object_update_new(answer, members) == 0 || err_nomem(err);
 }
 
 static bool run(const struct query *query, json_t *answer, struct err *err) {
-    SCOPED(leaks_deinit) struct leaks leaks = {.query = query, .load = LOAD_INIT, .tally = {.by = BY_STACK}};
+    SCOPED(leaks_deinit) struct leaks leaks = {
+        .query = query, .load = LOAD_INIT, .search = {.cancelled = query->cancelled}, .tally = {.by = BY_STACK}};
     uint64_t limit = DEFAULT_ROWS;
     if (!params_u64(query->params, "limit", 0, UINT32_MAX, &limit, err) || !view_check(query->params, err))
         return false;
     leaks.tally.limit = limit;
-    return json_put(answer, "metric", json_string("inuse_bytes"), err) &&
-           json_put(answer, "unit", json_string("bytes"), err) && find_rises(&leaks, answer, err) &&
-           gather(&leaks, err) && json_put(answer, "processes_examined", json_of_u64(leaks.examined), err) &&
+    return store_reader_open(query->store, query->cancelled, &leaks.reader, err) &&
+           load_select(&leaks.load, query, leaks.reader, err) &&
+           load_describe(&leaks.load, leaks.reader, answer, "selection", err) && search(&leaks, answer, err) &&
+           name_leaks(&leaks, err) && forecast(&leaks, err) && put_totals(&leaks, answer, err) &&
            put_rows(&leaks, answer, err);
 }
 

@@ -1,5 +1,6 @@
 /* The services, each with the trend of its default metric. */
 #include "lib/commands/common/lists.h"
+#include "lib/commands/common/running.h"
 #include "lib/commands/common/totals.h"
 #include "lib/select/chart.h"
 
@@ -12,7 +13,8 @@ static const struct param_spec services_params[] = {
 };
 
 static bool note_service(void *context, const struct service_row *row, struct err *err) {
-    json_t *object = json_pack("{so}", "service", json_of_text(row->service));
+    json_t *object = json_pack("{so so so}", "service", json_of_text(row->service), "vanished",
+                               json_of_u64(row->vanished), "out_of_memory", json_of_u64(row->out_of_memory));
     return json_push(context, object, err) &&
            (json_object_update_new(object, json_of_coverage(&row->coverage)) == 0 || err_nomem(err));
 }
@@ -60,6 +62,17 @@ static bool put_in_use(struct store_reader *reader, struct selection selection, 
            (known || store_chart(reader, &selection, &request, note_in_use, row, err));
 }
 
+static bool put_running(struct store_reader *reader, const struct selection *selection, json_t *row, struct err *err) {
+    SCOPED(running_deinit) struct running running = {0};
+    if (!running_find(reader, selection, running_moment_of(selection), &running, err))
+        return false;
+    uint64_t resident = 0;
+    for (size_t i = 0; i < running.processes.len; i++)
+        resident = add_saturating(resident, running.processes.at[i].resident_bytes);
+    return json_put(row, "running", json_of_u64(running.processes.len), err) &&
+           json_put(row, "resident_bytes", resident ? json_of_u64(resident) : json_null(), err);
+}
+
 static bool add_trend(struct list *list, const struct selection *whole, json_t *row, struct err *err) {
     struct selection *selection = &list->load.selection;
     *selection = *whole;
@@ -68,7 +81,7 @@ static bool add_trend(struct list *list, const struct selection *whole, json_t *
     const struct metric *metric;
     if (!store_cover(list->reader, selection, &coverage, NULL, err) ||
         !load_choose_metric(coverage.fields, list->query, row, &metric, err) ||
-        !put_in_use(list->reader, *selection, &coverage, row, err))
+        !put_in_use(list->reader, *selection, &coverage, row, err) || !put_running(list->reader, selection, row, err))
         return false;
     int64_t span_ms = coverage.last_ms - coverage.first_ms;
     int64_t step_ms = totals_round_step(span_ms < TREND_SPAN_MS ? span_ms : TREND_SPAN_MS, TREND_STEPS);
@@ -78,7 +91,8 @@ static bool add_trend(struct list *list, const struct selection *whole, json_t *
     if (selection->until_ms == TIME_NONE)
         selection->until_ms = end_ms;
     SCOPED(totals_deinit) struct totals totals = {0};
-    return totals_collect(&list->load, list->query, list->reader, metric, NULL, step_ms, &totals, err) &&
+    return totals_collect(&list->load, list->query, list->reader, metric, (struct chart_request){.step_ms = step_ms},
+                          false, &totals, err) &&
            put_trend(&totals, metric, step_ms, row, err);
 }
 

@@ -10,12 +10,13 @@ static const struct param_spec source_params[] = {
     {0},
 };
 
-static bool list_functions(const struct query *query, const struct pattern *functions, uint64_t limit, json_t *answer,
+static bool list_functions(struct query *query, const struct pattern *functions, uint64_t limit, json_t *answer,
                            struct err *err) {
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     const struct metric *metric;
     if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+        !load_settle_metric(&load, query, answer, err) ||
         !load_choose_metric(load.available, query, answer, &metric, err) ||
         !load_measure(&load, query, reader, metric, 0, err) ||
         !load_describe(&load, reader, answer, "selection", err) ||
@@ -26,7 +27,8 @@ static bool list_functions(const struct query *query, const struct pattern *func
                      metric->name, params_get(query->params, "function"));
 }
 
-static bool run(const struct query *query, json_t *answer, struct err *err) {
+static bool run(const struct query *asked, json_t *answer, struct err *err) {
+    struct query settled = *asked, *query = &settled;
     const char *text = params_get(query->params, "function");
     uint64_t limit = DEFAULT_FUNCTIONS;
     struct pattern *functions;

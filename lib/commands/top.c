@@ -35,13 +35,16 @@ static bool put_rows(const struct top *top, json_t *answer, struct err *err) {
     return json_put(answer, "row_count", json_of_u64(ranking.candidates), err);
 }
 
-static bool run(const struct query *query, json_t *answer, struct err *err) {
+static bool run(const struct query *asked, json_t *answer, struct err *err) {
+    struct query settled = *asked, *query = &settled;
     SCOPED(top_deinit) struct top top = {0};
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     if (!tally_read(&top.tally, query->params, err) || !view_check(query->params, err) ||
         !store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+        !load_settle_metric(&load, query, answer, err) ||
         !load_choose_metric(load.available, query, answer, &top.metric, err) ||
+        !tally_fit_metric(&top.tally, top.metric, BY_PROCESS, query->params, err) ||
         !totals_tally(&load, query, reader, top.metric, &top.tally, SIDE_MAIN, answer, err))
         return false;
     struct amount total = top.tally.total[SIDE_MAIN], matched = top.tally.matched[SIDE_MAIN];

@@ -49,7 +49,7 @@ bool exporter_choose(const struct params *params, const struct exporter **out, s
     const struct metric *metric;
     unsigned version;
     if (!params_choice(params, "format", format_names, &chosen, err) || !metric_choose(params, 0, &metric, err) ||
-        !indexed_version_read(params, &version, err))
+        !metric_check_stacks(metric, err) || !indexed_version_read(params, &version, err))
         return false;
     *out = chosen == SIZE_MAX ? &exporter_memprof : exporters[chosen];
     return true;

@@ -6,12 +6,11 @@ import os
 import socket
 import struct
 import time
-from pathlib import Path
 
 import pytest
 from harness import wire
 from harness.allocators import agent_environment, finish, flat, holding, host_for, plain_host, said
-from harness.cgroups import CgroupDaemon
+from harness.cgroups import Cgroup
 from harness.operate import wait_for_log
 from harness.product import PATIENCE, wait_until
 from harness.servers import public_folder
@@ -86,29 +85,29 @@ def test_a_process_that_is_killed_has_vanished_and_one_that_outlives_the_daemon_
 
 
 @pytest.mark.parametrize("kills, verdict", [(3, "process vanished"), (4, "process killed for memory")])
-def test_a_kill_is_for_memory_if_the_cgroup_has_counted_another(kills, verdict, tmp_path):
-    with public_folder() as folder, CgroupDaemon(folder, limit=1 << 30) as daemon:
-        daemon.count_kills(3)
-        env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
-        with holding(Path("nsenter"), f"{daemon.beside(env)} {plain_host()} keep 3 1024 hold", {}, tmp_path):
-            wait_until(lambda: said(tmp_path, "is stored"), "a report")
-            daemon.count_kills(kills)
-        wait_for_log(daemon, verdict)
-        wait_until(lambda: daemon.total("inuse_bytes") == 0, "its memory to count no longer")
-        assert flat(daemon, "keep_objects", "inuse_bytes", "--profile", "last") == 3072
-        assert "refused" not in daemon.log
+def test_a_kill_is_for_memory_if_the_cgroup_has_counted_another(kills, verdict, start_daemon, tmp_path):
+    cgroup = Cgroup(tmp_path / "cgroup", limit=1 << 30)
+    cgroup.count_kills(3)
+    daemon = start_daemon(env=cgroup.env)
+    env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
+    with holding(plain_host(), "keep 3 1024 hold", env, tmp_path):
+        wait_until(lambda: said(tmp_path, "is stored"), "a report")
+        cgroup.count_kills(kills)
+    wait_for_log(daemon, verdict)
+    wait_until(lambda: daemon.total("inuse_bytes") == 0, "its memory to count no longer")
+    assert flat(daemon, "keep_objects", "inuse_bytes", "--profile", "last") == 3072
+    assert "refused" not in daemon.log
 
 
-def test_near_its_limit_a_process_reports_after_less_than_a_quarters_growth(tmp_path):
-    with public_folder() as folder, CgroupDaemon(folder, limit=125 * MIB) as daemon:
-        env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
-        # A child starts at its full size, so its first report is not taken in mid-growth.
-        steps = f"fill 1 {96 * MIB} fork hold fill 1 {20 * MIB} hold"
-        with holding(Path("nsenter"), f"{daemon.beside(env)} {plain_host()} {steps}", {}, tmp_path) as host:
-            wait_until(lambda: len(daemon.json("processes")["processes"]) == 2, "the child's first report")
-            print(file=host.stdin, flush=True)
-            wait_until(lambda: daemon.total("inuse_bytes", "--profile", "last") >= 116 * MIB, "an early report")
-            finish(host)
+def test_near_its_limit_a_process_reports_after_less_than_a_quarters_growth(daemon, tmp_path):
+    cgroup = Cgroup(tmp_path / "cgroup", limit=125 * MIB)
+    env = cgroup.around(agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1"))
+    # A child starts at its full size, so its first report is not taken in mid-growth.
+    with holding(plain_host(), f"fill 1 {96 * MIB} fork hold fill 1 {20 * MIB} hold", env, tmp_path) as host:
+        wait_until(lambda: len(daemon.json("processes")["processes"]) == 2, "the child's first report")
+        print(file=host.stdin, flush=True)
+        wait_until(lambda: daemon.total("inuse_bytes", "--profile", "last") >= 116 * MIB, "an early report")
+        finish(host)
 
 
 def test_a_parent_reports_half_of_the_pages_that_it_shares_for_as_long_as_its_child_lives():

@@ -1,9 +1,11 @@
 """series, diff and leaks."""
 
+import itertools
+
 import pytest
 
-from harness import named, raw
-from harness.operate import store
+from harness import named, raw, wire
+from harness.operate import client, store
 from harness.product import wait_until
 from harness.programs import build_memprof, run_memprof
 
@@ -59,7 +61,7 @@ def test_series_adds_memory_in_use_over_processes_only(daemon):
 def test_services_and_top_agree_on_the_memory_in_use(daemon):
     def in_use(*flags):
         (service,) = daemon.json("services", *flags)["services"]
-        assert service["inuse_bytes"] == daemon.json("top", *flags)["total"]
+        assert service["inuse_bytes"] == daemon.json("top", "--metric", "inuse_bytes", *flags)["total"]
         return service["inuse_bytes"]
 
     for seconds, size in [(0, 100), (HOUR, 100), (HOUR + 30, 700)]:
@@ -148,18 +150,83 @@ def test_leaks_are_told_from_caches_and_sawteeth(daemon):
     for minute in range(16):
         stacks = {"main;leak": 1000 * minute, "main;cache": 90000 * min(minute, 6), "main;saw": 70000 * (minute % 4)}
         report(daemon, "web-1", minute * 60, stacks | {"main;flat": 10**9, "main;drip": 10 + minute})
-    for minute in range(3):
+    for minute in range(8):
         report(daemon, "web-2", minute * 60, {"main;leak": 100 + 50 * minute})
         report(daemon, f"short-{minute}", minute * 60, {"main;restarts": 10**minute})
     answer = daemon.json("leaks")
     found = [(row["name"], row["growth_bytes"], row["bytes"], row["processes"]) for row in answer["rows"]]
-    assert found == [("leak", 15100, 15200, 2), ("drip", 15, 25, 1)]
-    assert (answer["rows"][0]["process"], answer["rows"][0]["bytes_per_hour"]) == ("web-1", 63000)
+    assert found == [("leak", 15350, 15450, 2), ("drip", 15, 25, 1)]
+    assert (answer["rows"][0]["process"], answer["rows"][0]["bytes_per_hour"]) == ("web-1", pytest.approx(63000))
     assert answer["processes_examined"] == 2
-    assert "2 stacks grow steadily" in daemon.ctl("leaks").stdout
+    assert "2 stacks grow steadily, in 2 of 2 processes" in daemon.ctl("leaks").stdout
     assert "No stack grows" in daemon.ctl("leaks", "--focus", "cache").stdout
-    assert "newest 1 of 2" in daemon.ctl("leaks", "--max-processes", 1).stderr
-    assert "3 in-use reports" in daemon.ctl("leaks", "--process", "short-1").stderr
+    assert "newest 1 of 10" in daemon.ctl("leaks", "--max-processes", 1).stderr
+    assert "8 in-use reports" in daemon.ctl("leaks", "--process", "short-1").stderr
+
+
+def live(daemon, process, minutes, stacks_at, **envelope):
+    """A report for each of the minutes, from a process that started a minute before the first."""
+    envelope |= {"process": process, "interval_ms": 60_000, "started_ms": (START + 60 * (minutes[0] - 1)) * 1000}
+    exits = envelope.pop("exits", False)
+    uploads = [
+        wire.upload(
+            named.profile(stacks_at(minute)),
+            time_ms=(START + 60 * minute) * 1000,
+            exiting=exits and minute == minutes[-1],
+            **envelope,
+        )
+        for minute in minutes
+    ]
+    with client(daemon, *uploads) as connection:
+        assert all(connection.reply().error is None for _ in uploads)
+
+
+def test_one_old_leaker_among_fifty_is_found_with_its_start_and_the_time_that_is_left(daemon):
+    memory = [{"kind": "RESIDENT", "bytes": 400 * 10**6}, {"kind": "LIMIT", "bytes": 1000 * 10**6}]
+    live(daemon, "old", range(100), lambda minute: {"main;f": 10**7 + 10**6 * max(minute - 60, 0)}, memory=memory)
+    for process in range(49):
+        live(daemon, f"new-{process}", range(92, 101), lambda minute: {"main;f": 10**7})
+    answer = daemon.json("leaks", "--until", START + 100 * 60 + 1)
+    assert (answer["processes_examined"], answer["processes_leaking"]) == (50, 1)
+    ((leaker,),) = (row["leakers"] for row in answer["rows"])
+    assert (leaker["process"], leaker["since"]) == ("old", "2024-10-04T01:00:00Z")
+    assert (leaker["bytes_per_hour"], leaker["hours_to_limit"]) == pytest.approx((60 * 10**6, 10))
+    assert daemon.json("leaks")["rows"][0]["hours_to_limit"] is None, "it has long been silent"
+
+
+def test_a_cache_that_is_still_filling_is_known_from_an_older_process(daemon):
+    live(daemon, "young", range(80, 100), lambda minute: {"main;cache": 10**6 * (minute - 79)})
+    assert daemon.json("leaks")["row_count"] == 1
+    live(daemon, "old", range(100), lambda minute: {"main;cache": 10**6 * min(minute + 1, 30)})
+    assert daemon.json("leaks")["row_count"] == 0
+
+
+def test_a_version_that_was_rolled_out_is_taken_at_full_strength_and_at_a_like_age(daemon):
+    pids = itertools.count()
+
+    def version(number, first, last, size_at_age, **more):
+        labels = [{"key": "version", "value": str(number)}]
+        name = f"web/{next(pids)}"
+        live(
+            daemon,
+            name,
+            range(first, last + 1),
+            lambda now: {"main;f": size_at_age(now - first)},
+            labels=labels,
+            **more,
+        )
+
+    for last in (50, 53, 56):
+        version(1, 0, last, lambda age: 1000 + age, exits=True)
+        version(2, 57, 70, lambda age: 2000 + age)
+    version(3, 10, 10, lambda age: 3000, exits=True)
+    flags = ("diff", "--where", "version=2", "--base-where", "version=1")
+    answer = daemon.json(*flags)
+    assert (answer["total"], answer["base_total"]) == (3 * 2013, 3 * 1013)
+    assert answer["base"]["age_ms"] == answer["selection"]["age_ms"] == 14 * 60_000
+    assert "like age" in answer["warnings"][0]
+    empty = daemon.ctl("diff", "--where", "version=2", "--base-where", "version=3", "--metric", "inuse_bytes", status=1)
+    assert "the base" in empty.stderr and "--base-profile last" in empty.stderr
 
 
 def test_an_answer_past_keep_detail_covers_whole_hours_and_says_so(daemon):

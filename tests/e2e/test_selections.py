@@ -79,8 +79,8 @@ def test_a_metric_that_the_data_lacks(fleet):
 def test_a_process_that_has_exited_uses_nothing(daemon):
     with wire.Client(daemon.connect(), wire.hello()) as client:
         assert client.ask(wire.upload(named.profile({"main;f": 100}), process="p", exiting=True)).cause is None
-    answer = daemon.json("top")
-    assert answer["total"] == 0 and "have exited" in answer["warnings"][0]
+    answer = daemon.json("top", "--metric", "inuse_bytes")
+    assert answer["total"] == 0 and "have ended" in answer["warnings"][0]
     assert daemon.json("top", "--profile", "last")["total"] == 100
     assert "exited" in daemon.ctl("processes").stdout
 
@@ -93,7 +93,7 @@ def test_a_report_that_still_stands_is_not_picked_as_a_profile(fleet):
 
 def test_a_bad_value_names_its_flag(fleet):
     bad = {"focus": "(", "ignore": "[", "hide": "*{", "where": "a=~(", "since": "noon", "until": "13/1", "limit": "-1"}
-    for flag, value in (bad | {"metric": "heap", "by": "host", "sort": "size", "profile": "previous"}).items():
+    for flag, value in (bad | {"metric": "heap", "by": "zone", "sort": "size", "profile": "previous"}).items():
         assert f"--{flag}" in fleet.ctl("top", f"--{flag}={value}", status=2).stderr
     assert "--focus" in fleet.ctl("export", "--focus", "f", "-o", "-", status=2).stderr
 

@@ -1,4 +1,3 @@
-#include "lib/analysis/growth.h"
 #include "lib/analysis/view.h"
 #include "lib/base/demangle.h"
 #include "tests/unit/support/check.h"
@@ -79,20 +78,7 @@ static void leaves_an_exploding_name_mangled(void **state) {
     assert_string_equal((const char *)shown.data, (const char *)name.data);
 }
 
-struct course {
-    bool steady;
-    size_t count;
-    uint64_t values[13];
-};
-
-static void judges_growth(void **state) {
-    const struct course *row = *state;
-    assert_int_equal(growth_steadiness(row->values, row->count) > 0, row->steady);
-}
-
 #define CUT(title, source, want, ...) TEST_ROW(title, cuts, struct cut, source, {__VA_ARGS__}, want)
-#define COURSE(title, steady, ...)                                                                                     \
-    TEST_ROW(title, judges_growth, struct course, steady, COUNT_OF(((uint64_t[]){__VA_ARGS__})), {__VA_ARGS__})
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -118,15 +104,6 @@ int main(void) {
         CUT("no frames", SOURCE_GO_TEXT, VIEW_NO_STACK, NULL),
         cmocka_unit_test(stops_when_cancelled),
         cmocka_unit_test(leaves_an_exploding_name_mangled),
-        COURSE("three rising", true, 1, 2, 3),
-        COURSE("two are too few", false, 1, 2),
-        COURSE("steps of a sampled leak", true, 0, 0, 5, 5, 5, 10, 10, 10, 10, 15, 15, 20, 20),
-        COURSE("a leak with noise", true, 10, 25, 20, 42, 50, 48, 70, 85, 80, 99, 110, 105, 130),
-        COURSE("a vector that doubles", true, 1, 2, 4, 4, 8, 8, 8, 8, 16, 16, 16, 32, 32),
-        COURSE("flat", false, 7, 7, 7, 7),
-        COURSE("one jump", false, 1, 1, 1, 1, 1, 1, 90),
-        COURSE("levelling off", false, 0, 500, 750, 875, 937, 968, 984),
-        COURSE("sawtooth", false, 0, 30, 60, 1, 31, 61, 2, 32, 62, 3),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -160,17 +160,18 @@ bool load_describe(const struct load *load, struct store_reader *reader, json_t 
         !json_put(object, "since", json_of_time(selection->since_ms), err) ||
         !json_put(object, "until", json_of_time(selection->until_ms), err) ||
         !json_put(object, "profile", selection->profile_id ? json_integer(selection->profile_id) : json_null(), err) ||
+        !json_put(object, "moment", json_of_time(selection->profile_id ? TIME_NONE : coverage.moment_ms), err) ||
+        (load->age_ms && !json_put(object, "age_ms", json_integer(load->age_ms), err)) ||
         !json_put(object, "text", json_of_text((const char *)text.data), err))
         return false;
     if (coverage.coarse &&
         !json_warn(answer, err, "part of %s is older than keep-detail: it covers whole hours and knows no process",
                    text.data))
         return false;
-    bool all_gone = (load->profile.fields & FIELDS_INUSE) && coverage.standing == 0 && !coverage.coarse;
-    if (all_gone && !selection->profile_id &&
+    if (load_has_ended(load) && load->profile.fields & FIELDS_GAUGE && !load->shows_allocated &&
         !json_warn(answer, err,
-                   "nothing is in use, as the selected processes have exited; --profile last shows what one left "
-                   "behind, and --metric alloc_bytes what they allocated"))
+                   "nothing is in use, as the selected processes have ended; --profile last shows what one left "
+                   "behind, --profile peak the heap at its highest, and --metric alloc_bytes what they allocated"))
         return false;
     text.len = 0;
     return !load_is_empty(load) || (explain_empty(load, reader, &text, err) && json_warn(answer, err, "%s", text.data));

@@ -14,7 +14,7 @@ static void list_deinit(struct list *list) {
 
 bool list_run(const struct query *query, json_t *answer, const char *key, bool (*fill)(struct list *, struct err *),
               struct err *err) {
-    SCOPED(list_deinit) struct list list = {.query = query, .load = LOAD_INIT, .limit = DEFAULT_ROWS};
+    SCOPED(list_deinit) struct list list = {.query = query, .load = LOAD_INIT, .limit = DEFAULT_ROWS, .answer = answer};
     return params_u64(query->params, "limit", 0, UINT32_MAX, &list.limit, err) &&
            store_reader_open(query->store, query->cancelled, &list.reader, err) &&
            load_select(&list.load, query, list.reader, err) &&
@@ -30,9 +30,9 @@ bool list_put_labels_and_totals(const struct profile_row *row, json_t *object, s
     for (size_t i = 0; i < row->label_count; i++)
         if (!json_put(labels, row->labels[i].key, json_of_text(row->labels[i].value), err))
             return false;
-    for (enum field field = 0; field <= FIELD_ACCESSES; field++)
-        if ((row->fields & FIELD_BIT(field)) &&
-            !json_put(totals, field_name(field), json_of_u64(row->totals[field]), err))
+    for (const struct metric *metric = metrics; metric->name; metric++)
+        if (metric->fields == FIELD_BIT(metric->summed) && row->fields & metric->fields &&
+            !json_put(totals, metric->name, json_of_u64(row->totals[metric->summed]), err))
             return false;
     return true;
 }

@@ -10,7 +10,8 @@ struct list {
     struct store_reader *reader;
     struct load load; /* after load_select() */
     uint64_t limit;   /* --limit; 0: none */
-    json_t *rows;     /* an array in the answer */
+    json_t *answer;
+    json_t *rows; /* an array in the answer */
 };
 
 /* --limit. */

@@ -78,11 +78,24 @@ bool load_measure(struct load *load, const struct query *query, struct store_rea
     if (metric->sources)
         load->selection.sources = metric->sources;
     field_set fields = metric->fields | metric->variance | extra;
-    return (metric->cold_only ? load_for_clang(load, query, reader, fields, false, err)
+    return metric_check_stacks(metric, err) &&
+           (metric->cold_only ? load_for_clang(load, query, reader, fields, false, err)
                               : load_stacks(load, query, reader, metric->mode, fields, err)) &&
            measure_init(&load->measure, metric, &load->profile, &load->frames, query->params, err) &&
            view_init(&load->view, &load->profile.stacks, &load->frames, load->coverage.sources, query->params,
                      query->cancelled, err);
+}
+
+bool load_settle_metric(struct load *load, struct query *query, json_t *answer, struct err *err) {
+    if (params_get(query->params, "metric") || !load_has_ended(load) ||
+        !(load->available & FIELD_BIT(FIELD_ALLOC_BYTES)))
+        return true;
+    query->params = &load->flags;
+    load->shows_allocated = true;
+    return params_add(&load->flags, "metric", "alloc_bytes", err) &&
+           json_warn(answer, err,
+                     "the selected processes have ended, so this is what they allocated; --profile peak shows the heap "
+                     "at its highest, and --profile last at the end");
 }
 
 bool load_choose_metric(field_set available, const struct query *query, json_t *answer, const struct metric **out,

@@ -16,6 +16,9 @@ struct load {
     field_set available;        /* the fields of the whole selection, whatever is loaded of it */
     struct params flags;        /* as read: a base's with its defaults */
     const char *owner;          /* the process of the profile that --profile picked, or NULL */
+    int64_t peak_ms;            /* that profile's time if it is a peak between two reports, or 0 */
+    int64_t age_ms;             /* of its processes at selection.moment_ms, if a comparison has found that out, or 0 */
+    bool shows_allocated;       /* load_settle_metric() has chosen that */
     struct profile profile;
     struct frames frames;
     struct runs runs;          /* only with SELECT_FOR_COMPILER */
@@ -34,7 +37,7 @@ void load_deinit(struct load *load);
 void load_release(struct load *load);
 
 /* The steps, in order. Reads selection_params into load->selection, and fills coverage and services. --profile also
- * takes first, last and last~N. */
+ * takes first, last, last~N and peak. */
 bool load_select(struct load *load, const struct query *query, struct store_reader *reader, struct err *err);
 /* Instead of that, for the base of a comparison with `other`: base_params default to the other's flags as
  * docs/queries.md says, and --base-profile also takes previous. */
@@ -53,6 +56,15 @@ bool load_for_clang(struct load *load, const struct query *query, struct store_r
 bool load_measure(struct load *load, const struct query *query, struct store_reader *reader,
                   const struct metric *metric, field_set extra, struct err *err);
 
+/* Whether its processes report what is in use, and none of them still does. */
+static inline bool load_has_ended(const struct load *load) {
+    return load->available & FIELDS_INUSE && load->coverage.standing == 0 && !load->coverage.coarse &&
+           !load->selection.profile_id;
+}
+
+/* Where that is so, the default metric would show nothing. Then this gives *query parameters of the load's that ask for
+ * alloc_bytes instead, and says so. */
+bool load_settle_metric(struct load *load, struct query *query, json_t *answer, struct err *err);
 /* Chooses the metric for the selection, and puts "metric" and "unit" into the answer. */
 bool load_choose_metric(field_set available, const struct query *query, json_t *answer, const struct metric **out,
                         struct err *err);

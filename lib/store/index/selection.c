@@ -9,7 +9,9 @@ const struct param_spec selection_params[] = {
     {.name = "host", .value = "NAME", .help = "only the processes of this host"},
     {.name = "since", .value = "TIME", .help = "from this time on: RFC 3339, a date, Unix seconds or an age like 2h"},
     {.name = "until", .value = "TIME", .help = "before this time"},
-    {.name = "profile", .value = "ID", .help = "only this profile: an id from `profiles`, or first, last or last~N"},
+    {.name = "profile",
+     .value = "ID",
+     .help = "only this profile: an id from `profiles`, first, last, last~N, or peak, which has the most in use"},
     {0},
 };
 

@@ -1,0 +1,1 @@
+list(APPEND daemon_parts service_metrics)

@@ -1,0 +1,291 @@
+#include "lib/commands/common/leak_search.h"
+
+#include "lib/base/cancel.h"
+
+#include <sys/param.h>
+
+enum {
+    MOST_REPORTS = 8192,  /* of a longer history, the store gives a part */
+    MOST_SUSPECTS = 2048, /* whose histories are held at once */
+    KIB = 1024,
+    USUAL_SAMPLE_BYTES = 512 * KIB, /* the default of jemalloc and of Go */
+    USUAL_MAPPING_BYTES = 16 * KIB, /* mappings are counted exactly, but come and go like samples of about this size */
+};
+
+#define FIELDS_LEAKING (FIELD_BIT(FIELD_INUSE_BYTES) | FIELD_BIT(FIELD_MAPPED_BYTES))
+
+/* A site that holds memory in the last report of the process. */
+struct candidate {
+    uint32_t site;
+    bool grows;
+    struct growth_point last;
+    double probes[GROWTH_PROBES];
+};
+
+/* The work on one process. Its memory is used again for the next. */
+struct examiner {
+    struct leak_search *search;
+    struct store_reader *reader;
+    const struct selection *selection;
+
+    const struct process_row *row;
+    VEC(const struct history_point *) reports;
+    VEC(int64_t) gaps;
+    size_t point_count;
+    int64_t catalog;
+    double sample_bytes; /* what one sample stands for, where the reports have no variance */
+    struct block block;
+    size_t block_rows, cursor;
+    VEC(struct candidate) candidates; /* by stack number */
+    VEC(struct candidate *) suspects;
+    VEC(struct growth_point) points; /* point_count for each of a batch of suspects */
+};
+
+static void examiner_deinit(struct examiner *e) {
+    vec_deinit(&e->reports);
+    vec_deinit(&e->gaps);
+    block_deinit(&e->block);
+    vec_deinit(&e->candidates);
+    vec_deinit(&e->suspects);
+    vec_deinit(&e->points);
+}
+
+void leak_search_deinit(struct leak_search *search) {
+    vec_deinit(&search->leaks);
+    vec_deinit(&search->processes);
+    vec_deinit(&search->sites);
+    key_set_deinit(&search->site_keys);
+    string_set_deinit(&search->strings);
+}
+
+static int compare_gaps(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* A program that frees everything on its way out would hide what grew while it ran, so that report is left out. So are
+ * the extra ones from a start or a burst, which would stretch that moment into a trend. */
+static bool choose_reports(struct examiner *e, const struct history_point *points, size_t count, struct err *err) {
+    e->reports.len = e->gaps.len = 0;
+    if (!vec_reserve(&e->reports, count) || !vec_reserve(&e->gaps, count))
+        return err_nomem(err);
+    for (size_t i = 1; i < count; i++)
+        e->gaps.at[e->gaps.len++] = points[i].time_ms - points[i - 1].time_ms;
+    if (!e->gaps.len)
+        return true;
+    qsort(e->gaps.at, e->gaps.len, sizeof *e->gaps.at, compare_gaps);
+    int64_t least_gap_ms = e->gaps.at[e->gaps.len / 2] / 2;
+    for (const struct history_point *point = points; point < points + count; point++)
+        if (!point->ends && point->fields & FIELDS_LEAKING &&
+            (!e->reports.len || point->time_ms - e->reports.at[e->reports.len - 1]->time_ms >= least_gap_ms))
+            e->reports.at[e->reports.len++] = point;
+    e->point_count = MIN(e->reports.len, GROWTH_MAX_POINTS);
+    return true;
+}
+
+static const struct history_point *report_at(const struct examiner *e, size_t point) {
+    return e->reports.at[growth_pick(e->reports.len, e->point_count, point)];
+}
+
+/* A report of another build has none of the stacks. */
+static bool read_point(struct examiner *e, size_t point, field_set fields, struct err *err) {
+    int64_t catalog;
+    if (!not_cancelled(e->search->cancelled, err) ||
+        !store_read_block(e->reader, report_at(e, point)->id, fields, &e->block, &catalog, err))
+        return false;
+    e->catalog = e->catalog ? e->catalog : catalog;
+    e->block_rows = catalog == e->catalog ? e->block.rows : 0;
+    e->cursor = 0;
+    return true;
+}
+
+/* Moves the cursor to the stack's row. Stacks are asked for in ascending order. */
+static bool seek(struct examiner *e, uint32_t number) {
+    while (e->cursor < e->block_rows && e->block.stacks.at[e->cursor] < number)
+        e->cursor++;
+    return e->cursor < e->block_rows && e->block.stacks.at[e->cursor] == number;
+}
+
+static double value_of(const struct examiner *e, enum field field) {
+    return e->block.columns & FIELD_BIT(field) ? (double)e->block.values[field].at[e->cursor] : 0;
+}
+
+/* Of the row at the cursor. */
+static struct growth_point point_of(const struct examiner *e, enum field field) {
+    struct growth_point point = {.bytes = value_of(e, field), .age_ms = -1};
+    if (field == FIELD_MAPPED_BYTES) {
+        point.variance = point.bytes * USUAL_MAPPING_BYTES;
+        return point;
+    }
+    point.objects = value_of(e, FIELD_INUSE_OBJECTS);
+    if (e->block.columns & FIELD_BIT(FIELD_INUSE_AGE) && point.bytes > 0)
+        point.age_ms = value_of(e, FIELD_INUSE_AGE) * KIB * SECOND_MS / point.bytes;
+    point.variance = e->block.columns & FIELD_BIT(FIELD_INUSE_VARIANCE) ? value_of(e, FIELD_INUSE_VARIANCE) * KIB * KIB
+                                                                        : point.bytes * e->sample_bytes;
+    return point;
+}
+
+static bool add_candidate(struct examiner *e, enum field field, struct err *err) {
+    struct leak_search *search = e->search;
+    struct leak_site site = {.catalog = e->catalog, .number = e->block.stacks.at[e->cursor], .field = field};
+    uint64_t key = ((((uint64_t)site.catalog << 32) | site.number) * 2) + (field == FIELD_MAPPED_BYTES);
+    struct candidate candidate = {.last = point_of(e, field)};
+    candidate.probes[GROWTH_PROBES - 1] = candidate.last.bytes;
+    return key_set_add(&search->site_keys, key, &candidate.site, err) &&
+           (((candidate.site < search->sites.len || vec_push(&search->sites, site)) &&
+             vec_push(&e->candidates, candidate)) ||
+            err_nomem(err));
+}
+
+/* Only what is held at the end can have leaked. No stack holds less than one sample stands for, so the smallest tells
+ * how coarse a profiler is that does not say. */
+static bool find_candidates(struct examiner *e, struct err *err) {
+    e->catalog = 0;
+    e->candidates.len = 0;
+    e->sample_bytes = USUAL_SAMPLE_BYTES;
+    if (!read_point(e, e->point_count - 1, FIELDS_GAUGE, err))
+        return false;
+    for (; e->cursor < e->block_rows; e->cursor++)
+        if (value_of(e, FIELD_INUSE_BYTES) > 0)
+            e->sample_bytes = MIN(e->sample_bytes, value_of(e, FIELD_INUSE_BYTES));
+    for (e->cursor = 0; e->cursor < e->block_rows; e->cursor++)
+        FOR_EACH_FIELD (field, FIELDS_LEAKING)
+            if (value_of(e, field) > 0 && !add_candidate(e, field, err))
+                return false;
+    return true;
+}
+
+static const struct leak_site *site_of(const struct examiner *e, const struct candidate *candidate) {
+    return &e->search->sites.at[candidate->site];
+}
+
+static bool find_suspects(struct examiner *e, struct err *err) {
+    struct candidate *candidates = e->candidates.at;
+    e->suspects.len = 0;
+    for (size_t probe = 0; e->candidates.len && probe + 1 < GROWTH_PROBES; probe++) {
+        if (!read_point(e, growth_probe(e->point_count, probe), FIELDS_LEAKING, err))
+            return false;
+        for (size_t i = 0; i < e->candidates.len; i++)
+            if (seek(e, site_of(e, &candidates[i])->number))
+                candidates[i].probes[probe] = value_of(e, site_of(e, &candidates[i])->field);
+    }
+    for (size_t i = 0; i < e->candidates.len; i++)
+        if (growth_is_suspect(candidates[i].probes, &candidates[i].last) && !vec_push(&e->suspects, &candidates[i]))
+            return err_nomem(err);
+    return true;
+}
+
+static bool add_process(struct examiner *e, struct err *err) {
+    struct leak_search *search = e->search;
+    const struct profile_row *last = &e->row->last;
+    uint64_t mapped = last->fields & FIELD_BIT(FIELD_MAPPED_BYTES) ? last->totals[FIELD_MAPPED_BYTES] : 0;
+    struct leaking_process process = {
+        .service = last->service,
+        .name = last->process,
+        .state = process_state_of(e->row, e->selection),
+        .first_ms = report_at(e, 0)->time_ms,
+        .last_ms = report_at(e, e->point_count - 1)->time_ms,
+        .trend_count = MIN(e->point_count, LEAK_TREND_POINTS),
+        .limit_bytes = profile_figure(last, MEMORY_LIMIT),
+        .resident_share_of_mapped = MIN((double)profile_figure(last, MEMORY_MAPPED) / (double)MAX(mapped, 1), 1),
+    };
+    return string_set_keep(&search->strings, &process.service, err) &&
+           string_set_keep(&search->strings, &process.name, err) &&
+           (vec_push(&search->processes, process) || err_nomem(err));
+}
+
+/* The process is added after its leaks. */
+static bool judge(struct examiner *e, struct candidate *suspect, const struct growth_point *points, struct err *err) {
+    struct leak leak = {.site = suspect->site, .process = (uint32_t)e->search->processes.len};
+    suspect->grows = growth_find(points, e->point_count, &leak.growth);
+    if (!suspect->grows)
+        return true;
+    leak.since_ms = points[leak.growth.first].time_ms;
+    size_t count = MIN(e->point_count, LEAK_TREND_POINTS);
+    for (size_t i = 0; i < count; i++)
+        leak.trend[i] = (uint64_t)MIN(points[i * (e->point_count - 1) / (count - 1)].bytes, 0x1p63);
+    return vec_push(&e->search->leaks, leak) || err_nomem(err);
+}
+
+static bool judge_batch(struct examiner *e, struct candidate *const *suspects, size_t count, struct err *err) {
+    if (!vec_reserve(&e->points, count * e->point_count))
+        return err_nomem(err);
+    for (size_t point = 0; point < e->point_count; point++) {
+        if (!read_point(e, point, FIELDS_GAUGE, err))
+            return false;
+        int64_t time_ms = report_at(e, point)->time_ms;
+        for (size_t i = 0; i < count; i++) {
+            const struct leak_site *site = site_of(e, suspects[i]);
+            struct growth_point *out = &e->points.at[(i * e->point_count) + point];
+            *out = seek(e, site->number) ? point_of(e, site->field) : (struct growth_point){.age_ms = -1};
+            out->time_ms = time_ms;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!judge(e, suspects[i], &e->points.at[i * e->point_count], err))
+            return false;
+    return true;
+}
+
+static void count_candidates(const struct examiner *e) {
+    int64_t span_ms = report_at(e, e->point_count - 1)->time_ms - report_at(e, 0)->time_ms;
+    for (size_t i = 0; i < e->candidates.len; i++) {
+        const struct candidate *candidate = &e->candidates.at[i];
+        struct leak_site *site = &e->search->sites.at[candidate->site];
+        site->holding++;
+        site->growing += candidate->grows;
+        if (!candidate->grows && span_ms > site->level_span_ms) {
+            site->level_span_ms = span_ms;
+            site->level_bytes = candidate->last.bytes;
+        }
+    }
+}
+
+static bool is_wanted(const struct examiner *e, const struct process_row *row) {
+    const struct leak_search *search = e->search;
+    return (!search->only || string_set_find(search->only, row->last.process, strlen(row->last.process)) != ID_NONE) &&
+           (!search->only_running || process_state_of(row, e->selection) == STATE_RUNNING);
+}
+
+static bool examine(void *context, const struct process_row *row, const struct history_point *points, size_t count,
+                    struct err *err) {
+    struct examiner *e = context;
+    size_t leaks_before = e->search->leaks.len;
+    e->row = row;
+    if (!is_wanted(e, row))
+        return true;
+    if (!choose_reports(e, points, count, err))
+        return false;
+    if (e->reports.len < GROWTH_MIN_POINTS)
+        return true;
+    e->search->examined++;
+    if (!find_candidates(e, err) || !find_suspects(e, err))
+        return false;
+    for (size_t first = 0; first < e->suspects.len; first += MOST_SUSPECTS)
+        if (!judge_batch(e, e->suspects.at + first, MIN(e->suspects.len - first, MOST_SUSPECTS), err))
+            return false;
+    count_candidates(e);
+    return e->search->leaks.len == leaks_before || add_process(e, err);
+}
+
+/* A cache that is still filling looks like a leak, until a much older process shows where it levels off. */
+static bool is_confirmed(const struct leak_search *search, const struct leak *leak) {
+    const struct leak_site *site = &search->sites.at[leak->site];
+    const struct leaking_process *process = &search->processes.at[leak->process];
+    bool is_filling = site->level_span_ms > (process->last_ms - process->first_ms) * 3 / 2 &&
+                      site->level_bytes > 0.9 * (double)leak->trend[process->trend_count - 1];
+    return !is_filling && growth_convinces(&leak->growth, site->growing, site->holding);
+}
+
+bool leak_search_run(struct leak_search *search, struct store_reader *reader, const struct selection *selection,
+                     struct err *err) {
+    SCOPED(examiner_deinit) struct examiner examiner = {.search = search, .reader = reader, .selection = selection};
+    if (!store_list_histories(reader, selection, GROWTH_MIN_POINTS, MOST_REPORTS, examine, &examiner, err))
+        return false;
+    size_t kept = 0;
+    for (size_t i = 0; i < search->leaks.len; i++)
+        if (is_confirmed(search, &search->leaks.at[i]))
+            search->leaks.at[kept++] = search->leaks.at[i];
+    search->leaks.len = kept;
+    return true;
+}

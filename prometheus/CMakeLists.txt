@@ -1,0 +1,1 @@
+install(FILES memprofd.rules.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/memprofd)
