@@ -83,6 +83,8 @@ static bool read_http_answer(char *text, struct err *err) {
     return http_read_receipt(answer, ignore_receipt, NULL, err) && http_read_error(answer, err);
 }
 
+const char runtime_name[] = "fuzz_text";
+
 static bool read_agent_labels(char *text, struct err *err) {
     static struct runtime_settings settings;
     static char variable[4096];
