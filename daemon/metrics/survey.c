@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum figure { INUSE, RESIDENT, LIMIT_RATIO, PROCESSES, VANISHED, OUT_OF_MEMORY, LEAK_RATE, FIGURE_COUNT };
+enum service_figure { INUSE, RESIDENT, LIMIT_RATIO, PROCESSES, VANISHED, OUT_OF_MEMORY, LEAK_RATE, FIGURE_COUNT };
 
 static const struct {
     const char *name, *type, *help;
@@ -19,26 +19,26 @@ static const struct {
     [LEAK_RATE] = {"leak_bytes_per_hour", "gauge", "Growth of the leaks in the running processes."},
 };
 
-struct service {
+struct service_figures {
     double figures[FIGURE_COUNT]; /* NAN: not measured */
 };
 
-struct services {
+struct surveyed_services {
     struct store_reader *reader;
     struct string_set names;
-    VEC(struct service) by_name;
+    VEC(struct service_figures) by_name;
 };
 
-static void services_deinit(struct services *services) {
+static void services_deinit(struct surveyed_services *services) {
     store_reader_close(&services->reader);
     string_set_deinit(&services->names);
     vec_deinit(&services->by_name);
 }
 
 static bool note_service(void *context, const struct service_row *row, struct err *err) {
-    struct services *services = context;
+    struct surveyed_services *services = context;
     field_set fields = row->coverage.fields;
-    struct service service = {{
+    struct service_figures service = {{
         [INUSE] = fields & FIELD_BIT(FIELD_INUSE_BYTES) ? 0 : NAN,
         [RESIDENT] = fields & FIELD_BIT(TOTAL_OF_MEMORY(MEMORY_RESIDENT)) ? 0 : NAN,
         [LIMIT_RATIO] = NAN,
@@ -50,7 +50,7 @@ static bool note_service(void *context, const struct service_row *row, struct er
            (vec_push(&services->by_name, service) || err_nomem(err));
 }
 
-static bool list_services(struct services *services, const struct survey *survey, struct selection *all,
+static bool list_services(struct surveyed_services *services, const struct survey *survey, struct selection *all,
                           struct err *err) {
     *all = (struct selection)SELECTION_INIT;
     all->now_ms = survey->now_ms;
@@ -59,11 +59,11 @@ static bool list_services(struct services *services, const struct survey *survey
 }
 
 /* A reader sees the store as of one moment, so every process's service is listed. */
-static double *figures_of(const struct services *services, const char *name) {
+static double *figures_of(const struct surveyed_services *services, const char *name) {
     return services->by_name.at[string_set_find(&services->names, name, strlen(name))].figures;
 }
 
-static void put_family(const struct services *services, enum figure figure, struct buf *out) {
+static void put_family(const struct surveyed_services *services, enum service_figure figure, struct buf *out) {
     const char *name = families[figure].name;
     buf_printf(out, "# HELP memprofd_service_%s %s\n# TYPE memprofd_service_%s %s\n", name, families[figure].help, name,
                families[figure].type);
@@ -80,7 +80,7 @@ static void put_family(const struct services *services, enum figure figure, stru
 }
 
 bool survey_memory(struct survey *survey, struct err *err) {
-    SCOPED(services_deinit) struct services services = {0};
+    SCOPED(services_deinit) struct surveyed_services services = {0};
     SCOPED(running_deinit) struct running running = {0};
     struct selection all;
     struct store_totals totals;
@@ -99,13 +99,13 @@ bool survey_memory(struct survey *survey, struct err *err) {
     monitor_metric(&survey->text, "active_series", "Series that count against max-series.",
                    (double)totals.active_series);
     survey->ages = running.processes.len > 0;
-    for (enum figure figure = 0; figure < LEAK_RATE; figure++)
+    for (enum service_figure figure = 0; figure < LEAK_RATE; figure++)
         put_family(&services, figure, &survey->text);
     return buf_ok(&survey->text, err);
 }
 
 bool survey_leaks(struct survey *survey, struct err *err) {
-    SCOPED(services_deinit) struct services services = {0};
+    SCOPED(services_deinit) struct surveyed_services services = {0};
     SCOPED(leak_search_deinit) struct leak_search search = {.cancelled = survey->cancelled, .only_running = true};
     struct selection all;
     if (!list_services(&services, survey, &all, err) || !leak_search_run(&search, services.reader, &all, err))

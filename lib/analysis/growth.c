@@ -63,7 +63,7 @@ static double fit_misfit(const struct fit *fit) {
 }
 
 /* The history from some point on, and its floor: the lowest value in each of up to MAX_WINDOWS equal windows. */
-struct stretch {
+struct history_tail {
     const struct growth_point *points, *last;
     size_t count, before; /* `before` points precede it */
     size_t width, windows;
@@ -80,7 +80,7 @@ static double lowest(const struct growth_point *points, size_t count) {
 }
 
 /* Windows that stray from the line together count as fewer than they are. */
-static void fit_floor(struct stretch *s) {
+static void fit_floor(struct history_tail *s) {
     struct fit fit = {0};
     for (size_t i = 0; i < s->windows; i++)
         fit_add(&fit, (double)i, s->floor[i]);
@@ -96,12 +96,12 @@ static void fit_floor(struct stretch *s) {
     s->rise_error = sqrt(12 * squares * (1 + correlation) / (1 - correlation)) / (fit.n - 2);
 }
 
-static struct stretch stretch_of(const struct growth_point *points, size_t count, size_t first, double margin) {
-    struct stretch s = {.margin = margin,
-                        .points = points + first,
-                        .last = points + count - 1,
-                        .count = count - first,
-                        .before = first};
+static struct history_tail stretch_of(const struct growth_point *points, size_t count, size_t first, double margin) {
+    struct history_tail s = {.margin = margin,
+                             .points = points + first,
+                             .last = points + count - 1,
+                             .count = count - first,
+                             .before = first};
     s.width = (s.count + MAX_WINDOWS - 1) / MAX_WINDOWS;
     s.windows = s.count / s.width;
     for (size_t i = 0; i < s.windows; i++)
@@ -117,7 +117,7 @@ static double variance_of(const struct growth_point *point) {
 
 /* Errors that last cancel between reports, so many small rises without a fall are evidence too, and so are even ones.
  */
-static bool beats_sampling(const struct stretch *s) {
+static bool beats_sampling(const struct history_tail *s) {
     double net = s->last->bytes - s->points->bytes, squares = 0, least = INFINITY;
     for (const struct growth_point *point = s->points; point < s->last; point++) {
         double step = point[1].bytes - point->bytes;
@@ -143,13 +143,13 @@ static bool rises_between(const struct growth_point *points, size_t count, doubl
     return rise > margin * OVER_ERROR_OF_A_THIRD * sqrt(fmin(steps * n * 2 / 3, 2 * variance * lasting / n));
 }
 
-static bool rises_throughout(const struct stretch *s) {
+static bool rises_throughout(const struct history_tail *s) {
     size_t third = s->count / 3;
     return rises_between(s->points, third, s->margin) && rises_between(s->last + 1 - (2 * third), third, s->margin);
 }
 
 /* Whether the floor has now stood still for much longer than it ever did while it rose. */
-static bool has_levelled_off(const struct stretch *s) {
+static bool has_levelled_off(const struct history_tail *s) {
     size_t longest = 0, record = 0;
     for (size_t i = 1; i < s->windows; i++) {
         if (s->floor[i] > s->floor[record]) {
@@ -162,7 +162,7 @@ static bool has_levelled_off(const struct stretch *s) {
 
 /* Objects that leak grow old. More and more objects that are all young are load. A buffer that is moved to grow is
  * young too, but does not multiply. */
-static bool is_load(const struct stretch *s) {
+static bool is_load(const struct history_tail *s) {
     const struct growth_point *first = s->points, *last = s->last;
     bool multiplies = (last->objects - first->objects) * last->bytes > last->objects * (last->bytes - first->bytes) / 2;
     return last->age_ms >= 0 && last->objects >= GROWTH_MIN_POINTS && (multiplies || last->bytes <= first->bytes) &&
@@ -195,7 +195,7 @@ static double deepest_fall(const struct growth_point *points, size_t count, size
 
 /* A cycle or a sawtooth has given back before as much as it has gained now. One whose period is near a few reports
  * looks like jitter, over a floor that creeps up by less than that. */
-static bool outgrows_falls(const struct stretch *s) {
+static bool outgrows_falls(const struct history_tail *s) {
     const struct growth_point *all = s->points - s->before;
     size_t count = s->before + s->count;
     double jitter = jitter_of(all, count), noise = 3 * jitter, fall = deepest_fall(all, count, s->width) - noise;
@@ -216,7 +216,7 @@ static double filling_over(double time, double time_constant) {
     return 1 - exp(-time / time_constant);
 }
 
-static double misfit(const struct stretch *s, double (*curve)(double, double), double parameter) {
+static double misfit(const struct history_tail *s, double (*curve)(double, double), double parameter) {
     struct fit fit = {0};
     for (size_t i = 0; i < s->windows; i++)
         fit_add(&fit, curve((double)i / (double)(s->windows - 1), parameter), s->floor[i] - s->floor[0]);
@@ -225,7 +225,7 @@ static double misfit(const struct stretch *s, double (*curve)(double, double), d
 
 /* Whether a line fits the floor better than a step or a cache does. The tail of a faster rise must be long and very
  * straight to count as more than a tail. */
-static bool line_fits_best(const struct stretch *s) {
+static bool line_fits_best(const struct history_tail *s) {
     bool follows_warm_up = s->before && (s->floor[0] - lowest(s->points - s->before, s->before)) / (double)s->before >
                                             s->rise / (double)s->count;
     if (follows_warm_up && s->count < s->before)
@@ -243,13 +243,13 @@ static bool line_fits_best(const struct stretch *s) {
 }
 
 /* The cheapest tests come first. */
-static bool is_leak(const struct stretch *s) {
+static bool is_leak(const struct history_tail *s) {
     return s->rise > s->margin * OVER_FIT_ERROR * s->rise_error && beats_sampling(s) && rises_throughout(s) &&
            !has_levelled_off(s) && !is_load(s) && outgrows_falls(s) && line_fits_best(s);
 }
 
 /* Growth began at the point from which a line, after a level start, fits best. */
-static struct growth describe_rise(const struct stretch *s) {
+static struct growth describe_rise(const struct history_tail *s) {
     struct growth best = {.first = s->before, .bytes = s->rise};
     double least = INFINITY;
     for (size_t first = 0; first + GROWTH_MIN_POINTS <= s->count; first++) {
@@ -268,7 +268,7 @@ static struct growth describe_rise(const struct stretch *s) {
 }
 
 /* Tries the whole history, and then ever later parts of it. */
-static bool find_stretch(const struct growth_point *points, size_t count, double margin, struct stretch *out) {
+static bool find_stretch(const struct growth_point *points, size_t count, double margin, struct history_tail *out) {
     for (size_t length = count; length == count || length >= LEAST_LATE_POINTS; length = length * 4 / 5) {
         *out = stretch_of(points, count, count - length, margin);
         if (is_leak(out))
@@ -278,7 +278,7 @@ static bool find_stretch(const struct growth_point *points, size_t count, double
 }
 
 static bool find_rise(const struct growth_point *points, size_t count, struct growth *out) {
-    struct stretch s;
+    struct history_tail s;
     if (!find_stretch(points, count, 1, &s))
         return false;
     *out = describe_rise(&s);

@@ -59,7 +59,7 @@ static bool put_facts(const struct process_row *row, json_t *object, struct err 
 static bool note_process(void *context, const struct process_row *row, struct err *err) {
     struct listing *listing = context;
     const struct list *list = listing->list;
-    enum process_state state = process_state_of(row, &list->load.selection);
+    enum life_state state = process_state_of(row, &list->load.selection);
     if (listing->state != STATE_UNKNOWN && state != listing->state)
         return true;
     if (++listing->count > listing->limit && listing->limit)

@@ -15,7 +15,7 @@ enum {
 #define FIELDS_LEAKING (FIELD_BIT(FIELD_INUSE_BYTES) | FIELD_BIT(FIELD_MAPPED_BYTES))
 
 /* A site that holds memory in the last report of the process. */
-struct candidate {
+struct leak_candidate {
     uint32_t site;
     bool grows;
     struct growth_point last;
@@ -36,8 +36,8 @@ struct examiner {
     double sample_bytes; /* what one sample stands for, where the reports have no variance */
     struct block block;
     size_t block_rows, cursor;
-    VEC(struct candidate) candidates; /* by stack number */
-    VEC(struct candidate *) suspects;
+    VEC(struct leak_candidate) candidates; /* by stack number */
+    VEC(struct leak_candidate *) suspects;
     VEC(struct growth_point) points; /* point_count for each of a batch of suspects */
 };
 
@@ -129,7 +129,7 @@ static bool add_candidate(struct examiner *e, enum field field, struct err *err)
     struct leak_search *search = e->search;
     struct leak_site site = {.catalog = e->catalog, .number = e->block.stacks.at[e->cursor], .field = field};
     uint64_t key = ((((uint64_t)site.catalog << 32) | site.number) * 2) + (field == FIELD_MAPPED_BYTES);
-    struct candidate candidate = {.last = point_of(e, field)};
+    struct leak_candidate candidate = {.last = point_of(e, field)};
     candidate.probes[GROWTH_PROBES - 1] = candidate.last.bytes;
     return key_set_add(&search->site_keys, key, &candidate.site, err) &&
            (((candidate.site < search->sites.len || vec_push(&search->sites, site)) &&
@@ -155,12 +155,12 @@ static bool find_candidates(struct examiner *e, struct err *err) {
     return true;
 }
 
-static const struct leak_site *site_of(const struct examiner *e, const struct candidate *candidate) {
+static const struct leak_site *site_of(const struct examiner *e, const struct leak_candidate *candidate) {
     return &e->search->sites.at[candidate->site];
 }
 
 static bool find_suspects(struct examiner *e, struct err *err) {
-    struct candidate *candidates = e->candidates.at;
+    struct leak_candidate *candidates = e->candidates.at;
     e->suspects.len = 0;
     for (size_t probe = 0; e->candidates.len && probe + 1 < GROWTH_PROBES; probe++) {
         if (!read_point(e, growth_probe(e->point_count, probe), FIELDS_LEAKING, err))
@@ -195,7 +195,8 @@ static bool add_process(struct examiner *e, struct err *err) {
 }
 
 /* The process is added after its leaks. */
-static bool judge(struct examiner *e, struct candidate *suspect, const struct growth_point *points, struct err *err) {
+static bool judge(struct examiner *e, struct leak_candidate *suspect, const struct growth_point *points,
+                  struct err *err) {
     struct leak leak = {.site = suspect->site, .process = (uint32_t)e->search->processes.len};
     suspect->grows = growth_find(points, e->point_count, &leak.growth);
     if (!suspect->grows)
@@ -207,7 +208,7 @@ static bool judge(struct examiner *e, struct candidate *suspect, const struct gr
     return vec_push(&e->search->leaks, leak) || err_nomem(err);
 }
 
-static bool judge_batch(struct examiner *e, struct candidate *const *suspects, size_t count, struct err *err) {
+static bool judge_batch(struct examiner *e, struct leak_candidate *const *suspects, size_t count, struct err *err) {
     if (!vec_reserve(&e->points, count * e->point_count))
         return err_nomem(err);
     for (size_t point = 0; point < e->point_count; point++) {
@@ -230,7 +231,7 @@ static bool judge_batch(struct examiner *e, struct candidate *const *suspects, s
 static void count_candidates(const struct examiner *e) {
     int64_t span_ms = report_at(e, e->point_count - 1)->time_ms - report_at(e, 0)->time_ms;
     for (size_t i = 0; i < e->candidates.len; i++) {
-        const struct candidate *candidate = &e->candidates.at[i];
+        const struct leak_candidate *candidate = &e->candidates.at[i];
         struct leak_site *site = &e->search->sites.at[candidate->site];
         site->holding++;
         site->growing += candidate->grows;

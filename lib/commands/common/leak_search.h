@@ -20,7 +20,7 @@ struct leak_site {
 
 struct leaking_process {
     const char *service, *name;
-    enum process_state state;
+    enum life_state state;
     int64_t first_ms, last_ms; /* of the history that was read */
     size_t trend_count;
     uint64_t limit_bytes;

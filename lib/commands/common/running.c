@@ -11,7 +11,7 @@ int64_t running_moment_of(const struct selection *selection) {
     return selection->until_ms == TIME_NONE ? selection->now_ms : MIN(selection->now_ms, selection->until_ms - 1);
 }
 
-enum process_state process_state_of(const struct process_row *row, const struct selection *selection) {
+enum life_state process_state_of(const struct process_row *row, const struct selection *selection) {
     int64_t moment_ms = selection->profile_id ? row->last.time_ms : running_moment_of(selection);
     if (row->stands_until_ms > moment_ms && (row->last.end == END_NONE || moment_ms < selection->now_ms))
         return STATE_RUNNING;
@@ -109,7 +109,8 @@ const struct running_process *running_named(const struct running *running, const
     const struct running_process *const *found =
         running->by_name.len
             ? (const struct running_process *const *)bsearch((const void *)&key, (const void *)running->by_name.at,
-                                                             running->by_name.len, sizeof key, compare_names)
+                                                             running->by_name.len, sizeof *running->by_name.at,
+                                                             compare_names)
             : NULL;
     return found ? *found : NULL;
 }

@@ -4,7 +4,7 @@
 #include "lib/select/processes.h"
 
 /* A sender that declares no interval may fall silent for any reason, so its process's state is then unknown. */
-enum process_state { STATE_RUNNING, STATE_EXITED, STATE_VANISHED, STATE_UNKNOWN };
+enum life_state { STATE_RUNNING, STATE_EXITED, STATE_VANISHED, STATE_UNKNOWN };
 
 /* By state. The name of the last is NULL. */
 extern const char *const process_state_names[];
@@ -12,7 +12,7 @@ extern const char *const process_state_names[];
 /* Now, or the end of the selection if that is earlier. */
 int64_t running_moment_of(const struct selection *selection);
 /* As of that moment. */
-enum process_state process_state_of(const struct process_row *row, const struct selection *selection);
+enum life_state process_state_of(const struct process_row *row, const struct selection *selection);
 
 /* A memory figure of a report; 0 if it lacks it. */
 static inline uint64_t profile_figure(const struct profile_row *row, enum memory_figure figure) {
