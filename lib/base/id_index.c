@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { FIRST_SLOTS = 16, MAX_IDS = INT32_MAX };
+enum { FIRST_SLOTS = 16, FEW_SLOTS = 4096, MAX_IDS = INT32_MAX };
 
 void id_index_deinit(struct id_index *index) {
     free(index->slots);
@@ -28,7 +28,7 @@ bool id_index_reserve(struct id_index *index, size_t extra) {
         return true;
     size_t count = FIRST_SLOTS;
     while (count < wanted)
-        count *= 2;
+        count *= count < FEW_SLOTS ? 4 : 2; /* a small index has little to waste, and spends most of its time growing */
     struct id_slot *slots = pages_prefer_huge(calloc(count, sizeof *slots));
     if (!slots)
         return false;

@@ -28,6 +28,7 @@ OLD, RECENT, NEW = range(0, 16), range(16, 48), range(48, 64)
 OWN_SIZE = 1000
 STORE_CALLS = "pwrite64 ftruncate64 fdatasync fsync unlink"
 FILE_CALLS = "fflush fsync rename link unlink"
+NOT_COPIED = ["log", "sock.tables"]
 NO_SNAPSHOTS = ("--snapshot-interval", "0")
 
 
@@ -75,7 +76,7 @@ def snapshots_are_made(now):
 
 @pytest.fixture(scope="module")
 def template():
-    """A folder whose roll-ups, retention and snapshots all have work to do."""
+    """A folder whose compaction, retention and snapshots all have work to do."""
     with tempfile.TemporaryDirectory(prefix="memprofd-") as root:
         program = build_memprof("ledger.cpp")
         with Daemon(Path(root, "template"), "--snapshot-interval", "20ms") as daemon:
@@ -99,9 +100,9 @@ class Phase:
 
 
 PHASES = {
-    "migration": Phase(starts_empty=True, is_done=lambda now: True),
+    "creation": Phase(starts_empty=True, is_done=lambda now: True),
     "ingest": Phase(sends=NEW, is_done=lambda now: True),
-    "roll-up": Phase(),
+    "compaction": Phase(),
     "retention": Phase(
         flags=(*NO_SNAPSHOTS, "--retention", "5d", "--keep-detail", "12h"),
         is_done=lambda now: now["store"]["profiles"] < len(OLD) + len(RECENT),
@@ -114,7 +115,7 @@ PHASES = {
 def run_until_killed(daemon, template, phase, fatal_call, last_signal):
     """Does the phase's work on a new copy. Returns what was acknowledged, and whether the fatal call came."""
     shutil.rmtree(daemon.folder)
-    shutil.copytree(template.folder, daemon.folder, ignore=lambda _, names: names if phase.starts_empty else ["log"])
+    shutil.copytree(template.folder, daemon.folder, ignore=lambda _, names: names if phase.starts_empty else NOT_COPIED)
     acknowledged = set() if phase.starts_empty else {*OLD, *RECENT}
     killer = build("kill_at_call.so", "gcc", "-shared", "-fPIC", PROGRAMS / "kill_at_call.c")
     env = environment({"LD_PRELOAD": str(killer), "KILL_CALLS": phase.calls, "KILL_AT": str(fatal_call)})
@@ -177,4 +178,4 @@ def test_a_kill_loses_nothing_that_was_acknowledged(start_daemon, template, name
         assert "level=error" not in daemon.log
         daemon.stop()
     print(f"{strikes} of {ROUNDS} kills came in mid-work")
-    assert strikes > 0 or name == "roll-up"  # on a slow machine the template may have done those already
+    assert strikes > 0 or name == "compaction"  # on a slow machine the template may have done those already

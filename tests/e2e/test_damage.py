@@ -64,7 +64,7 @@ def test_a_log_that_a_crash_left_is_kept_too(daemon, harm):
     store(daemon, wide_dump(500))
     path = daemon.state / "store.db"
     with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as other:
-        other.execute("PRAGMA user_version = 999" if harm == "newer" else "UPDATE state SET revision = revision + 1")
+        other.execute("PRAGMA user_version = 999" if harm == "newer" else "UPDATE state SET last_id = last_id + 1")
         daemon.kill()
         left = files(daemon)
     for name, data in left.items():

@@ -10,6 +10,7 @@ enum {
     MANY_AT_TOP = 7,  /* so that daily reports are summed at all */
     FEW_PARTIALS = 3, /* once a window has ended */
     LEAST_INSTANT_BLOCKS = 32,
+    BUSY_REPORTS = 8192, /* in a minute of more, narrower scopes would each read most blocks twice for little gain */
     ROWS_PER_STEP = 4 << 20,
     SCOPES_PER_STEP = 512,
     REPORTS_PER_DELAY_MS = 25, /* so that looking takes a small share of the time */
@@ -182,8 +183,12 @@ static bool begin(struct compaction_step *step, struct err *err) {
     scope_of_service(&scope, job->service);
     job->begun = true;
     job->through = step->scan.service.revision;
-    if (!census_take(&job->census, &step->scan, job->ended, step->upkeep->now_ms, err) ||
-        !compact_scope(step, &scope, job->census.kinds & ~(job->ended ? 0 : 1U << SUM_WEIGHTED), err))
+    bool narrow = job->ended && (job->level > 0 || step->scan.service.delay_ms < BUSY_REPORTS / REPORTS_PER_DELAY_MS);
+    if (!census_take(&job->census, &step->scan, narrow, step->upkeep->now_ms, err))
+        return false;
+    if (job->level == 0 && job->census.reports > BUSY_REPORTS)
+        job->census.scopes.len = 0;
+    if (!compact_scope(step, &scope, job->census.kinds & ~(job->ended ? 0 : 1U << SUM_WEIGHTED), err))
         return false;
     for (size_t i = 0; i < step->batch.rows.len; i++)
         job->aliased |= 1U << step->batch.rows.at[i].kind;
@@ -267,6 +272,21 @@ static bool work(struct compaction_step *step, struct err *err) {
     return step->finished = true;
 }
 
+/* A window of the past that is being filled, as from a backlog, is left alone for a while. */
+static bool is_filling(struct upkeep *upkeep, int64_t due_ms, int64_t service, struct period window) {
+    enum { QUIET_MS = 200, PATIENCE_MS = 20000 };
+    struct store *store = upkeep->store;
+    int64_t now_ms = upkeep->now_ms;
+    pthread_mutex_lock(&store->lock);
+    bool filling = store->last_added.service == service && period_has(window, store->last_added.time_ms) &&
+                   period_has((struct period){now_ms - QUIET_MS + 1, now_ms + QUIET_MS}, store->last_added.arrived_ms);
+    pthread_mutex_unlock(&store->lock);
+    if (!filling || window.until_ms > now_ms || now_ms - due_ms >= PATIENCE_MS)
+        return false;
+    upkeep->next_ms = time_sooner(upkeep->next_ms, now_ms + QUIET_MS);
+    return true;
+}
+
 static bool take_due_window(struct upkeep *upkeep, struct err *err) {
     SCOPED(rows_end) struct rows rows = db_rows(
         &upkeep->reader->db, err, "SELECT due_ms, service, level, from_ms FROM due_window ORDER BY due_ms, level");
@@ -280,6 +300,8 @@ static bool take_due_window(struct upkeep *upkeep, struct err *err) {
     if (level < 0 || level >= WINDOW_LEVELS || from_ms < 0 || from_ms > TIME_MAX_MS ||
         window_at((unsigned)level, from_ms).from_ms != from_ms)
         return err_damaged(err, "a window of time is none");
+    if (is_filling(upkeep, rows_int(&rows, 0), rows_int(&rows, 1), window_at((unsigned)level, from_ms)))
+        return true;
     struct compaction *job = upkeep->store->compaction = calloc(1, sizeof *job);
     if (!job)
         return err_nomem(err);

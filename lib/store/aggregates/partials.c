@@ -56,6 +56,9 @@ static bool is_being_compacted(const struct store *store, const struct service *
 bool partials_note_added(struct store *store, const struct service *service, int64_t time_ms, int64_t now_ms,
                          struct err *err) {
     struct period minute = service->profiles % REPORTS_PER_LOOK ? window_at(0, time_ms) : (struct period){0};
+    pthread_mutex_lock(&store->lock);
+    store->last_added = (typeof(store->last_added)){service->id, time_ms, now_ms};
+    pthread_mutex_unlock(&store->lock);
     store->compacting.added |= is_being_compacted(store, service, (struct period){time_ms, time_ms + 1});
     return window_mark_due(&store->writer, service->id, 0, time_ms, window_due_ms(service, minute, now_ms), err);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 
 enum { STEPS_BETWEEN_CANCEL_CHECKS = 20000 };
 
@@ -46,7 +47,14 @@ bool db_fail(struct db *db, int code, struct err *err) {
     }
 }
 
+/* Counting its memory would make SQLite take one lock for each allocation of any thread. */
+static void configure(void) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 bool db_open(struct db *db, const char *path, int flags, const char *vfs, struct err *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, configure);
     int code = sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE, vfs);
     if (code != SQLITE_OK)
         return db_fail(db, code, err);

@@ -62,6 +62,9 @@ struct store {
     pthread_mutex_t lock; /* for the rest */
     struct store_limits limits;
     struct trusted_clock clock;
+    struct {
+        int64_t service, time_ms, arrived_ms;
+    } last_added;
     struct store_reader *idle_readers[IDLE_READERS];
     size_t idle_reader_count;
 };
