@@ -49,7 +49,7 @@ def meaning(received: bytes) -> list[Any]:
         if message.HasField("done"):
             error = fields["done"].get("error")
             answer = json.loads(stream.read(message.done.json_size) or "{}")
-            answer.pop("warnings", None)
+            answer = {key: value for key, value in answer.items() if key not in ("warnings", "explanation")}
             fields = {"error": error and error | {"message": ""}, "answer": answer, "file": file.decode()}
             file = b""
         messages.append(fields)
