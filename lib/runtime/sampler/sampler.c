@@ -121,10 +121,10 @@ static void record(void *context) {
 }
 
 void *sampler_consider(void *pointer, size_t size, const struct placement *placement) {
-    sampler_thread.slow_calls++;
+    sampler_thread.slow_bytes += MAX(size, 1);
     if (!config.sample_bytes && config.is_final)
         sampler_thread.countdown = UINT64_MAX;
-    if (!pointer || thread_is_inside || !config.sample_bytes || !is_picked(size))
+    if (!pointer || thread_is_inside || !config.sample_bytes || size < sampler_thread.least_size || !is_picked(size))
         return pointer;
     struct sample sample = {.object = {.address = (uintptr_t)pointer, .size = size}};
     if (config.touch)
