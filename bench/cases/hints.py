@@ -98,17 +98,20 @@ class Behaviour:
     cold_bytes: int  # that reached operator new with the hint
     resident_bytes: int  # anonymous memory
     touched_bytes: int
+    set_aside_bytes: int
     cpu_seconds: float
 
 
-def anonymous_memory(pid: int) -> tuple[int, int]:
-    """What is resident, and what of that is touched within LOOK_SECONDS."""
+def anonymous_memory(pid: int) -> tuple[int, int, int]:
+    """What is resident, what of that is touched within LOOK_SECONDS, and what lies in the cold arena. The arena's
+    mapping is the one before the many GiB of addresses that it keeps in reserve."""
     Path(f"/proc/{pid}/clear_refs").write_text("1")
     time.sleep(LOOK_SECONDS)
-    smaps = Path(f"/proc/{pid}/smaps").read_text()
-    mappings = re.findall(r"^Referenced: +(\d+) kB\nAnonymous: +(\d+) kB", smaps, re.MULTILINE)
-    sizes = [(int(anonymous) * 1024, int(touched) * 1024) for touched, anonymous in mappings]
-    return sum(size for size, _ in sizes), sum(min(size, touched) for size, touched in sizes)
+    pattern = r"^Size: +(\d+) kB\n.*?^Referenced: +(\d+) kB\nAnonymous: +(\d+) kB"
+    found = re.findall(pattern, Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE | re.DOTALL)
+    sizes, referenced, resident = ([int(kib) * 1024 for kib in column] for column in zip(*found))
+    set_aside = sum(own for own, following in zip(resident, sizes[1:]) if following > 1 << 36)
+    return sum(resident), sum(min(pair) for pair in zip(resident, referenced)), set_aside
 
 
 def cpu_seconds_of(argv: list[object]) -> float:
@@ -124,11 +127,11 @@ def observe(workload: Workload, program: Path, folder: Path) -> Behaviour:
     argv, env = [str(program), *workload.arguments(folder, True)], environment({"LD_PRELOAD": str(counter)})
     with subprocess.Popen(argv, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout and any(workload.steady_from in line for line in process.stdout)
-        resident, touched = anonymous_memory(process.pid)
+        memory = anonymous_memory(process.pid)
         counted = re.search(r"cold bytes: (\d+)", process.stdout.read())
     assert process.returncode == os.EX_OK
     seconds = min(cpu_seconds_of([program, *workload.arguments(folder, False)]) for _ in range(TIMED_RUNS))
-    return Behaviour(int(counted[1]) if counted else 0, resident, touched, seconds)
+    return Behaviour(int(counted[1]) if counted else 0, *memory, seconds)
 
 
 def build_hinted(project: real_programs.Project, remedy: str, profile_path: Path) -> Path:
@@ -148,6 +151,7 @@ def report_gain(bench: Bench, work: str, promised: int, before: Behaviour, after
     megabytes(f"touched in {LOOK_SECONDS} s", after.touched_bytes, "unhinted", before.touched_bytes)
     idle_after, idle_before = (one.resident_bytes - one.touched_bytes for one in (after, before))
     megabytes("untouched, so reclaimable", idle_after, "unhinted", idle_before)
+    megabytes("of that in the cold arena", after.set_aside_bytes, "unhinted", before.set_aside_bytes)
     times = f"{after.cpu_seconds:.2f} s", f"unhinted: {before.cpu_seconds:.2f} s"
     bench.report(f"{work}: CPU time", *times, f"{after.cpu_seconds / before.cpu_seconds:.0%}")
 

@@ -214,9 +214,10 @@ static const struct {
     unsigned obstacles;
     const char *code, *title, *detail, *fix;
 } mismatches[] = {
-    {OBSTACLE_BIT(OBSTACLE_TAIL_CALL) | OBSTACLE_BIT(OBSTACLE_HIDDEN_CALLER), "tail-calls", "Tail calls hide frames",
+    {OBSTACLE_BIT(OBSTACLE_TAIL_CALL) | OBSTACLE_BIT(OBSTACLE_HIDDEN_CALLER) | OBSTACLE_BIT(OBSTACLE_INDIRECT_CALL),
+     "tail-calls", "Tail calls hide frames",
      "A tail call leaves no frame, and here DWARF does not tell which way the program took. Such stacks match less.",
-     "Compile the build that you profile with -fno-optimize-sibling-calls."},
+     "Compile the build that you profile with -fno-optimize-sibling-calls -fplt."},
     {OBSTACLE_BIT(OBSTACLE_MERGED_CALL), "merged-calls", "Some calls have no line",
      "The optimizer has merged calls from several lines into one, which matches none of them.",
      "Compile the build that you profile with -mllvm -enable-tail-merge=false -mllvm -hoist-common-insts=false "
@@ -239,7 +240,9 @@ static bool examine_for_clang(struct doctor *doctor, const struct query *query, 
                               struct err *err) {
     struct load *load = &doctor->load;
     SCOPED(preview_deinit) struct preview preview = {0};
-    const struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    if (query->snapshot_params && !hint_thresholds_read(&thresholds, query->snapshot_params, err))
+        return false;
     load_release(load);
     load->selection.sources = SOURCE_BIT(SOURCE_SAMPLER_TOUCH);
     if (!load_for_clang(load, query, reader, FIELDS_CLANG, true, err))

@@ -56,6 +56,7 @@ bool call_facts_find(struct call_tables *tables, const struct stack_table *stack
         const struct call_instruction *call = call_table_instruction(table, location->address);
         const struct function_body *body = call_table_body(table, location_body_guid(frames, id));
         struct call_facts *facts = &frames->calls[id];
+        facts->function_bytes = body ? body->code_bytes : 0;
         facts->in_local_function = body && body->is_local;
         facts->in_tail_callee = body && key_set_find(&tables->tail_callees, body->guid) != ID_NONE;
         facts->flags = (call ? (unsigned)call->flags : 0) | (call_table_read_code(table) ? CALL_CODE_READ : 0);

@@ -1,6 +1,7 @@
 #include "lib/export/memprof_model.h"
 
 #include "lib/analysis/own_code.h"
+#include "lib/export/anchors.h"
 #include "lib/export/for_clang.h"
 #include "lib/memprof/from_profile.h"
 #include "lib/memprof/indexed.h"
@@ -72,7 +73,8 @@ bool export_memprof_model(const struct export_input *input, struct memprof *out,
     struct own_code own;
     if (!memprof_from_profile(input->profile, input->frames, chosen_schema(input->params), out, &tally, err) ||
         !report_cold(out, input->params, report, err) ||
-        (params_switch(input->params, "stable") && !stabilize(out, input->params, err)))
+        (params_switch(input->params, "stable") && !stabilize(out, input->params, err)) ||
+        !anchors_complete(input, out, err))
         return false;
     if ((input->coverage->sources & ~SOURCES_COMPILER) &&
         !json_warn(report, err, "profiles from neither MemProf nor --touch are left out, as they record no accesses"))

@@ -1,38 +1,11 @@
 #include "lib/export/other_versions.h"
 
-/* Some of a function's calls, by callee and then in the order of the source. */
-struct calls {
-    const struct source_call *at;
-    size_t count;
-};
-
-static struct calls calls_of(const struct call_table *table, uint64_t guid) {
-    struct calls calls;
-    calls.at = call_table_calls_of(table, guid, &calls.count);
-    return calls;
-}
-
-static struct calls calls_to(struct calls all, uint64_t callee) {
-    struct calls some = {0};
-    for (size_t i = 0; i < all.count; i++)
-        if (all.at[i].callee == callee && !some.count++)
-            some.at = &all.at[i];
-    return some;
-}
-
-static const struct source_call *call_at(struct calls calls, uint32_t line_offset, uint32_t column) {
-    for (size_t i = 0; i < calls.count; i++)
-        if (calls.at[i].line_offset == (line_offset & LINE_OFFSET_MASK) && calls.at[i].column == column)
-            return &calls.at[i];
-    return NULL;
-}
-
-static bool are_equal(struct calls a, struct calls b) {
+static bool are_equal(struct source_calls a, struct source_calls b) {
     return a.count && a.count == b.count && memcmp(a.at, b.at, a.count * sizeof *a.at) == 0;
 }
 
 /* Several calls of one function are told apart by their order alone, so each must also have kept its column. */
-static bool correspond(struct calls old, struct calls new) {
+static bool correspond(struct source_calls old, struct source_calls new) {
     for (size_t i = 0; old.count > 1 && i < old.count && i < new.count; i++)
         if (old.at[i].column != new.at[i].column)
             return false;
@@ -40,25 +13,25 @@ static bool correspond(struct calls old, struct calls new) {
 }
 
 /* Whether no line has come or gone above the call, as the calls of some function further down have not moved. */
-static bool is_pinned(struct calls old, struct calls new, const struct source_call *call) {
+static bool is_pinned(struct source_calls old, struct source_calls new, const struct source_call *call) {
     for (size_t i = 0; i < old.count; i++)
         if (old.at[i].line_offset > call->line_offset &&
-            are_equal(calls_to(old, old.at[i].callee), calls_to(new, old.at[i].callee)))
+            are_equal(source_calls_to(old, old.at[i].callee), source_calls_to(new, old.at[i].callee)))
             return true;
     return false;
 }
 
 /* A frame without a line matches nothing in any version. */
 static bool map_frame(const struct call_table *from, const struct call_table *lead, struct frame *frame) {
-    struct calls old = calls_of(from, frame->guid), new = calls_of(lead, frame->guid);
+    struct source_calls old = call_table_calls_of(from, frame->guid), new = call_table_calls_of(lead, frame->guid);
     if (call_table_has_source(lead, frame) || !frame->line || are_equal(old, new))
         return true;
-    const struct source_call *call = call_at(old, frame->line_offset, frame->column);
+    const struct source_call *call = source_calls_at(old, frame->line_offset, frame->column);
     if (!call)
         return false;
-    struct calls old_alike = calls_to(old, call->callee), new_alike = calls_to(new, call->callee);
+    struct source_calls old_alike = source_calls_to(old, call->callee), new_alike = source_calls_to(new, call->callee);
     if (!correspond(old_alike, new_alike))
-        return call_at(new_alike, call->line_offset, call->column) && is_pinned(old, new, call);
+        return source_calls_at(new_alike, call->line_offset, call->column) && is_pinned(old, new, call);
     const struct source_call *moved = &new_alike.at[call - old_alike.at];
     frame->line += moved->line_offset - call->line_offset;
     frame->line_offset = moved->line_offset;
@@ -90,8 +63,8 @@ static bool check_import(struct call_tables *tables, const struct stack_table *s
             continue;
         if (!call_tables_get(tables, &stacks->modules.at[module], &table, err))
             return false;
-        struct calls calls = calls_of(table, frame->address);
-        if (call_at(calls, frame->line, frame->column))
+        struct source_calls calls = call_table_calls_of(table, frame->address);
+        if (source_calls_at(calls, frame->line, frame->column))
             return true;
         has_function |= calls.count && call_table_read_code(table);
     }

@@ -1,5 +1,6 @@
 #include "lib/export/tail_calls.h"
 
+#include "lib/analysis/allocator.h"
 #include "lib/base/radix_sort.h"
 
 /* As deep as LLVM looks. A search that meets more calls than that has no single answer. */
@@ -111,6 +112,12 @@ static bool find_chain(struct restorer *restorer, uint32_t caller, uint32_t call
     return true;
 }
 
+/* An operator new that is linked into the program has a frame of its own. */
+static bool is_linked_allocator(const struct restorer *restorer, uint32_t location) {
+    struct frame_chain chain = frames_at(restorer->frames, location);
+    return chain.count && chain.frames->origin == FRAME_SYMBOL && allocator_role(chain.frames, "") == ROLE_ENTRY;
+}
+
 static bool look_up_chain(struct restorer *restorer, uint32_t caller, uint32_t callee, struct tail_chain *out,
                           struct err *err) {
     uint32_t id;
@@ -144,7 +151,8 @@ static bool restore_stack(struct restorer *restorer, struct stack stack, uint32_
     size_t depth = 0;
     for (size_t i = 0; i < stack.depth; i++) {
         struct tail_chain chain;
-        if (!look_up_chain(restorer, stack.locations[i], i ? stack.locations[i - 1] : ID_NONE, &chain, err))
+        bool allocates = i == 0 || (i == 1 && is_linked_allocator(restorer, stack.locations[0]));
+        if (!look_up_chain(restorer, stack.locations[i], allocates ? ID_NONE : stack.locations[i - 1], &chain, err))
             return false;
         while (chain.count && depth + stack.depth - i < STACK_MAX_DEPTH)
             locations[depth++] = (uint32_t)chain.calls[--chain.count];

@@ -2,8 +2,7 @@
 
 #include "lib/base/radix_sort.h"
 
-static uint64_t call_at(const struct frames *frames, uint32_t location) {
-    const struct frame *frame = frames_at(frames, location).frames;
+static uint64_t key_of(const struct frame *frame) {
     return memprof_frame_hash(&(struct memprof_frame){frame->guid, frame->line_offset, frame->column, false}).value;
 }
 
@@ -32,7 +31,7 @@ bool callees_find(const struct profile *profile, const struct frames *frames, co
         struct stack stack = stack_table_stack(&profile->stacks, row);
         for (size_t i = 1; contexts->parts[row].context != ID_NONE && i < stack.depth; i++) {
             uint32_t caller = stack.locations[i], callee = stack.locations[i - 1], id;
-            if (frames->calls[caller].flags & CALL_INDIRECT && contexts->locations[callee].count &&
+            if (frames->calls[caller].flags && contexts->locations[callee].count &&
                 !key_set_add(&edges, key_of_pair(caller, callee), &id, err))
                 return false;
         }
@@ -41,17 +40,24 @@ bool callees_find(const struct profile *profile, const struct frames *frames, co
         return err_nomem(err);
     for (size_t i = 0; i < edges.keys.len; i++) {
         uint32_t caller = (uint32_t)(edges.keys.at[i] >> 32), callee = (uint32_t)edges.keys.at[i];
-        out->items.at[out->items.len++] = (struct callee){call_at(frames, caller), location_body_guid(frames, callee)};
+        out->items.at[out->items.len++] =
+            (struct callee){key_of(frames_at(frames, caller).frames), location_body_guid(frames, callee)};
+    }
+    for (uint32_t id = 0; frames && frames->calls && id < profile->stacks.locations.len; id++) {
+        struct frame_chain chain = frames_at(frames, id);
+        for (size_t i = 1; frames->calls[id].flags && contexts->locations[id].used && i < chain.count; i++)
+            if (!vec_push(&out->items, (struct callee){key_of(&chain.frames[i]), chain.frames[i - 1].guid}))
+                return err_nomem(err);
     }
     keep_distinct(out);
     return true;
 }
 
-struct callee_list callees_of(const struct callees *callees, const struct frames *frames, uint32_t location) {
+struct callee_list callees_of(const struct callees *callees, const struct frame *frame) {
     struct callee_list list = {0};
     if (!callees->items.len)
         return list;
-    uint64_t call = call_at(frames, location);
+    uint64_t call = key_of(frame);
     const struct callee *last = vec_floor(&callees->items, call);
     for (size_t end = last ? (size_t)(last - callees->items.at) + 1 : 0;
          end && callees->items.at[end - 1].call == call;)

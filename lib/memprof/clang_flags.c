@@ -59,11 +59,15 @@ static bool add_for_compiling(const struct flags *flags, struct err *err) {
            (!params_switch(flags->options, "infallible-new") || add(flags, err, "-fnew-infallible"));
 }
 
+/* An indirect call can go to a clone only if ThinLTO has imported its target, by default up to 100 instructions. The
+ * limit is made to fall quickly for what an imported function calls in turn. */
 static bool add_for_cloning(const struct flags *flags, struct err *err) {
     return add(flags, err, "-fuse-ld=lld") && add(flags, err, "-Wl,-mllvm,-enable-memprof-context-disambiguation") &&
            add(flags, err, "-Wl,-mllvm,-supports-hot-cold-new") &&
            add(flags, err, "-Wl,-mllvm,-optimize-hot-cold-new") &&
-           (!flags->newest || add(flags, err, "-Wl,-mllvm,-optimize-nobuiltin-hot-cold-new-new"));
+           (!flags->newest || (add(flags, err, "-Wl,-mllvm,-optimize-nobuiltin-hot-cold-new-new") &&
+                               add(flags, err, "-Wl,-mllvm,-import-instr-limit=2000") &&
+                               add(flags, err, "-Wl,-mllvm,-import-instr-evolution-factor=0.2")));
 }
 
 static bool add_for_linking(const struct flags *flags, struct err *err) {

@@ -4,6 +4,8 @@
 
 /* clang gives each callee the same weight, and follows none that has under 30% of it. */
 enum { MOST_CALLEES = 3 };
+/* Well within the 2,000 instructions up to which clang_flags.c lets ThinLTO import a function. */
+enum { IMPORTED_CODE_BYTES = 5000 };
 
 const char *const delivery_names[DELIVERY_COUNT] = {
     [DELIVERY_DIRECT] = "direct",
@@ -22,7 +24,7 @@ const struct obstacle_text obstacles[OBSTACLE_COUNT] = {
     [OBSTACLE_OTHER_COMPILER] = {"other_compiler", DELIVERY_NONE, "its code was not compiled by clang"},
     [OBSTACLE_TAIL_CALL] = {"tail_call", DELIVERY_NONE,
                             "a tail call hides its frame; profile a build with -fno-optimize-sibling-calls"},
-    [OBSTACLE_MERGED_CALL] = {"merged_call", DELIVERY_NONE,
+    [OBSTACLE_MERGED_CALL] = {"merged_call", DELIVERY_UNKNOWN,
                               "the optimizer merged several calls, which left them no line; see `doctor`"},
     [OBSTACLE_PLAIN_GMLT] = {"plain_gmlt", DELIVERY_NONE,
                              "it was compiled with plain -gmlt; add -fdebug-info-for-profiling"},
@@ -39,6 +41,11 @@ const struct obstacle_text obstacles[OBSTACLE_COUNT] = {
                             "only the caller that resumes a coroutine tells it apart, and ThinLTO cannot clone there"},
     [OBSTACLE_HIDDEN_CALLER] = {"hidden_caller", DELIVERY_UNKNOWN,
                                 "a tail call may hide a caller; profile a build with -fno-optimize-sibling-calls"},
+    [OBSTACLE_INDIRECT_CALL] =
+        {"indirect_call", DELIVERY_UNKNOWN,
+         "a call through a pointer leads to the allocator, by a tail call or because of -fno-plt"},
+    [OBSTACLE_LARGE_CALLEE] = {"large_callee", DELIVERY_UNKNOWN,
+                               "an indirect call leads to a function that may be too large for ThinLTO to import"},
     [OBSTACLE_RECURSION] = {"recursion", DELIVERY_UNKNOWN, "ThinLTO would have to clone through a recursion"},
     [OBSTACLE_BY_NAME] = {"by_name", DELIVERY_UNKNOWN,
                           "it may call operator new by name, which clang rewrites only from version 22 on"},
@@ -139,7 +146,7 @@ static enum obstacle check_allocation(const struct delivery_verdict *verdict, un
     if (!(flags & CALL_CODE_READ))
         return OBSTACLE_NO_CODE;
     if (verdict->allocation == ALLOCATION_UNKNOWN)
-        return OBSTACLE_TAIL_CALL;
+        return flags & CALL_INDIRECT ? OBSTACLE_INDIRECT_CALL : OBSTACLE_TAIL_CALL;
     return flags & CALL_MAYBE_BY_NAME && !is_standard_allocation(verdict->call) ? OBSTACLE_BY_NAME : OBSTACLE_NONE;
 }
 
@@ -175,8 +182,10 @@ static enum obstacle check_clone(const struct delivery_evidence *evidence, struc
     /* The link knows such a function by its file and name, and the code generator by its name alone. */
     if (frames->calls[callee].in_local_function)
         return OBSTACLE_LOCAL_CALLEE;
-    if (callees_of(&evidence->callees, frames, caller).count > MOST_CALLEES)
+    if (callees_of(&evidence->callees, frames_at(frames, caller).frames).count > MOST_CALLEES)
         return OBSTACLE_MANY_CALLEES;
+    if (frames->calls[callee].function_bytes > IMPORTED_CODE_BYTES)
+        return OBSTACLE_LARGE_CALLEE;
     return evidence->has_callees ? OBSTACLE_NONE : OBSTACLE_NO_CALLEES;
 }
 

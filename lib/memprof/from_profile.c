@@ -151,13 +151,15 @@ static bool note_calls_of_addresses(struct builder *builder, struct err *err) {
             continue;
         const struct memprof_frame_id *chain = builder->contexts.chain_frames.at + location->first;
         struct memprof_stack_id stack = location->alone;
-        for (uint32_t i = first; i < location->count; i++)
-            if (!note_call(builder, builder->memprof->frames.at[chain[i].index].guid, stack, NULL, err))
+        for (uint32_t i = first; i < location->count; i++) {
+            uint64_t guid = builder->memprof->frames.at[chain[i].index].guid;
+            struct callee_list list = callees_of(&callees, &frames_at(builder->frames, id).frames[i]);
+            if (!note_call(builder, guid, stack, NULL, err))
                 return false;
-        struct callee_list list = callees_of(&callees, builder->frames, id);
-        for (size_t i = 0; first == 0 && i < list.count; i++)
-            if (!note_call(builder, builder->memprof->frames.at[chain->index].guid, stack, &list.at[i].guid, err))
-                return false;
+            for (size_t at = 0; at < list.count; at++)
+                if (!note_call(builder, guid, stack, &list.at[at].guid, err))
+                    return false;
+        }
     }
     return true;
 }

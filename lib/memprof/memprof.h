@@ -13,6 +13,9 @@
 
 enum { MEMPROF_MAX_DEPTH = 65535 };
 
+/* Of no function. A frame of it stands under one that must not pass for a call of operator new. */
+#define MEMPROF_PLACEHOLDER_GUID UINT64_C(1)
+
 struct memprof_frame {
     uint64_t guid;
     uint32_t line_offset, column;

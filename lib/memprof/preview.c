@@ -201,7 +201,9 @@ bool preview_compare(struct preview *preview, const struct memprof *earlier, con
         return false;
     for (size_t i = 0; i < earlier->allocs.len; i++) {
         const struct memprof_alloc_site *site = &earlier->allocs.at[i];
-        if (!classes_add(&classes, hashes.stacks[site->stack.index],
+        bool has_placeholder = memprof_leaf(earlier, site->stack)->guid == MEMPROF_PLACEHOLDER_GUID;
+        struct memprof_stack_id stack = has_placeholder ? memprof_callers(earlier, site->stack) : site->stack;
+        if (!classes_add(&classes, hashes.stacks[stack.index],
                          hint_classify(thresholds, memprof_averages(earlier, site->info)), err))
             return false;
     }

@@ -21,8 +21,9 @@ enum call_flag {
 struct call_facts {
     uint64_t callee; /* its GUID, with CALL_TO_OWN_FUNCTION */
     unsigned flags;
-    bool is_mapped;         /* it is of another version of its binary than the one that is described */
-    bool stale;             /* and has no place in that one */
-    bool in_tail_callee;    /* some tail call leads to the function that it lies in */
-    bool in_local_function; /* that function has internal linkage */
+    uint32_t function_bytes; /* the size of the function that it lies in */
+    bool is_mapped;          /* it is of another version of its binary than the one that is described */
+    bool stale;              /* and has no place in that one */
+    bool in_tail_callee;     /* some tail call leads to that function */
+    bool in_local_function;  /* that function has internal linkage */
 };

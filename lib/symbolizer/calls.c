@@ -65,6 +65,9 @@ static bool has_internal_linkage(Dwarf_Die *function, const char *name) {
 
 static bool add_body(struct unit_calls *unit, Dwarf_Die *function, const char *name, struct err *err) {
     struct function_body body = {.is_local = has_internal_linkage(function, name)};
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(function, at, &base, &start, &end)) > 0;)
+        body.code_bytes += (uint32_t)(end - start);
     return find_guid(unit->lists, name, &body.guid, err) && (vec_push(&unit->lists->bodies, body) || err_nomem(err));
 }
 
@@ -144,7 +147,9 @@ static void join_equal_addresses(call_instruction_list *list) {
 
 static bool add_placed_call(struct call_lists *lists, struct call_instruction call, struct frame_chain chain,
                             struct err *err) {
-    uint64_t callee = call.callee;
+    uint64_t callee = call.flags & CALL_MALLOC     ? CALLEE_MALLOC
+                      : call.flags & CALL_INDIRECT ? CALLEE_INDIRECT
+                                                   : call.callee;
     for (const struct frame *frame = chain.frames; frame < chain.frames + chain.count; frame++) {
         uint32_t id;
         if (!find_guid(lists, frame->function, &call.caller, err) ||
@@ -225,7 +230,7 @@ static int compare_source_calls(const void *left, const void *right) {
 
 static int compare_bodies(const void *left, const void *right) {
     const struct function_body *a = left, *b = right;
-    return a->guid != b->guid ? compare_addresses(a, b) : compare_addresses(&a->is_local, &b->is_local);
+    return a->guid != b->guid ? compare_addresses(a, b) : memcmp(a, b, sizeof *a);
 }
 
 /* Sorts the items and writes each once. */

@@ -2,7 +2,7 @@
 
 #include "lib/symbols/state.h"
 
-enum { LAYOUT_VERSION = 2 };
+enum { LAYOUT_VERSION = 4 };
 
 void call_table_deinit(struct call_table *table) {
     file_content_deinit(&table->cache);
@@ -91,12 +91,27 @@ const struct function_body *call_table_body(const struct call_table *table, uint
     return found && found->guid == guid ? found : NULL;
 }
 
-const struct source_call *call_table_calls_of(const struct call_table *table, uint64_t guid, size_t *count) {
+struct source_calls call_table_calls_of(const struct call_table *table, uint64_t guid) {
     const struct source_call *last = vec_floor(&table->calls, guid);
-    size_t end = last ? (size_t)(last - table->calls.at) + 1 : 0;
-    for (*count = 0; *count < end && table->calls.at[end - *count - 1].caller == guid;)
-        ++*count;
-    return *count ? &table->calls.at[end - *count] : NULL;
+    struct source_calls calls = {0};
+    for (size_t end = last ? (size_t)(last - table->calls.at) + 1 : 0; end && table->calls.at[end - 1].caller == guid;)
+        calls = (struct source_calls){&table->calls.at[--end], calls.count + 1};
+    return calls;
+}
+
+struct source_calls source_calls_to(struct source_calls all, uint64_t callee) {
+    struct source_calls some = {0};
+    for (size_t i = 0; i < all.count; i++)
+        if (all.at[i].callee == callee && !some.count++)
+            some.at = &all.at[i];
+    return some;
+}
+
+const struct source_call *source_calls_at(struct source_calls calls, uint32_t line_offset, uint32_t column) {
+    for (size_t i = 0; i < calls.count; i++)
+        if (calls.at[i].line_offset == (line_offset & LINE_OFFSET_MASK) && calls.at[i].column == column)
+            return &calls.at[i];
+    return NULL;
 }
 
 uint64_t call_table_source_key(const struct frame *frame) {

@@ -17,16 +17,26 @@ struct call_instruction {
     uint64_t flags;   /* enum call_flag */
 };
 
+/* In place of a GUID. */
+enum { CALLEE_NEW, CALLEE_MALLOC, CALLEE_INDIRECT };
+
 /* A call in the source, inlined or not. By all members in order. */
 struct source_call {
-    uint64_t caller, callee; /* as above */
+    uint64_t caller, callee;
     uint32_t line_offset, column;
+};
+
+/* Some of a function's calls, by callee and then in the order of the source. */
+struct source_calls {
+    const struct source_call *at;
+    size_t count;
 };
 
 /* By guid. */
 struct function_body {
     uint64_t guid;
-    uint64_t is_local; /* it has internal linkage */
+    uint32_t is_local; /* it has internal linkage */
+    uint32_t code_bytes;
 };
 
 #define CALL_LIST(type)                                                                                                \
@@ -54,8 +64,10 @@ void call_table_deinit(struct call_table *table);
 /* NULL if there is none. */
 const struct call_instruction *call_table_instruction(const struct call_table *table, uint64_t address);
 const struct function_body *call_table_body(const struct call_table *table, uint64_t guid);
-/* The first of the function's *count calls. */
-const struct source_call *call_table_calls_of(const struct call_table *table, uint64_t guid, size_t *count);
+struct source_calls call_table_calls_of(const struct call_table *table, uint64_t guid);
+struct source_calls source_calls_to(struct source_calls all, uint64_t callee);
+/* NULL if there is none. */
+const struct source_call *source_calls_at(struct source_calls calls, uint32_t line_offset, uint32_t column);
 /* Whether the binary was built from the very file that the frame is in. False if DWARF does not say. */
 bool call_table_has_source(const struct call_table *table, const struct frame *frame);
 /* For a frame with a file_md5. */

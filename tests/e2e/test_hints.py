@@ -90,10 +90,11 @@ def test_cold_tells_what_flipped_since_the_last_snapshot(start_daemon):
     assert (row["name"], row["line"], row["frames"][1]["function"]) == ("idle()", 6, "main")
     assert row["margin"] == pytest.approx(row["lifetime_ms"] / 1000) == row["lifetime_ratio"]
 
-    after = daemon.json("cold", *OUR_THRESHOLD, "--where", "track=~.*", "--flipped")
+    assert not daemon.json("cold", *OUR_THRESHOLD, "--where", "track=~.*", "--flipped")["rows"]  # short runs yield
+    after = daemon.json("cold", *OUR_THRESHOLD, "--where", "track=canary", "--flipped")
     assert set(rows_by_size(after)) == {IDLE, IDLE_WRAPPED, IDLE_INLINED, IDLE_MALLOC, IDLE_LIBRARY}
     assert {(row["previous_class"], row["class"]) for row in after["rows"]} == {("cold", "notcold")}
-    assert after["flipped"] == {"contexts": 5, "bytes": 101 * before["classes"]["cold"]["bytes"]}
+    assert after["flipped"] == {"contexts": 5, "bytes": 100 * before["classes"]["cold"]["bytes"]}
 
 
 def test_cold_lists_filters_and_explains(daemon):

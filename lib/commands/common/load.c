@@ -1,6 +1,8 @@
 #include "lib/commands/common/load.h"
 
 #include "lib/commands/common/names.h"
+#include "lib/memprof/hint.h"
+#include "lib/select/listing.h"
 
 void load_release(struct load *load) {
     view_deinit(&load->view);
@@ -35,10 +37,30 @@ static bool check_one_service(const struct load *load, struct store_reader *read
            err_set(err, ERR_USAGE, "the compiler's profile is for one service; choose with --service: %s", names.data);
 }
 
-static bool load_runs(struct load *load, struct err *err) {
-    (void)err;
-    load->runs.has_long = true;
-    return true;
+static bool note_build(void *runs, const struct build_id *id, int64_t first_ms, bool is_program, struct err *err) {
+    return runs_add_build(runs, (struct build_seen){*id, first_ms, is_program}, err);
+}
+
+/* Where only each process's last report counts, its earlier ones do not make it a short run. */
+static bool load_runs(struct load *load, const struct query *query, struct store_reader *reader, struct err *err) {
+    const struct coverage *all = &load->coverage;
+    struct runs *runs = &load->runs;
+    struct selection lasting = load->selection;
+    struct coverage long_ones;
+    uint64_t lifetime_ms;
+    if (!hint_cold_lifetime_read(query->params, &lifetime_ms, err))
+        return false;
+    lasting.sources = SOURCES_COMPILER & (lasting.sources ? lasting.sources : SOURCES_COMPILER);
+    lasting.min_life_ms = (int64_t)lifetime_ms;
+    if (!store_list_builds(reader, &load->selection, note_build, runs, err) ||
+        !store_cover(reader, &lasting, &long_ones, NULL, err))
+        return false;
+    runs->has_long = long_ones.profiles > 0;
+    runs->has_short =
+        all->sources & ~SOURCES_LAST_TOTALS ? long_ones.profiles < all->profiles : long_ones.processes < all->processes;
+    return !runs->has_long || !runs->has_short ||
+           store_select(reader, &lasting, SELECT_FOR_COMPILER, FIELDS_CLANG, query->reservation, &runs->long_ones, NULL,
+                        err);
 }
 
 bool load_profile(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,
@@ -46,7 +68,7 @@ bool load_profile(struct load *load, const struct query *query, struct store_rea
     return (mode != SELECT_FOR_COMPILER || check_one_service(load, reader, err)) &&
            store_select(reader, &load->selection, mode, fields, query->reservation, &load->profile, &load->coverage,
                         err) &&
-           (mode != SELECT_FOR_COMPILER || load_runs(load, err));
+           (mode != SELECT_FOR_COMPILER || load_runs(load, query, reader, err));
 }
 
 bool load_stacks(struct load *load, const struct query *query, struct store_reader *reader, enum select_mode mode,

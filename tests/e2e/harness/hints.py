@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .product import run
 from .programs import DEBUG_FLAGS, MEMPROF_FLAGS, PROGRAMS, build, cached, run_memprof
@@ -44,16 +45,20 @@ def use_flags(profile: Path) -> tuple[str, ...]:
     return (*DEBUG_FLAGS, f"-fmemory-profile-use={profile}", *CLANG_THRESHOLD)
 
 
-def hints_printed_by(program: Path) -> dict[int, str]:
+def printing_allocator() -> Path:
+    return build("allocator.so", "clang++-22", "-O2", "-fPIC", "-shared", SOURCES / "allocator.cpp")
+
+
+def hints_printed_by(program: Path, *args: object, **options: Any) -> dict[int, str]:
     """From size to class. clang 22's "ambiguous" counts as no hint."""
-    pairs = (map(int, line.split()) for line in run(program).stdout.splitlines())
+    pairs = (map(int, line.split()) for line in run(program, *args, **options).stdout.splitlines())
     return {size: CLASSES[hint] for size, hint in pairs if hint in CLASSES}
 
 
 def hints_given(clang: int, profile: Path, folder: Path, thin: bool = False, *flags: object) -> dict[int, str]:
     """Builds the program and its library with the profile, and runs them."""
     compiler, use = f"clang++-{clang}", (*use_flags(profile), *flags)
-    allocator = build("allocator.so", compiler, "-O2", "-fPIC", "-shared", SOURCES / "allocator.cpp")
+    allocator = printing_allocator()
     hinted = ("-mllvm", "-optimize-hot-cold-new")
     run(compiler, *use, *hinted, "-fPIC", "-shared", LIBRARY, allocator, "-o", folder / "libhints.so")
     passes = ("-enable-memprof-context-disambiguation", "-optimize-hot-cold-new", "-supports-hot-cold-new")

@@ -8,3 +8,8 @@ void *operator new[](std::size_t size, __hot_cold_t hint) {
     std::printf("%zu %d\n", size, static_cast<int>(hint));
     return operator new[](size);
 }
+
+void *operator new(std::size_t size, __hot_cold_t hint) {
+    std::printf("%zu %d\n", size, static_cast<int>(hint));
+    return operator new(size);
+}
