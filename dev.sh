@@ -8,7 +8,7 @@ usage() {
 Usage: ./dev.sh COMMAND
 
   run [COMMAND...] build, and show the heap of any command; by default, that of a small service
-  demo             build, profile a small service, and show clang using the snapshot
+  demo             build, profile a small service, rebuild it with hints, and measure the gain
   build            build into build/bin
   package          build a .deb into build-package
   test [ARG...]    run every test; arguments go to pytest instead, such as -k agent

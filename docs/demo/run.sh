@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The main job from end to end, in a temporary folder. It needs memprofd and memprofctl on PATH, and clang 19 or 22.
+# The whole loop on an ordinary build, in a temporary folder: profile it, build it with hints, and measure the gain.
+# It needs memprofd and memprofctl on PATH, and clang 19 or 22.
 set -euo pipefail
 
 cxx=${CXX:-clang++-22}
@@ -24,33 +25,48 @@ await() {
     return 1
 }
 
-debug=(-std=c++20 -O2 -gmlt -fdebug-info-for-profiling)
-frames=(-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -fno-optimize-sibling-calls)
+# Prints how many KiB of its memory the service touches in one second.
+touched_kib() {
+    local service
+    "$1" >output &
+    service=$!
+    await grep -q serving output
+    echo 1 >"/proc/$service/clear_refs"
+    sleep 1
+    awk '$1 == "Referenced:" { print $2 }' "/proc/$service/smaps_rollup"
+    wait "$service"
+    rm output
+}
 
-step "Build the service with MemProf, and run it three times"
-show "$cxx" "${debug[@]}" "${frames[@]}" -Wl,--build-id -fmemory-profile=dumps shop.cpp -o shop
-for orders in 1000 2000 3000; do show ./shop "$orders"; done
-
-step "Start the daemon, and push the dumps"
-daemon_command=(memprofd --socket "$MEMPROFD_SOCKET" --state-dir state --snapshot-dir snapshots --snapshot-interval 1s)
+step "Start the daemon (a lifetime of 1 s counts as long here; clang's default is 200 s)"
+daemon_command=(memprofd --socket "$MEMPROFD_SOCKET" --state-dir state --snapshot-dir snapshots --snapshot-interval 1s
+    --snapshot-cold-lifetime 1s)
 echo "\$ ${daemon_command[*]} &"
 "${daemon_command[@]}" 2>memprofd.log &
 daemon=$!
 await memprofctl status
-show memprofctl push --service shop --binary shop dumps
 
-step "Ask what allocates, and what clang will do (a lifetime of 1 s counts as long here; clang's default is 200 s)"
-show memprofctl top --service shop --skip-std --limit 3
-show memprofctl cold --service shop --cold-lifetime 1
+step "Build the service as usual, and run it under the sampler"
+show "$cxx" -O2 -g shop.cpp -o shop
+show memprofctl run --touch --service shop -- ./shop
 
-step "Compile with the scheduled snapshot"
-memprofctl export --service shop -o expected.memprof >/dev/null
+step "Ask what is cold, and what clang will do about it"
+show memprofctl cold --service shop
+
+step "Build it again with the daemon's snapshot"
+memprofctl export --service shop --cold-lifetime 1s -o expected.memprof >/dev/null 2>&1
 await cmp expected.memprof snapshots/shop.memprof
-show "$cxx" "${debug[@]}" -fmemory-profile-use=snapshots/shop.memprof -mllvm -memprof-ave-lifetime-cold-threshold=1 \
-    -S -emit-llvm shop.cpp -o shop.ll
+version=$("$cxx" -dumpversion)
+flags_command=(memprofctl flags --clang "${version%%.*}" --cold-lifetime 1s snapshots/shop.memprof)
+echo "\$ $cxx -O2 shop.cpp \$(${flags_command[*]}) -o hinted-shop"
+"${flags_command[@]}" | xargs "$cxx" -O2 shop.cpp -o hinted-shop
 
-cold=$(sed -n 's/^attributes \(#[0-9]*\) .*"memprof"="cold".*/\1/p' shop.ll)
-[ -n "$cold" ] || { echo "clang marked nothing cold" >&2 && exit 1; }
-step "clang marked this allocation cold"
-awk -v cold="$cold," '/^define/ { inside = $0 } index($0, cold) { print inside; print }' shop.ll | c++filt
-grep '"memprof"="cold"' shop.ll
+step "Check that the hints arrive, and that they are right"
+show memprofctl run --touch --service shop -- ./hinted-shop
+show memprofctl cold --service shop --fail-below 80% --limit 2
+
+step "Measure the memory that each build touches in a second"
+before=$(touched_kib ./shop)
+after=$(touched_kib ./hinted-shop)
+echo "Touched memory fell from $((before / 1024)) MiB to $((after / 1024)) MiB, by a factor of $((before / after))."
+[ "$before" -ge $((4 * after)) ]

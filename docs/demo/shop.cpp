@@ -1,38 +1,40 @@
-// A small service with one allocation that deserves the cold hint: it is large, lives long and is never read.
+// A small service that keeps a session for each customer. It uses the sessions all the time, and the history that hangs
+// on each of them never. As both are allocated in turn, they share their pages.
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
-#include <map>
-#include <memory>
-#include <string>
+#include <cstring>
 #include <thread>
+#include <vector>
 
-[[gnu::noinline]] char *reserve_audit_log() {
-    return new char[4 << 20];
+struct History {
+    char orders[960];
+};
+
+struct Session {
+    long requests[7];
+    History *history;
+};
+
+[[gnu::noinline]] History *load_history(int customer) {
+    History *history = new History;
+    std::memset(history->orders, customer, sizeof history->orders);
+    return history;
 }
 
-[[gnu::noinline]] long *make_price_table(int products) {
-    return new long[products]();
+[[gnu::noinline]] Session *open_session(int customer) {
+    return new Session{{}, load_history(customer)};
 }
 
-[[gnu::noinline]] long take_order(long *prices, int products, int order) {
-    std::map<std::string, long> basket;
-    for (int item = 0; item < 8; item++) {
-        int product = ((order * 7) + item) % products;
-        basket["a product with the number " + std::to_string(product)] += ++prices[product];
+int main() {
+    using namespace std::chrono;
+    std::vector<Session *> sessions(100000);
+    for (std::size_t customer = 0; customer < sessions.size(); customer++)
+        sessions[customer] = open_session(static_cast<int>(customer));
+    std::printf("serving %zu sessions\n", sessions.size());
+    std::fflush(stdout);
+    for (auto end = steady_clock::now() + seconds(3); steady_clock::now() < end;) {
+        for (Session *session : sessions)
+            session->requests[0]++;
+        std::this_thread::sleep_for(milliseconds(20));
     }
-    return basket.begin()->second;
-}
-
-int main(int argc, char **argv) {
-    const int products = 64;
-    long orders = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 1000;
-    std::unique_ptr<char[]> audit_log(reserve_audit_log());
-    std::unique_ptr<long[]> prices(make_price_table(products));
-    long revenue = 0;
-    for (int order = 0; order < orders; order++)
-        revenue += take_order(prices.get(), products, order);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1200));
-    std::printf("%ld orders brought %ld; the audit log is at %p\n", orders, revenue,
-                static_cast<void *>(audit_log.get()));
 }

@@ -14,11 +14,11 @@ CONFIGURATION = "etc/memprofd/memprofd.conf"
 
 
 def do_the_main_job(prefix, folder):
-    """The demo profiles a program, runs a daemon, and compiles with its snapshot."""
+    """The demo profiles a program, runs a daemon, builds with its snapshot, and fails unless that pays."""
     demo = shutil.copytree(ROOT / "docs" / "demo", folder / "demo")
     env = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "CXX": "clang++-22"}
     assert shutil.which("memprofd", path=env["PATH"]) == str(prefix / "bin" / "memprofd")
-    assert '"memprof"="cold"' in run(demo / "run.sh", cwd=folder, env=env, timeout=BUILD_PATIENCE).stdout
+    assert "Touched memory fell" in run(demo / "run.sh", cwd=folder, env=env, timeout=BUILD_PATIENCE).stdout
 
 
 def files_under(folder):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import raw
 from harness.allocators import EXACT_JEMALLOC, finish, flat, holding, jemalloc_environment, plain_host
-from harness.product import MEMPROFCTL, ROOT, environment, wait_until
+from harness.product import MEMPROFCTL, environment, wait_until
 from harness.programs import PROGRAMS, build, build_memprof, run_memprof
 from harness.raw import Site
 
@@ -129,20 +129,20 @@ def test_a_refused_file_is_reported_once_and_kept(daemon, folder):
 
 
 def test_names_the_dumps_of_a_real_program(daemon, folder):
-    program = build_memprof(ROOT / "docs" / "demo" / "shop.cpp")
+    program = build_memprof("loop/versions.cpp")
     with watching(daemon, folder, "--binary", program) as watch:
         run_memprof(program, folder, 10)
         watch.await_receipts(1)
-    assert [size for stack, size in daemon.folded().items() if "reserve_audit_log" in stack] == [4 << 20]
+    assert [size for stack, size in daemon.folded().items() if "load()" in stack] == [20001]
 
 
 def test_the_binary_is_sent_again_to_a_daemon_that_has_lost_it(daemon, folder):
-    program = build_memprof(ROOT / "docs" / "demo" / "shop.cpp")
+    program = build_memprof("loop/versions.cpp")
     with watching(daemon, folder, "--binary", program, "--delete") as watch:
         for count in (1, 2):
             run_memprof(program, folder, 10)
             watch.await_receipts(count)
-            wait_until(lambda: any("reserve_audit_log" in stack for stack in daemon.folded()), "the names")
+            wait_until(lambda: any("load()" in stack for stack in daemon.folded()), "the names")
             daemon.stop()
             shutil.rmtree(daemon.state)
             daemon.start()
