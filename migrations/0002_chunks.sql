@@ -16,10 +16,10 @@ DROP INDEX profile_to_drop;
 ALTER TABLE state RENAME COLUMN revision TO last_id;
 ALTER TABLE state DROP COLUMN series;
 UPDATE state SET last_id = ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'profile'), 0);
-UPDATE service SET revision = (SELECT last_id FROM state), reach_ms = 0;
+UPDATE service SET revision = (SELECT last_id FROM state);
 
 -- lib/store/index/service.h explains these.
-ALTER TABLE service RENAME COLUMN reach_ms TO span_ms;
+ALTER TABLE service ADD COLUMN span_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE service ADD COLUMN compacted_until_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE service ADD COLUMN delay_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE service ADD COLUMN profiles INTEGER NOT NULL DEFAULT 0;

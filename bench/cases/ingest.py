@@ -108,7 +108,7 @@ def snapshot(bench: Bench) -> None:
         export("single", 1)
         single = median_of(lambda: export("single", 1), RUNS)
         daemon.push(*(dumps.pop() for _ in range(1000)), service="many")
-        wait_until(lambda: is_quiet(daemon), "the roll-ups")
+        wait_until(lambda: is_quiet(daemon), "the partials")
         export("many", 1000)
         many = median_of(export_after_one_more, RUNS)
     ratio = f"{many.seconds / single.seconds:.2f} times as long"

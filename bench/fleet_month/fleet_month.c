@@ -1,5 +1,5 @@
 /* Fills a store with the last 30 days of a made-up service of 100 processes, as jemalloc would report them, builds its
- * roll-ups, and prints the bytes that were allocated. Each process has a fiftieth of the stacks. */
+ * partials, and prints the bytes that were allocated. Each process has a fiftieth of the stacks. */
 #include "lib/store/ingest/ingest.h"
 #include "lib/store/store.h"
 
@@ -15,7 +15,7 @@ enum {
     NAME_BYTES = 64,
 };
 
-/* Upkeep waits before it turns to a larger cell, and the longer the more profiles there are. */
+/* Upkeep waits before it turns to a longer window, and the longer the more profiles there are. */
 #define SETTLE_MS (5 * MINUTE_MS)
 
 struct fleet {

@@ -157,7 +157,7 @@ const struct setting setting_table[] = {
      .min = 1 << 10, .max = UINT64_C(1) << 40},
     {FLAG("max-symbol-size", "SIZE", "the largest binary or debug file"), VALUE(SIZE, max_symbol_bytes, "16G"),
      .min = 1},
-    {FLAG("max-series", "N", "the most distinct pairs of service and labels; 0 is no limit"),
+    {FLAG("max-series", "N", "the most active pairs of service and labels; 0 is no limit"),
      VALUE(COUNT, max_series, "1000000")},
     {FLAG("max-connections", "N", "the most clients at once"), VALUE(COUNT, max_connections, "4096"), .min = 1,
      .max = 1000000},

@@ -181,9 +181,9 @@ static const char before_chunks[] =
 
 static const char after_chunks[] =
     "UPDATE catalog SET removed = removed + 1 WHERE id IN (SELECT catalog FROM profile WHERE detail = 4);"
-    "DELETE FROM block WHERE id IN (SELECT id FROM profile EXCEPT SELECT id FROM new_profile);"
-    "DELETE FROM process WHERE id NOT IN (SELECT process FROM chunk);"
-    "DELETE FROM series WHERE id NOT IN (SELECT series FROM chunk)";
+    "DELETE FROM block WHERE id IN (SELECT id FROM profile WHERE detail = 3 OR (detail = 4 AND NOT traits & 1));"
+    "DELETE FROM process WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE process = process.id);"
+    "DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE series = series.id)";
 
 static bool convert_processes(struct store *store, struct err *err) {
     SCOPED(rows_end) struct rows rows = db_rows(&store->writer, err, "SELECT id, service FROM process");

@@ -1,4 +1,4 @@
-/* The Nth allocation or write fails somewhere in a store's story: creation, ingest, roll-ups, retention. */
+/* The Nth allocation or write fails somewhere in a store's story: creation, ingest, compaction, retention. */
 #include "lib/base/folder.h"
 #include "tests/faults/support/story.h"
 #include "tests/faults/support/sweep.h"

@@ -165,7 +165,7 @@ static bool compact_instant(struct compaction_step *step, const struct partial_s
     if (!plan_standing(scan, &terms, err) || !terms_simplify(&terms, err))
         return false;
     struct partial_row row = row_of(step, scope, SUM_INSTANT);
-    row.period = (struct period){MAX(moment.from_ms - scan->service.span_ms, 0), moment.until_ms};
+    row.period = (struct period){MAX(moment.from_ms - scan->service.reach_ms, 0), moment.until_ms};
     for (size_t at = 0, end = 0; at < terms.len; at = end) {
         while (end < terms.len && terms.at[end].group == terms.at[at].group)
             end++;

@@ -170,7 +170,7 @@ static bool add_downsampled(struct plan *plan, int64_t series, struct err *err) 
     scope_of_series(&scope, series, 0);
     SCOPED(rows_end) struct rows rows =
         db_rows(scan->db, err, PARTIAL_COLUMNS "WHERE scope = ? AND hour_ms >= ? AND hour_ms < ? AND +kind = ?",
-                DB_TEXT(scope.s), DB_INT(scan->filter.range.from_ms - scan->service.span_ms),
+                DB_TEXT(scope.s), DB_INT(scan->filter.range.from_ms - scan->service.reach_ms - HOUR_MS),
                 DB_INT(scan->filter.range.until_ms), DB_INT(plan->kind));
     while (rows_next(&rows)) {
         struct chunk_kind kind = kind_of_row(&rows, series);

@@ -34,8 +34,10 @@ static struct period range_of(const struct selection *selection) {
                            selection->until_ms == TIME_NONE ? INT64_MAX : MAX(selection->until_ms, 0)};
 }
 
-static bool filter_init(struct filter *filter, struct db *db, const struct service *service,
-                        const struct selection *selection, struct err *err) {
+static bool filter_init(struct filter *filter, const struct scan *scan, const struct selection *selection,
+                        struct err *err) {
+    struct db *db = scan->db;
+    const struct service *service = &scan->service;
     int64_t time_ms = DB_NONE;
     filter->selection = selection;
     filter->range = range_of(selection);
@@ -54,7 +56,9 @@ static bool filter_init(struct filter *filter, struct db *db, const struct servi
             db_int(db, &filter->catalog, err, "SELECT id FROM catalog WHERE service = ? AND build = ?",
                    DB_INT(service->id), DB_BLOB({selection->build.bytes, selection->build.len}))) &&
            (!filter->by_process || find_processes(filter, db, service->id, err)) &&
-           series_filter_match(&filter->series, db, service->id, service->name, selection, err);
+           (scan->only_series
+                ? series_filter_test(&filter->series, db, scan->only_series, service->name, selection, err)
+                : series_filter_match(&filter->series, db, service->id, service->name, selection, err));
 }
 
 bool filter_has_kind(const struct filter *filter, const struct chunk_kind *kind) {
@@ -87,7 +91,7 @@ bool scan_hides(const struct scan *scan, int64_t process, const struct chunk_kin
 }
 
 bool scan_may_hide(const struct scan *scan, struct period period) {
-    period.from_ms -= scan->service.span_ms;
+    period.from_ms -= scan->service.reach_ms;
     for (size_t i = 0; i < scan->tombstones.len; i++)
         if (periods_meet(period, scan->tombstones.at[i]->filter.range))
             return true;
@@ -108,7 +112,7 @@ static bool read_tombstones(struct scan *scan, struct err *err) {
                                         .selection = SELECTION_INIT};
         scan->tombstones.at[scan->tombstones.len++] = tombstone;
         if (!selection_decode(rows_blob(&rows, 3), &tombstone->selection, err) ||
-            !filter_init(&tombstone->filter, scan->db, &scan->service, &tombstone->selection, err))
+            !filter_init(&tombstone->filter, scan, &tombstone->selection, err))
             return false;
     }
     return rows_ok(&rows);
@@ -117,7 +121,7 @@ static bool read_tombstones(struct scan *scan, struct err *err) {
 bool scan_init(struct scan *scan, struct db *db, int64_t service, const struct selection *selection, struct err *err) {
     scan->db = db;
     if (!db_go_on(db, err) || !service_read(db, service, &scan->service, err) ||
-        !filter_init(&scan->filter, db, &scan->service, selection, err))
+        !filter_init(&scan->filter, scan, selection, err))
         return false;
     struct period asked = range_of(selection);
     scan->coarse = asked.from_ms > scan->filter.range.from_ms || asked.until_ms < scan->filter.range.until_ms;

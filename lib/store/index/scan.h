@@ -29,13 +29,14 @@ struct scan {
     struct service service;
     struct filter filter;
     VEC(struct tombstone *) tombstones;
-    bool peaks;  /* visit their chunks too */
-    bool opens;  /* the visitor will open most chunks, so their data is read along with them */
-    bool coarse; /* the range was widened, or the walk has met a report in it that is past keep-detail */
+    int64_t only_series; /* if set before scan_init(), no other is asked about, which spares reading postings */
+    bool peaks;          /* visit their chunks too */
+    bool opens;          /* the visitor will open most chunks, so their data is read along with them */
+    bool coarse;         /* the range was widened, or the walk has met a report in it that is past keep-detail */
     struct buf room;
 };
 
-/* *scan starts zeroed, and the caller ends it even after a failure. */
+/* *scan starts zeroed but for its options, and the caller ends it even after a failure. */
 bool scan_init(struct scan *scan, struct db *db, int64_t service, const struct selection *selection, struct err *err);
 void scan_deinit(struct scan *scan);
 

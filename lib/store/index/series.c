@@ -60,10 +60,19 @@ static struct rows postings_of(struct db *db, int64_t service, const struct labe
                    DB_TEXT(match->key), DB_TEXT(match->value));
 }
 
+bool series_filter_test(struct series_filter *filter, struct db *db, int64_t series, const char *service_name,
+                        const struct selection *selection, struct err *err) {
+    SCOPED(series_labels_deinit) struct series_labels labels = {0};
+    bool matches;
+    filter->listed = true;
+    return series_read(db, series, &labels, err) &&
+           selection_match_labels(selection, service_name, labels.at, labels.len, &matches, err) &&
+           (!matches || key_set_add(&filter->included, (uint64_t)series, &(uint32_t){0}, err));
+}
+
 /* Lists the series if some equal value narrows them to a few, so that the cost does not follow the fleet's size. */
 static bool match_few(struct series_filter *filter, struct db *db, int64_t service, const char *service_name,
                       const struct selection *selection, const struct label_match *match, struct err *err) {
-    SCOPED(series_labels_deinit) struct series_labels labels = {0};
     SCOPED(rows_end) struct rows rows = postings_of(db, service, match, err);
     int64_t few[FEW_SERIES];
     size_t count = 0;
@@ -71,13 +80,9 @@ static bool match_few(struct series_filter *filter, struct db *db, int64_t servi
         if (count == FEW_SERIES)
             return true;
     filter->listed = true;
-    for (size_t i = 0; rows_ok(&rows) && i < count; i++) {
-        bool matches;
-        if (!series_read(db, few[i], &labels, err) ||
-            !selection_match_labels(selection, service_name, labels.at, labels.len, &matches, err) ||
-            (matches && !key_set_add(&filter->included, (uint64_t)few[i], &(uint32_t){0}, err)))
+    for (size_t i = 0; rows_ok(&rows) && i < count; i++)
+        if (!series_filter_test(filter, db, few[i], service_name, selection, err))
             return false;
-    }
     return rows_ok(&rows);
 }
 

@@ -37,6 +37,9 @@ void series_filter_deinit(struct series_filter *filter);
 /* Narrows it to those whose labels match the selection. */
 bool series_filter_match(struct series_filter *filter, struct db *db, int64_t service, const char *service_name,
                          const struct selection *selection, struct err *err);
+/* Lists that one series if its labels match, without reading postings. */
+bool series_filter_test(struct series_filter *filter, struct db *db, int64_t series, const char *service_name,
+                        const struct selection *selection, struct err *err);
 
 static inline bool series_filter_has(const struct series_filter *filter, int64_t series) {
     return series && (!filter->listed || key_set_find(&filter->included, (uint64_t)series) != ID_NONE) &&

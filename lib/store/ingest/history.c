@@ -287,6 +287,8 @@ static bool write_chunk(struct process_history *history, const struct slot *slot
         return false;
     struct chunk_keys keys = keys_of(&encoded.chunk, reports, count);
     struct bytes summary = buf_bytes(&encoded.summary), data = buf_bytes(&encoded.data);
+    for (size_t i = 0; i < count; i++)
+        history->service->reach_ms = MAX(history->service->reach_ms, period_ms(report_extent(reports[i])));
     history->service->span_ms = MAX(history->service->span_ms, keys.until_ms - keys.from_ms);
     if (own_row && memcmp(&keys, &slot->keys, sizeof keys) == 0)
         return db_run(db, err, "UPDATE chunk SET summary = ?, data = ? WHERE id = ?", DB_BLOB(summary), DB_BLOB(data),

@@ -28,13 +28,14 @@ static bool find_repeat(struct store *store, struct service *service, struct byt
     int64_t process = rows_int(&rows, 1), time_ms = MIN(MAX(rows_int(&rows, 2), 0), TIME_MAX_MS);
     rows_end(&rows);
     if (!process_history_open(&history, process, false, err) ||
-        !process_history_load(&history, (struct period){time_ms, time_ms + 1}, 0, err) ||
-        !scan_init(&scan, db, service->id, &everything, err))
+        !process_history_load(&history, (struct period){time_ms, time_ms + 1}, 0, err))
         return false;
     for (size_t i = 0; i < history.entries.len; i++) {
         struct history_entry *entry = history.entries.at[i];
         if (entry->report.id != *id)
             continue;
+        if ((scan.only_series = entry->kind.series) && !scan_init(&scan, db, service->id, &everything, err))
+            return false;
         if (entry->kind.series && !scan_hides(&scan, process, &entry->kind, &entry->report))
             return true;
         *id = 0;

@@ -1,4 +1,4 @@
-/* A few hours in the life of a store: it is created, takes dumps, rolls them up, folds and expires them, sweeps their
+/* A few hours in the life of a store: it is created, takes dumps, compacts, downsamples and expires them, sweeps their
  * stacks, shrinks, and is opened again. Each dump has a stack of its own, so what a store holds can be read off. */
 #pragma once
 
