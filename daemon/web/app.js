@@ -13,12 +13,16 @@ import { compareView } from "./view_compare.js";
 import { doctorView } from "./view_doctor.js";
 import { exploreView } from "./view_explore.js";
 import { growingView } from "./view_growing.js";
+import { processView } from "./view_process.js";
+import { processesView } from "./view_processes.js";
 import { servicesView } from "./view_services.js";
 import { snapshotsView } from "./view_snapshots.js";
 
 /**
  * @typedef {object} View
  * @property {string} title
+ * @property {string} [under] the view whose tab it shares
+ * @property {string[]} [drops] parameters that its tab does not keep
  * @property {import("./toolbar.js").Control[]} controls those of the toolbar that it heeds
  * @property {(closed: AbortSignal) => {elements: Element[], update: Update}} open
  */
@@ -27,6 +31,8 @@ import { snapshotsView } from "./view_snapshots.js";
 /** @type {Map<string, View>} */
 const VIEWS = new Map([
   ["", servicesView],
+  ["processes", processesView],
+  ["process", processView],
   ["explore", exploreView],
   ["compare", compareView],
   ["growing", growingView],
@@ -37,7 +43,9 @@ const VIEWS = new Map([
 
 const main = html("main");
 const toolbar = new Toolbar();
-const tabs = [...VIEWS].map(([name, view]) => ({ name, view, link: html("a", {}, view.title) }));
+const tabs = [...VIEWS]
+  .filter(([, view]) => !view.under)
+  .map(([name, view]) => ({ name, view, link: html("a", {}, view.title) }));
 const signOutButton = html("button", { onclick: signOut, hidden: true }, "Sign out");
 
 /** @type {{view: View, closing: AbortController, update: Update} | undefined} */
@@ -66,10 +74,12 @@ async function route() {
     shown = { view, closing, update };
   }
   for (const tab of tabs) {
-    const href = linkTo({ view: tab.name, ...pick(KEPT) });
-    assign(tab.link, { href, "aria-current": tab.view === view && "page" });
+    const href = linkTo({ view: tab.name, ...pick(KEPT.filter((name) => !tab.view.drops?.includes(name))) });
+    assign(tab.link, { href, "aria-current": (tab.view === view || tab.name === view.under) && "page" });
   }
-  document.title = [view.controls.includes("service") && service, view.title, "memprofd"].filter(Boolean).join(" · ");
+  document.title = [view.under ? get("process") : view.controls.includes("service") && service, view.title, "memprofd"]
+    .filter(Boolean)
+    .join(" · ");
   signOutButton.hidden = !hasToken();
   syncControls(document);
   assign(main, { "aria-busy": "true" });

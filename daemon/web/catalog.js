@@ -52,6 +52,36 @@ export async function coverageOf(selection) {
   return (await askOnce("profiles", { ...selection, limit: "1" }))?.selection;
 }
 
+/**
+ * At most two of the selected processes, which tells one from several.
+ * @param {Values} selection
+ * @returns {Promise<import("./process.js").Process[]>}
+ */
+export async function knownProcesses(selection) {
+  return (await askOnce("processes", { ...selection, limit: "2" }))?.processes ?? [];
+}
+
+/**
+ * The largest selected profile in that time, or else the last one before, as the parameter `profile` takes it.
+ * @param {Values} selection
+ * @param {[number, number]} range
+ */
+export async function profileAt(selection, range) {
+  const [since, until] = range.map((time) => new Date(time).toISOString());
+  const largest = await coverageOf({ ...selection, since, until, profile: "peak" });
+  const found = largest?.profile ? largest : await coverageOf({ ...selection, until, profile: "last" });
+  return String(found?.profile ?? "first");
+}
+
+/**
+ * The parameters of `export` with which the daemon makes snapshots.
+ * @param {string} service
+ * @returns {Promise<Record<string, string[]>>}
+ */
+export async function snapshotParams(service) {
+  return (await askOnce("snapshots", { service }))?.params ?? {};
+}
+
 export function forgetCatalog() {
   known.clear();
 }

@@ -14,12 +14,14 @@ import { facts, hideTooltip, showTooltip } from "./tooltip.js";
  * @property {number} objects
  * @property {number | null} lifetime_ms
  * @property {number | null} density
- * @property {"direct" | "inlining" | "cloning" | "none"} delivery
+ * @property {string} delivery
+ * @property {string | null} why the hint may not arrive
+ * @property {boolean} undersampled
  * @property {import("./format.js").Frame[]} frames
  */
 /** @typedef {{cold_lifetime_ms: number, cold_density: number}} Thresholds */
 
-const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [380, 64, 24, 24, 44];
+const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [390, 64, 24, 36, 44];
 const [MIN_RADIUS, MAX_RADIUS] = [2.5, 20];
 const LIFETIME_TICKS = [1, 10, 100, 1000, 10_000, 60_000, 600_000, 3_600_000, 21_600_000, 86_400_000, 604_800_000];
 /** Both axes are logarithmic, so 0 gets a place of its own, a little below the least that MemProf records. */

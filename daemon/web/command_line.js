@@ -11,7 +11,11 @@ function shellWord(word) {
 
 /** @param {string[]} words */
 export function commandLine(words) {
-  const text = html("pre", {}, words.map(shellWord).join(" "));
+  const text = html(
+    "pre",
+    {},
+    words.flatMap((word, index) => [index > 0 && " ", html("span", {}, shellWord(word))]),
+  );
   // navigator.clipboard is missing where the page is served without TLS.
   const copy = () => {
     getSelection()?.selectAllChildren(text);

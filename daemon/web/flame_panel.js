@@ -1,7 +1,7 @@
 // A flame graph whose zoom, search and picked function live in the address bar.
 import { searchField, switchField } from "./controls.js";
 import { FlameGraph } from "./flame_graph.js";
-import { describeTime } from "./metrics.js";
+import { defaultMetric, describeTime } from "./metrics.js";
 import { Panel, emptyState } from "./panel.js";
 import { change, encode, get, pick } from "./state.js";
 
@@ -34,6 +34,14 @@ export class FlamePanel extends Panel {
       this.#graph.show(this.#last.answer, zoom);
     this.load("flame", { ...params, zoom, "min-share": MIN_SHARE }, (/** @type {FlameAnswer} */ answer) => {
       this.#last = { question, answer };
+      // Once all processes have ended, the daemon turns to what they allocated. The rest of the page must follow.
+      if (
+        answer.kind === "plain" &&
+        !get("metric") &&
+        answer.stacks > 0 &&
+        answer.metric !== defaultMetric(answer.selection.metrics)
+      )
+        queueMicrotask(() => change({ metric: answer.metric }, { replace: true }));
       if (answer.stacks === 0) return emptyState("Nothing to draw", "No selected stack has any of this metric.");
       if (answer.base?.profiles === 0) return emptyState("The base has no profiles", "Choose another base.");
       if (!answer.base) this.subtitle.textContent = describeTime(answer.metric, answer.selection);

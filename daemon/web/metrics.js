@@ -14,7 +14,7 @@ export const METRICS = Object.entries({
 
 /** @param {string} metric */
 export function metricTitle(metric) {
-  return METRICS.find(([name]) => name === metric)?.[1] ?? metric;
+  return metric === "resident_bytes" ? "Resident bytes" : (METRICS.find(([name]) => name === metric)?.[1] ?? metric);
 }
 
 /** @param {string[]} available */

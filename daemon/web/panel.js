@@ -6,6 +6,7 @@ import { sentence } from "./wording.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./state.js").Values} Values */
+/** @typedef {[command: string, params: Values]} Question */
 
 /**
  * @param {"error" | "warning"} kind
@@ -35,8 +36,8 @@ function showEachErrorOnce() {
 export class Panel {
   #asked = "";
   #abort = new AbortController();
-  /** @type {any} */ #answer;
-  /** @type {(answer: any) => Child | Child[]} */ #render = () => null;
+  /** @type {any[] | undefined} */ #answers;
+  /** @type {(answers: any[]) => Child | Child[]} */ #render = () => null;
   #notes = html("div", { class: "notes" });
   #body = html("div", { class: "body" });
   #closed;
@@ -73,19 +74,29 @@ export class Panel {
    * @param {(answer: any) => Child | Child[]} render
    */
   load(command, params, render) {
-    const question = `${command}?${encode(params)}`;
+    this.loadAll([[command, params]], ([answer]) => render(answer));
+  }
+
+  /**
+   * The same with several questions, of which the first gives the warnings.
+   * @param {Question[]} questions
+   * @param {(answers: any[]) => Child | Child[]} render
+   */
+  loadAll(questions, render) {
+    const question = questions.map(([command, params]) => `${command}?${encode(params)}`).join(" ");
     this.#render = render;
     if (question === this.#asked || this.#closed.aborted) return this.#showAnswer();
     this.#start(question);
     const { signal } = this.#abort;
     this.#answered = Promise.resolve(this.after && this.after.#answered)
-      .then(() => ask(command, params, signal))
-      .then((answer) => {
+      .then(() => Promise.all(questions.map(([command, params]) => ask(command, params, signal))))
+      .then((answers) => {
         if (signal.aborted) return;
+        const [answer] = answers;
         /** @type {string[]} */
         const warnings = (typeof this.warns === "function" ? this.warns(answer) : this.warns) ? answer.warnings : [];
         this.#finish(warnings.map((warning) => notice("warning", sentence(warning))));
-        this.#answer = answer;
+        this.#answers = answers;
         this.#showAnswer();
       })
       .catch((error) => {
@@ -100,7 +111,7 @@ export class Panel {
 
   /**
    * Shows content that needs no query.
-   * @param {Child} content
+   * @param {Child | Child[]} content
    */
   say(content) {
     this.#start("");
@@ -124,7 +135,7 @@ export class Panel {
     this.#abort.abort();
     this.#abort = new AbortController();
     this.#asked = question;
-    this.#answer = undefined;
+    this.#answers = undefined;
     assign(this.element, { "aria-busy": "true", hidden: false });
   }
 
@@ -141,7 +152,7 @@ export class Panel {
   }
 
   #showAnswer() {
-    if (this.#answer) this.#show(this.#render(this.#answer));
+    if (this.#answers) this.#show(this.#render(this.#answers));
   }
 
   /** @param {Child | Child[]} content */
@@ -152,6 +163,6 @@ export class Panel {
     const scrolled = this.#body.querySelector(".table")?.scrollTop ?? 0;
     fill(this.#body, content);
     this.#body.querySelector(".table")?.scrollTo(0, scrolled);
-    if (key) [...this.#body.querySelectorAll("button")].find((button) => button.dataset.key === key)?.focus();
+    if (key) /** @type {HTMLElement | null} */ (this.#body.querySelector(`[data-key="${CSS.escape(key)}"]`))?.focus();
   }
 }

@@ -2,7 +2,7 @@
 
 /** @typedef {Record<string, string | string[] | null | undefined>} Values an empty value is an absent one */
 
-export const SELECTION = ["service", "where", "process", "profile", "since", "until"];
+export const SELECTION = ["service", "where", "host", "process", "profile", "since", "until"];
 export const BASE = ["base-where", "base-profile", "base-since", "base-until"];
 export const THRESHOLDS = ["cold-lifetime", "cold-density"];
 /** What stays when the view changes. `from` and `to` are the span of the timelines. */

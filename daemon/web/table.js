@@ -1,6 +1,15 @@
 // Tables of an answer's rows.
 import { assign, html } from "./dom.js";
-import { fitName, formatCount, formatPlace, formatShare, shortName } from "./format.js";
+import {
+  fitName,
+  formatAge,
+  formatCount,
+  formatPlace,
+  formatShare,
+  formatTime,
+  formatValue,
+  shortName,
+} from "./format.js";
 import { change, get } from "./state.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -67,6 +76,23 @@ export function restOfRows(shown, all) {
 export function shareBar(part, whole) {
   const bar = html("span", { class: "share" }, formatShare(part, whole));
   return assign(bar, { "--share": `${whole ? (100 * part) / whole : 0}%` });
+}
+
+/**
+ * A value and its share.
+ * @param {number} value
+ * @param {string} unit
+ * @param {number} total
+ * @param {number} [error] the standard error of a value that is estimated from samples
+ */
+export function amountCell(value, unit, total, error) {
+  const title = error ? `Estimated from samples, with a standard error of ${formatValue(error, unit)}` : null;
+  return [html("span", { title }, formatValue(value, unit)), shareBar(value, total)];
+}
+
+/** @param {string} time */
+export function ageCell(time) {
+  return html("span", { title: formatTime(time) }, formatAge(Date.now() - Date.parse(time)));
 }
 
 /** @param {{file?: string, line?: number}} frame */

@@ -8,9 +8,12 @@ import { Panel, emptyState } from "./panel.js";
 import { SELECTION, change, equalTo, get, getAll, metricParams, overriding, pick } from "./state.js";
 import { Timeline } from "./timeline.js";
 
-/** @typedef {import("./timeline.js").SeriesAnswer & {metric: string}} SeriesAnswer */
+/** @typedef {import("./timeline.js").Chart & {metric: string}} SeriesAnswer */
 /** @typedef {import("./state.js").Values} Values */
 
+const [HEIGHT, TALL_HEIGHT] = [150, 240];
+/** What can be grouped by beside labels, each with a parameter of its own. */
+const FACTS = ["process", "host"];
 const TIME_WITHOUT_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d)?$/;
 
 /** @param {number} time */
@@ -37,11 +40,11 @@ export class TimelinePanel extends Panel {
   /**
    * @param {string} title
    * @param {AbortSignal} closed
-   * @param {{prefix?: string, compact?: boolean}} how `prefix` is that of the parameters that it sets
+   * @param {{prefix?: string, compact?: boolean, groups?: boolean}} how `prefix` is that of the parameters that it sets
    */
-  constructor(title, closed, { prefix = "", compact = false } = {}) {
+  constructor(title, closed, { prefix = "", compact = false, groups = !compact } = {}) {
     const by = new Choice("Group by", (key) => change({ by: key }));
-    const [since, until, where, profile] = ["since", "until", "where", "profile"].map((name) => prefix + name);
+    const [since, until, profile] = ["since", "until", "profile"].map((name) => prefix + name);
     const narrow = () => change({ from: get(since), to: get(until), [since]: null, [until]: null });
     const zoom = html("button", { onclick: narrow, title: "Make the picked range the whole timeline" }, "Zoom in");
     const hint = { size: 20, title: "2026-03-01 12:00 in UTC, or an age such as 2h; or drag across the timeline" };
@@ -53,16 +56,45 @@ export class TimelinePanel extends Panel {
       textField("Since", since, { ...hint, placeholder: "drag, or 2h" }, typed(since)),
       textField("until", until, hint, typed(until)),
     ];
-    super(title, closed, ...fields, ...(compact ? [] : [zoom, by.element]));
+    super(title, closed, ...fields, !compact && zoom, groups && by.element);
     this.warns = false;
     this.#prefix = prefix;
     this.#compact = compact;
     this.#by = by;
     this.#zoom = zoom;
     this.#timeline = new Timeline(
-      (range) => change({ [since]: range && textOf(range[0]), [until]: range && textOf(range[1]), [profile]: null }),
-      (key, value) => change({ [where]: overriding(getAll(where), [equalTo(key, value)]) }),
+      compact || groups ? HEIGHT : TALL_HEIGHT,
+      (picked, isClick) =>
+        isClick
+          ? this.click(picked)
+          : change({ [since]: textOf(picked[0]), [until]: textOf(picked[1]), [profile]: null }),
+      (group) => this.#selectGroup(group),
     );
+  }
+
+  /** What to draw of the selection. */
+  seriesParams() {
+    return { ...metricParams(), ...pick(["by"]) };
+  }
+
+  /**
+   * @param {SeriesAnswer} answer
+   * @returns {import("./timeline.js").Chart}
+   */
+  chartOf(answer) {
+    return answer;
+  }
+
+  /** @type {(step: import("./timeline.js").Range) => void} */
+  click() {
+    change(Object.fromEntries(["since", "until", "profile"].map((name) => [this.#prefix + name, null])));
+  }
+
+  /** @param {string} group */
+  #selectGroup(group) {
+    const [by, where] = [get("by"), `${this.#prefix}where`];
+    if (FACTS.includes(by)) change({ [by]: group });
+    else change({ [where]: overriding(getAll(where), [equalTo(by.replace(/^label:/, ""), group)]) });
   }
 
   /**
@@ -74,11 +106,12 @@ export class TimelinePanel extends Panel {
     const where = overriding(getAll("where"), getAll(`${this.#prefix}where`));
     const selection = { ...pick(SELECTION), where, profile: null, ...span };
     this.#zoom.disabled = !since || !until;
-    this.load("series", { ...selection, ...metricParams(), ...pick(["by"]) }, (answer) => this.#render(answer));
+    this.load("series", { ...selection, ...this.seriesParams() }, (answer) => this.#render(answer));
     const picked = since || until || profile ? coverageOf({ ...selection, since, until, profile }) : undefined;
     const [labels, coverage] = await Promise.all([knownLabels(), picked]);
     if (outdated.aborted) return;
-    this.#by.offer([["", "nothing"], ...plainChoices(labels.map(({ key }) => key))], get("by"));
+    const keys = labels.map(({ key }) => (FACTS.includes(key) ? `label:${key}` : key));
+    this.#by.offer([["", "nothing"], ...plainChoices([...FACTS, ...keys])], get("by"));
     this.#timeline.mark(coverage ? rangeOf(coverage) : null);
   }
 
@@ -88,7 +121,7 @@ export class TimelinePanel extends Panel {
     const each = isGauge(answer.metric) ? "mean of each" : "in each";
     if (!this.#compact)
       this.subtitle.textContent = `${metricTitle(answer.metric)}, ${each} ${formatDuration(answer.step_ms)}, UTC`;
-    this.#timeline.show(answer);
+    this.#timeline.show(this.chartOf(answer));
     return this.#timeline.element;
   }
 }

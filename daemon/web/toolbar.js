@@ -16,7 +16,7 @@ const SPANS = Object.entries({
   "30d": "Last 30 days",
 });
 /** The parameters that links set, and that have no field. */
-const NARROWING = ["process", "profile"];
+const NARROWING = ["host", "process", "profile"];
 const MAX_SUGGESTIONS = 500;
 
 /**

@@ -1,16 +1,18 @@
-// What clang would mark cold: the plot of contexts, the flame graph split by class, and the largest cold contexts.
-import { knownServices } from "./catalog.js";
+// What clang would mark cold: the plot of contexts, the way to a build, the largest cold contexts and the flame graph.
+import { BuildPanel, versionParams } from "./build_panel.js";
+import { knownServices, snapshotParams } from "./catalog.js";
 import { ColdPlot } from "./cold_plot.js";
-import { commandLine } from "./command_line.js";
 import { textField } from "./controls.js";
 import { fill, html } from "./dom.js";
 import { figures } from "./figures.js";
 import { FlamePanel } from "./flame_panel.js";
 import { counted, formatBytes, formatCount, formatDuration, formatShare, threeDigits } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
-import { THRESHOLDS, change, get, linkTo, pick, selection } from "./state.js";
+import { SELECTION, THRESHOLDS, change, get, linkTo, pick, selection } from "./state.js";
 import { restOfRows, rowLimit, stackOf, table } from "./table.js";
+import { prose } from "./wording.js";
 
+/** @typedef {import("./state.js").Values} Values */
 /** @typedef {import("./cold_plot.js").Context} Context */
 /**
  * @typedef {object} ColdAnswer
@@ -21,7 +23,23 @@ import { restOfRows, rowLimit, stackOf, table } from "./table.js";
  */
 
 const [MAX_DOTS, MAX_ROWS] = [2000, 50];
-const DELIVERIES = { direct: "yes", inlining: "if inlined", cloning: "with ThinLTO", none: "no" };
+const NARROWING = [...SELECTION.filter((name) => name !== "service"), "from", "to"];
+/** @type {Record<string, string>} */
+const DELIVERIES = {
+  direct: "yes",
+  inlining: "yes",
+  cloning: "with ThinLTO",
+  infallible: "with infallible new",
+  cloning_infallible: "with ThinLTO and infallible new",
+  unknown: "perhaps",
+  none: "no",
+};
+
+/** @param {Context} context */
+function contextCell({ frames, why, undersampled }) {
+  const notes = [why, undersampled && "It rests on few samples."];
+  return [stackOf(frames), ...notes.map((note) => note && html("div", { class: "place wrapped" }, prose(note)))];
+}
 
 /** @type {import("./table.js").Column<Context>[]} */
 const COLUMNS = [
@@ -29,13 +47,33 @@ const COLUMNS = [
   { title: "Lifetime", kind: "number", cell: (context) => formatDuration(context.lifetime_ms ?? 0) },
   { title: "Density", kind: "number", cell: ({ density }) => threeDigits(density ?? 0) },
   { title: "Gets the hint", cell: ({ delivery }) => html("span", { class: "badge" }, DELIVERIES[delivery]) },
-  { title: "Context", kind: "wide", cell: ({ frames }) => stackOf(frames) },
+  { title: "Context", kind: "wide", cell: contextCell },
 ];
 
-/** Without a time, `cold` would keep to the next snapshot's selection, and the flame graph would not. */
-function asked() {
-  const { since, ...rest } = selection();
-  return { ...rest, since: since || "0", ...pick(THRESHOLDS) };
+/** Whether the reader has chosen other profiles than those of the service's snapshot. */
+function isNarrowed() {
+  return NARROWING.some(get);
+}
+
+/**
+ * The parameters of the profile that the view shows. As in `memprofctl cold`, what the reader leaves open is as in
+ * snapshots, and so is the selection unless it is narrowed.
+ * @param {string} service
+ * @param {Values} ofSnapshots
+ * @returns {Values}
+ */
+function profileParams(service, ofSnapshots) {
+  const own = { ...pick(THRESHOLDS.filter(get)), ...versionParams() };
+  return { ...ofSnapshots, ...(isNarrowed() && selection()), service, ...own };
+}
+
+/** @param {Record<string, string[]>} ofSnapshots */
+function scope({ where = [], since = [] }) {
+  const widen = () => change(Object.fromEntries(NARROWING.map((name) => [name, null])));
+  if (isNarrowed())
+    return ["This is your own selection. ", html("button", { class: "link", onclick: widen }, "Show the snapshot's")];
+  const limits = [...where, ...since.map((age) => `the last ${formatDuration(Number.parseInt(age))}`)];
+  return [`This is what the next snapshot holds${limits.length ? `: ${limits.join(", ")}` : ""}.`];
 }
 
 /** @param {ColdAnswer} answer */
@@ -47,20 +85,13 @@ function totals({ classes: { cold, notcold } }) {
   ]);
 }
 
-/** @param {ColdAnswer} answer */
-function clangFlags({ thresholds: { cold_lifetime_ms: lifetime, cold_density: density } }) {
-  const flags = [
-    get("cold-lifetime") ? ["-mllvm", `-memprof-ave-lifetime-cold-threshold=${lifetime / 1000}`] : [],
-    get("cold-density") ? ["-mllvm", `-memprof-lifetime-access-density-cold-threshold=${density}`] : [],
-  ].flat();
-  return flags.length ? commandLine(flags) : "These are clang's defaults. Drag a line to try others.";
-}
-
-/** @param {string[]} names of the services that have MemProf data */
+/** @param {string[]} names of the services that have such data */
 function otherServices(names) {
   const links = names.map((service) => html("a", { href: linkTo({ view: "cold", service }) }, service));
-  const advice = links.length ? links : ["Build with clang -fmemory-profile, and push the dumps."];
-  return emptyState("This view takes one service with MemProf dumps", ...advice);
+  const advice = links.length
+    ? links
+    : [prose("Run a program with `memprofctl run --touch`, or push the dumps of a build with `-fmemory-profile`.")];
+  return emptyState("This view takes one service whose accesses were measured", ...advice);
 }
 
 /** @type {import("./app.js").View} */
@@ -74,21 +105,25 @@ export const coldView = {
       (context) => change({ function: context.name }),
     );
     const fields = [
-      textField("Lifetime ≥", "cold-lifetime", { size: 4, placeholder: "200s" }),
-      textField("Density <", "cold-density", { size: 4, placeholder: "0.05" }),
+      textField("Lifetime ≥", "cold-lifetime", { size: 4 }),
+      textField("Density <", "cold-density", { size: 4 }),
     ];
-    const [headline, footer] = [html("div"), html("div", { class: "dim footer" })];
-    const content = html("div", {}, headline, plot.element, footer);
+    const [headline, origin] = [html("div"), html("p", { class: "dim origin" })];
+    const content = html("div", {}, headline, plot.element);
     const map = new Panel("Lifetime against access density", closed, ...fields);
+    const build = new BuildPanel(closed);
     const largest = new Panel("Largest cold contexts", closed);
     const flame = new FlamePanel("Allocated bytes, cold and not cold", closed);
+    build.hide();
     largest.warns = flame.warns = false;
     /** @param {ColdAnswer} answer */
     const renderMap = (answer) => {
-      if (answer.rows.length === 0) return emptyState("No contexts", "This takes MemProf dumps and their binaries.");
+      if (answer.rows.length === 0)
+        return emptyState("No contexts", "This takes profiles, and binaries built with -g.");
       if (answer.rows.length < answer.row_count) map.subtitle.textContent = `the largest ${formatCount(MAX_DOTS)}`;
       fill(headline, totals(answer));
-      fill(footer, clangFlags(answer));
+      fields[0].querySelector("input")?.setAttribute("placeholder", `${answer.thresholds.cold_lifetime_ms / 1000}s`);
+      fields[1].querySelector("input")?.setAttribute("placeholder", `${answer.thresholds.cold_density}`);
       plot.show(answer.rows, answer.thresholds);
       return content;
     };
@@ -97,21 +132,36 @@ export const coldView = {
       rows.length
         ? [table(COLUMNS, rows), restOfRows(rows.length, count)]
         : emptyState("Nothing is cold", "A short run may need a shorter lifetime.");
-    const elements = [html("div", { class: "halves cold" }, map.element, largest.element), flame.element];
+    const elements = [
+      origin,
+      html("div", { class: "halves" }, map.element, build.element),
+      flame.element,
+      largest.element,
+    ];
     /** @type {import("./app.js").Update} */
     const update = async (outdated) => {
       const services = await knownServices();
-      if (outdated.aborted) return;
       const names = services.filter(({ metrics }) => metrics.includes("cold_bytes")).map(({ service }) => service);
-      const fits = get("service") ? names.includes(get("service")) : names.length === 1;
-      if (services.length > 0 && !fits) {
-        largest.hide();
-        flame.hide();
-        return map.say(otherServices(names));
+      const service = get("service") || (names.length === 1 ? names[0] : "");
+      const ofSnapshots = names.includes(service) && (await snapshotParams(service));
+      if (outdated.aborted) return;
+      origin.hidden = !ofSnapshots;
+      if (!ofSnapshots) {
+        for (const panel of [build, largest, flame]) panel.hide();
+        // With no services at all, the query tells an empty store from a daemon that does not answer.
+        return services.length
+          ? map.say(otherServices(names))
+          : map.load("services", { names: "1" }, () => otherServices([]));
       }
-      map.load("cold", { ...asked(), sort: "bytes", limit: `${MAX_DOTS}`, depth: "1" }, renderMap);
-      largest.load("cold", { ...asked(), class: "cold", limit: rowLimit(MAX_ROWS) }, renderLargest);
-      flame.update({ ...asked(), cold: "1", "skip-std": "1" });
+      const asked = profileParams(service, ofSnapshots);
+      fill(origin, scope(ofSnapshots));
+      map.load("cold", { ...asked, sort: "bytes", limit: `${MAX_DOTS}`, depth: "1" }, (answer) => {
+        if (answer.rows.length) build.update(service, asked, answer);
+        else build.hide();
+        return renderMap(answer);
+      });
+      largest.load("cold", { ...asked, class: "cold", limit: rowLimit(MAX_ROWS) }, renderLargest);
+      flame.update({ ...asked, "memprof-version": null, cold: "1", "skip-std": "1" });
     };
     return { elements, update };
   },

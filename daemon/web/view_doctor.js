@@ -3,7 +3,7 @@ import { html } from "./dom.js";
 import { counted, formatBytes, formatShare } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
 import { selection } from "./state.js";
-import { shareBar, table } from "./table.js";
+import { amountCell, table } from "./table.js";
 import { prose } from "./wording.js";
 
 /** @typedef {{severity: string, title: string, detail: string, fix: string, bytes: number, total_bytes: number}} Finding */
@@ -48,7 +48,7 @@ function renderMissing({ binaries, total_bytes: total }) {
     {
       title: "Bytes through it",
       kind: "number",
-      cell: ({ bytes }) => [html("span", {}, formatBytes(bytes)), shareBar(bytes, total)],
+      cell: ({ bytes }) => amountCell(bytes, "bytes", total),
     },
   ];
   const advice = html("p", { class: "dim footer" }, prose("`memprofctl symbols add FILE` sends one."));

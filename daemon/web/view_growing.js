@@ -1,8 +1,9 @@
 // Stacks whose bytes in use rise steadily within a process's life: the answer of `memprofctl leaks`.
 import { html } from "./dom.js";
 import { figures } from "./figures.js";
-import { formatBytes, formatChange, formatCount } from "./format.js";
+import { formatBytes, formatChange, formatCount, formatDuration } from "./format.js";
 import { Panel, emptyState } from "./panel.js";
+import { processLink, stateBadge } from "./process.js";
 import { sparkline } from "./sparkline.js";
 import { KEPT, get, linkTo, pick, stackSelection } from "./state.js";
 import { restOfRows, rowLimit, stackOf, table } from "./table.js";
@@ -18,30 +19,55 @@ import { restOfRows, rowLimit, stackOf, table } from "./table.js";
  * @property {string} service
  * @property {string} process the one in which it grew most
  * @property {number[]} trend
+ * @property {string} metric
+ * @property {number | null} hours_to_limit
+ * @property {{state: import("./process.js").State}[]} leakers the worst first
  */
 /** @typedef {{rows: Leak[], row_count: number, growth_bytes: number, processes_examined: number}} LeaksAnswer */
 
 const MAX_ROWS = 100;
+const HOUR_MS = 3_600_000;
 
 /** @param {Leak} leak */
-function exploreLink({ service, process, name }) {
-  const heap = { service, process, profile: "last", metric: "inuse_bytes", function: name };
+function exploreLink({ service, process, name, metric }) {
+  const heap = { service, process, profile: "last", metric, function: name };
   const href = linkTo({ view: "explore", ...pick(KEPT), ...heap });
   return html("a", { href, title: `The last heap of process ${process}` }, "Explore");
+}
+
+/** @param {Leak} leak */
+function worstProcess(leak) {
+  const link = processLink(leak, { metric: leak.metric, function: leak.name });
+  return [html("div", { class: "clipped" }, link), stateBadge(leak.leakers[0])];
+}
+
+/** @param {Leak} leak */
+function rate({ bytes_per_hour: bytes, hours_to_limit: hours }) {
+  return [
+    formatBytes(bytes),
+    hours !== null && html("div", { class: "place" }, `limit in ${formatDuration(hours * HOUR_MS)}`),
+  ];
 }
 
 /** @type {import("./table.js").Column<Leak>[]} */
 const COLUMNS = [
   { title: "Stack", kind: "wide", cell: ({ frames }) => stackOf(frames) },
-  { title: "Worst process", cell: ({ process }) => html("div", { class: "clipped", title: process }, process) },
+  { title: "Worst process", cell: worstProcess },
   { title: "Trend", kind: "chart-cell", cell: ({ trend }) => sparkline(trend) },
   {
     title: "Growth",
     kind: "number",
     cell: (leak) => html("strong", { class: "more" }, formatChange(leak.growth_bytes, "bytes")),
   },
-  { title: "Per hour", kind: "number", cell: (leak) => formatBytes(leak.bytes_per_hour) },
-  { title: "In use", kind: "number", cell: ({ bytes }) => formatBytes(bytes) },
+  { title: "Per hour", kind: "number", cell: rate },
+  {
+    title: "In use",
+    kind: "number",
+    cell: ({ bytes, metric }) => [
+      formatBytes(bytes),
+      metric === "mapped_bytes" && html("div", { class: "place" }, "mapped"),
+    ],
+  },
   { title: "Processes", kind: "number", cell: ({ processes }) => formatCount(processes) },
   { title: "", cell: exploreLink },
 ];
@@ -52,7 +78,7 @@ const SERVICE = { title: "Service", cell: ({ service }) => html("div", { class: 
 /** @param {LeaksAnswer} answer */
 function render({ rows, row_count: count, growth_bytes: growth, processes_examined: examined }) {
   if (rows.length === 0)
-    return emptyState("Nothing grows steadily", "This takes several reports of bytes in use from one process.");
+    return emptyState("Nothing grows steadily", "This takes at least eight reports of bytes in use from one process.");
   const headline = figures([
     ["Steady growth", formatChange(growth, "bytes")],
     ["Stacks", formatCount(count)],

@@ -1,13 +1,15 @@
-// The first screen: every service with its trend, or how to send a first profile.
-import { memprofctlLine } from "./command_line.js";
+// The first screen: what needs attention, and every service with its trend, or how to send a first profile.
+import { AttentionPanel } from "./attention_panel.js";
+import { knownServices } from "./catalog.js";
+import { commandLine, memprofctlLine } from "./command_line.js";
 import { searchField } from "./controls.js";
 import { html } from "./dom.js";
-import { counted, formatAge, formatBytes, formatCount, formatDuration, formatTime, formatValue } from "./format.js";
+import { counted, formatBytes, formatCount, formatDuration, formatValue } from "./format.js";
 import { metricTitle } from "./metrics.js";
 import { Panel, emptyState } from "./panel.js";
 import { sparkline } from "./sparkline.js";
 import { get, linkTo } from "./state.js";
-import { table } from "./table.js";
+import { ageCell, table } from "./table.js";
 
 /**
  * @typedef {object} Service
@@ -17,6 +19,8 @@ import { table } from "./table.js";
  * @property {string} last_time
  * @property {string[]} sources
  * @property {number | null} inuse_bytes
+ * @property {number | null} resident_bytes
+ * @property {number} running
  * @property {string} metric
  * @property {string} unit
  * @property {{start_ms: number, step_ms: number, values: (number | null)[]}} trend
@@ -25,7 +29,9 @@ import { table } from "./table.js";
 function firstSteps() {
   return emptyState(
     "No profiles yet",
-    html("p", {}, "Send a heap profile from MemProf, jemalloc, gperftools or Go, with the program that wrote it:"),
+    html("p", {}, "On the daemon's machine, run any program under the sampler:"),
+    commandLine(["memprofctl", "run", "--", "./my-program"]),
+    html("p", {}, "Or send a heap profile from MemProf, jemalloc, gperftools or Go, with the program that wrote it:"),
     memprofctlLine("push", "--service", "my-service", "--binary", "./my-program", "PROFILE"),
   );
 }
@@ -52,8 +58,9 @@ function latest({ inuse_bytes: inUse, trend, metric, unit }) {
 }
 
 /** @param {Service} service */
-function age({ last_time: time }) {
-  return html("span", { title: formatTime(time) }, formatAge(Date.now() - Date.parse(time)));
+function processesCell({ service, processes, running }) {
+  const link = html("a", { href: linkTo({ view: "processes", service }) }, formatCount(processes));
+  return [link, running > 0 && html("div", { class: "place" }, `${formatCount(running)} running`)];
 }
 
 /** @type {import("./table.js").Column<Service>[]} */
@@ -73,9 +80,10 @@ const COLUMNS = [
       trend.values.length > 1 ? sparkline(trend.values) : html("span", { class: "place" }, "none yet"),
   },
   { title: "Latest", kind: "number", cell: latest },
-  { title: "Processes", kind: "number", cell: ({ processes }) => formatCount(processes) },
+  { title: "Resident", kind: "number", cell: ({ resident_bytes: bytes }) => bytes !== null && formatBytes(bytes) },
+  { title: "Processes", kind: "number", cell: processesCell },
   { title: "Profiles", kind: "number", cell: ({ profiles }) => formatCount(profiles) },
-  { title: "Last profile", kind: "number", cell: age },
+  { title: "Last profile", kind: "number", cell: (service) => ageCell(service.last_time) },
 ];
 
 /** @type {import("./app.js").View} */
@@ -85,7 +93,8 @@ export const servicesView = {
   open(closed) {
     const search = searchField();
     const panel = new Panel("Services", closed, search);
-    panel.element.classList.add("services");
+    const attention = new AttentionPanel(closed);
+    attention.after = panel;
     // Of an empty store, the first steps say more than the daemon does.
     panel.warns = ({ services }) => services.length > 0;
     /** @param {{services: Service[]}} answer */
@@ -97,6 +106,14 @@ export const servicesView = {
       panel.subtitle.textContent = part + counted(services.length, "service");
       return found.length ? table(COLUMNS, found) : emptyState("No service has that in its name");
     };
-    return { elements: [panel.element], update: () => panel.load("services", {}, render) };
+    /** @type {import("./app.js").Update} */
+    const update = async (outdated) => {
+      panel.load("services", {}, render);
+      const services = await knownServices();
+      if (outdated.aborted) return;
+      if (services.length === 0) attention.hide();
+      else attention.update(services.some(({ metrics }) => metrics.includes("inuse_bytes")));
+    };
+    return { elements: [html("div", { class: "column services" }, attention.element, panel.element)], update };
   },
 };

@@ -6,7 +6,7 @@ import { Panel, emptyState, notice } from "./panel.js";
 import { pick } from "./state.js";
 import { table } from "./table.js";
 import { facts } from "./tooltip.js";
-import { sentence } from "./wording.js";
+import { prose, sentence } from "./wording.js";
 
 /**
  * @typedef {object} Snapshot
@@ -84,15 +84,19 @@ export const snapshotsView = {
   controls: ["service"],
   open(closed) {
     const panel = new Panel("Snapshots", closed);
-    /** @param {{snapshots: Snapshot[]}} answer */
-    const render = ({ snapshots }) => {
+    /** @param {{snapshots: Snapshot[], held_back: {service: string, format: string, message: string}[]}} answer */
+    const render = ({ snapshots, held_back: heldBack }) => {
+      const held = heldBack.map(({ service, format, message }) =>
+        notice("warning", html("span", {}, `The next ${format} snapshot of ${service} is held back: `, prose(message))),
+      );
+      if (snapshots.length === 0 && held.length > 0) return held;
       if (snapshots.length === 0)
         return emptyState(
           "No snapshots yet",
           "The daemon writes them for each service, as often as its setting snapshot-interval says.",
         );
       panel.subtitle.textContent = `${counted(snapshots.length, "file")}, the newest of each format first`;
-      return snapshotTable(panel, snapshots);
+      return [...held, snapshotTable(panel, snapshots)];
     };
     return { elements: [panel.element], update: () => panel.load("snapshots", pick(["service"]), render) };
   },

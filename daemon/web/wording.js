@@ -1,8 +1,8 @@
-// The daemon's sentences as the page shows them. They are written for memprofctl, so they name flags, which become
-// the page's own fields here.
+// The daemon's sentences as the page shows them. They are written for memprofctl, so they name flags and commands, which
+// become the page's own fields and views here.
 import { html } from "./dom.js";
 import { metricTitle } from "./metrics.js";
-import { change } from "./state.js";
+import { KEPT, change, linkTo, pick } from "./state.js";
 
 const FIELDS = new Map(
   Object.entries({
@@ -26,18 +26,36 @@ const FIELDS = new Map(
     "cold-density": "Density",
   }),
 );
+/** The views that do the work of a command. */
+const VIEWS = new Map([
+  ["top", ["explore", "Explore"]],
+  ["leaks", ["growing", "Growing"]],
+  ["memory", ["processes", "Processes"]],
+  ["doctor", ["doctor", "Doctor"]],
+  ["symbols list --missing", ["doctor", "Doctor"]],
+]);
 /** A command, a user's text in quotes, advice that the page can follow, or a flag. */
-const PARTS = /(`[^`]+`|(?<=: )memprofctl .*|"[^"]*"|(?<!\S)--(?:profile (?:last|peak)(?= shows)|metric \w+|[a-z-]+))/;
+const PARTS =
+  /(`[^`]+`|(?<=: )memprofctl .*|"[^"]*"|(?<!\S)--(?:profile (?:last|peak)(?= shows| the| at)|metric \w+|[a-z-]+))/;
 
 /** @param {string} part */
 function lacksField(part) {
   return part.startsWith("--") && !FIELDS.has(part.slice(2).split(" ")[0]);
 }
 
+/** @param {string} command becomes a link if a view does its work */
+function viewOrCommand(command) {
+  const [, name = "", flag, value] = /^(?:memprofctl )?(.+?)(?: --(metric|profile) (\w+))?$/.exec(command) ?? [];
+  const [view, title] = VIEWS.get(name) ?? [];
+  if (!view) return html("code", {}, command);
+  const text = flag ? `${title}, with ${flag === "metric" ? metricTitle(value) : `the ${value} profile`},` : title;
+  return html("a", { href: linkTo({ view, ...pick(KEPT), ...(flag && { [flag]: value }) }) }, text);
+}
+
 /** @param {string} part one that PARTS has found */
 function reword(part) {
   if (part.startsWith('"')) return part;
-  if (!part.startsWith("--")) return html("code", {}, part.replaceAll("`", ""));
+  if (!part.startsWith("--")) return viewOrCommand(part.replaceAll("`", ""));
   const [flag, value] = part.slice(2).split(" ");
   if (!value) return FIELDS.get(flag) ?? flag;
   const text = flag === "metric" ? metricTitle(value) : `the ${value} profile`;

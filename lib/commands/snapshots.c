@@ -52,9 +52,24 @@ static bool add_held_back(const struct query *query, const char *service, json_t
     return true;
 }
 
+/* Each name with the list of its values. */
+static bool add_params(const struct params *params, json_t *answer, struct err *err) {
+    json_t *all = json_object();
+    if (!json_put(answer, "params", all, err))
+        return false;
+    for (size_t i = 0; params && i < params->items.len; i++) {
+        const struct param *param = &params->items.at[i];
+        if ((!json_object_get(all, param->name) && !json_put(all, param->name, json_array(), err)) ||
+            !json_push(json_object_get(all, param->name), json_of_text(param->value), err))
+            return false;
+    }
+    return true;
+}
+
 static bool run_snapshots(const struct query *query, json_t *answer, struct err *err) {
     const char *service = params_get(query->params, "service");
-    if (!json_put(answer, "snapshots", json_array(), err) || !add_held_back(query, service, answer, err))
+    if (!json_put(answer, "snapshots", json_array(), err) || !add_held_back(query, service, answer, err) ||
+        !add_params(query->snapshot_params, answer, err))
         return false;
     if (service)
         return add_service(query, service, answer, err);

@@ -15,7 +15,7 @@ from harness.product import LONG, MEMPROFCTL, PATIENCE, reserved_port, run
 from harness.servers import nginx, public_folder
 from harness.web import LISTEN, NODE_TESTS, Server, make_certificate
 
-BRIEF = "behind TLS|deep frame|marks the range|are copied|on a phone"
+BRIEF = "behind TLS|deep frame|marks the range|are copied|a click on a moment|on a phone"
 
 
 def run_node_tests(*args, env=None):
@@ -46,6 +46,7 @@ def test_in_a_browser(start_daemon, tmp_path, browser):
             "browser": browser,
             "memprofctl": MEMPROFCTL,
             "url": server.url,
+            "socket": server.daemon.socket,
             "proxyUrl": proxy_url,
             "emptyUrl": empty.url,
             "token": "page-token",

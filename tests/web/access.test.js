@@ -26,7 +26,7 @@ pageTest("a token opens an empty store, which shows how to fill it", async (page
   await page.keyboard.press("Enter");
   await page.getByText("No profiles yet").waitFor();
   const advice = (await page.locator("main").textContent()) ?? "";
-  assert.deepEqual(advice.match(/memprofctl.*? push/g), [
+  assert.deepEqual(advice.match(/memprofctl(?: \S+){0,4} push/g), [
     `memprofctl --server ${setting.emptyUrl} --token-file TOKEN_FILE push`,
   ]);
   for (const tab of await page.getByRole("navigation").getByRole("link").all()) {

@@ -1,10 +1,13 @@
 // The timeline, the flame graph and the top functions.
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { settled } from "./browsers.js";
 import {
   SHOP,
   assertBytes,
   box,
+  choose,
+  copied,
   drag,
   enter,
   fact,
@@ -15,6 +18,7 @@ import {
   param,
   rowOf,
   rowsOf,
+  setting,
   summary,
   top,
   untilMoved,
@@ -72,7 +76,7 @@ pageTest("zoom, search, inversion and the table work together", async (page) => 
   await settled(page);
   assertBytes((await summary(page)).split("zoomed to ")[1] ?? "", rowOf(answer, "shop::Catalog::load").cum);
   assert.equal(await box(page, "shop::Server::serve").count(), 0);
-  assert.match((await page.locator("tr.picked").textContent()) ?? "", /shop::Catalog::load/);
+  assert.match((await panel(page, "Top functions").locator("tr.picked").textContent()) ?? "", /shop::Catalog::load/);
   await goBack(page);
 
   await page.keyboard.press("/");
@@ -159,6 +163,41 @@ pageTest("a table says where it stops, and search looks beyond that", async (pag
   await settled(page);
   assert.equal((await rowsOf(functions)).length, 402);
   assert.equal(await functions.locator(".footer").count(), 0);
+});
+
+pageTest("a function opens its values by line, and gives the command that shows its code", async (page) => {
+  await visit(page, { view: "explore", service: "checkout", process: "eu-1/100" });
+  await untilMoved(page, () => box(page, "fill").click());
+  const lines = panel(page, "Lines");
+  assert.deepEqual(await rowsOf(lines), [
+    ["10.0 MiB2.2%", "10.0 MiB2.2%", "shop.c:10"],
+    ["0 B0.0%", "30.0 MiB6.7%", "shop.c:12"],
+  ]);
+
+  await visit(page, SHOP);
+  await untilMoved(page, () => page.getByRole("button", { name: "shop::LruCache<…>::insert" }).first().click());
+  const command = (await copied(lines)).replace("memprofctl", '"$MEMPROFCTL" --json');
+  const answer = JSON.parse(execSync(command, { env: { ...process.env, MEMPROFCTL: setting.memprofctl } }).toString());
+  const [rows, expected] = [await rowsOf(lines), answer.functions[0].lines];
+  assert.deepEqual(
+    rows.map((cells) => cells[2]),
+    expected.map((/** @type {any} */ { line }) => `storefront.cpp:${line}`),
+  );
+  rows.forEach((cells, index) => assertBytes(cells[1], expected[index].cum));
+  await untilMoved(page, () => lines.getByRole("button", { name: "Close" }).click());
+  assert.ok(await lines.isHidden());
+});
+
+pageTest("the timeline groups by host and by process, and the legend selects one", async (page) => {
+  const keys = async () => (await page.locator("button.key").allTextContents()).sort();
+  await visit(page, { view: "explore", service: "checkout" });
+  await choose(page, "Group by", "host");
+  assert.deepEqual(await keys(), ["eu-1", "eu-2"]);
+  await untilMoved(page, () => page.getByRole("button", { name: "eu-2", exact: true }).click());
+  await choose(page, "Group by", "process");
+  assert.deepEqual(await keys(), ["eu-2/200", "eu-2/201"]);
+  await untilMoved(page, () => page.getByRole("button", { name: "eu-2/201", exact: true }).click());
+  assert.equal(await summary(page), "68.0 MiB in 3 stacks");
 });
 
 pageTest("a value in the legend selects itself, also if it starts with ~", async (page) => {

@@ -1,7 +1,19 @@
 // What all views share: tabs, messages, colours and narrow windows.
 import assert from "node:assert/strict";
 import { settled } from "./browsers.js";
-import { SHOP, answerOf, assertBytes, choicesOf, choose, openTab, pageTest, summary, visit } from "./support.js";
+import {
+  SHOP,
+  answerOf,
+  assertBytes,
+  choicesOf,
+  choose,
+  follow,
+  openTab,
+  pageTest,
+  panel,
+  summary,
+  visit,
+} from "./support.js";
 
 pageTest("the tabs keep the base and the thresholds", async (page) => {
   const base = { "base-where": "version=1", where: "version=2" };
@@ -25,7 +37,13 @@ pageTest("messages name the page's own fields", async (page) => {
   await visit(page, { ...SHOP, where: "region=mars" });
   assert.match((await page.getByRole("note").textContent()) ?? "", /matches service storefront, label region=mars: /);
 
+  await visit(page, { view: "process", service: "checkout", process: "eu-1/100" });
+  await follow(panel(page, "Parts of resident memory").getByRole("link", { name: "Explore" }));
+  assert.equal(await summary(page), "448 MiB in 3 stacks");
+
   await visit(page, { view: "explore", service: "leaker" });
+  assert.equal(await page.getByLabel("Metric").inputValue(), "alloc_bytes");
+  await choose(page, "Metric", "inuse_bytes");
   assert.doesNotMatch((await page.locator("main").textContent()) ?? "", /--/);
   await page.getByRole("note").getByRole("button", { name: "the last profile" }).click();
   await settled(page);
@@ -50,6 +68,8 @@ pageTest("on a phone, every name and button starts on the screen", async (page) 
   await page.setViewportSize({ width: 380, height: 800 });
   const views = [
     {},
+    { view: "processes", service: "checkout" },
+    { view: "process", service: "checkout", process: "eu-2/200", function: "fill" },
     SHOP,
     { ...SHOP, view: "compare", "base-where": "version=1.9", where: "version=2.0" },
     { view: "growing" },

@@ -7,5 +7,6 @@ import "./explore.test.js";
 import "./export.test.js";
 import "./frame.test.js";
 import "./growing.test.js";
+import "./processes.test.js";
 import "./services.test.js";
 import "./snapshots.test.js";

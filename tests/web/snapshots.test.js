@@ -32,4 +32,7 @@ pageTest("a snapshot that could not be published is not the latest, and warnings
 
   await visit(page, { view: "snapshots", service: "idle" });
   assert.match((await page.getByRole("note").first().textContent()) ?? "", /^1\.\d+ MiB of .* are left out/);
+
+  await visit(page, { view: "snapshots", service: "stripped" });
+  await page.getByRole("note").getByText("The next memprof snapshot of stripped is held back").waitFor();
 });

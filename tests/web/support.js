@@ -16,6 +16,7 @@ import { launch, settled } from "./browsers.js";
  * @property {"chromium" | "firefox"} browser
  * @property {string} memprofctl
  * @property {string} url of the daemon with the profiles
+ * @property {string} socket of the same
  * @property {string} proxyUrl of the same behind TLS and nginx
  * @property {string} emptyUrl of a daemon without profiles, which wants the token
  * @property {string} token

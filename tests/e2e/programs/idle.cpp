@@ -1,4 +1,5 @@
-// Sixty allocations, each at a place of its own, that nothing touches.
+// Sixty allocations, each at a place of its own, that nothing touches. With an argument it keeps them for a while.
+#include <unistd.h>
 #include <utility>
 
 char *volatile kept;
@@ -11,6 +12,8 @@ template <int... N> void reserve_all(std::integer_sequence<int, N...>) {
     (reserve<N>(), ...);
 }
 
-int main() {
+int main(int argc, char **) {
     reserve_all(std::make_integer_sequence<int, 60>());
+    if (argc > 1)
+        usleep(500'000);
 }
