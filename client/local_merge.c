@@ -16,6 +16,7 @@ const struct param_spec local_merge_params[] = {
     {.name = "symbol-path", .value = "DIR", .repeats = true, .help = "a folder in which to look for other binaries"},
     {.name = "input-files", .letter = 'f', .value = "FILE", .repeats = true, .help = "a list of inputs, one a line"},
     {.name = "num-threads", .letter = 'j', .value = "N", .help = "how many threads to use (one a core, up to 8)"},
+    {.name = "peak", .help = "take the in-use values of heaptrack's files at their peak, and not at their end"},
     {.name = "max-dump-size", .value = "SIZE", .help = "the largest dump to read (1GiB)"},
     {0},
 };
@@ -102,6 +103,7 @@ static bool read_files(struct merge *merge, const struct params *options, struct
         .binaries = merge->binaries.at,
         .symbols = merge->symbols,
         .mode = merge->exporter->mode,
+        .at_peak = params_switch(options, "peak"),
         .check = check_dump,
         .context = merge,
     };

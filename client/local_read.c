@@ -82,8 +82,9 @@ static bool read_file(struct worker *worker, const struct listed_file *file, str
     }
     SCOPED(buf_deinit) struct buf plain = {0};
     uint64_t max_bytes = worker->reading->options->max_dump_bytes;
-    struct bytes bytes = decode_unpack(content.bytes, max_bytes, &plain) ? buf_bytes(&plain) : content.bytes;
-    if (!envelope_set_file_name(&envelope, file->path, err) ||
+    struct bytes bytes;
+    if (!local_unpack(&content, max_bytes, worker->reading->options->at_peak, &plain, &bytes, err) ||
+        !envelope_set_file_name(&envelope, file->path, err) ||
         !file_origin_read(dated ? file->path : NULL, bytes, &envelope, err) ||
         !mapped_files_read(worker->reading->mapped_files, bytes, dated ? envelope.file_time_ms : TIME_NONE, &envelope,
                            err) ||

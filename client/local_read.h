@@ -11,6 +11,7 @@ struct local_read_options {
     uint64_t long_run_ms;
     field_set unwanted; /* the sum may lack these */
     enum select_mode mode;
+    bool at_peak; /* as in local_unpack() */
     /* May refuse a dump by the fields that it has. Thread: any. */
     bool (*check)(const void *context, field_set fields, struct err *err);
     const void *context;

@@ -1,11 +1,13 @@
 #include "client/sender.h"
 
 #include "client/command.h"
+#include "client/heaptrack_sender.h"
 #include "client/symbol_upload.h"
 #include "lib/base/file.h"
 #include "lib/base/memory_map.h"
 #include "lib/decode/decode.h"
 #include "lib/decode/decompress.h"
+#include "lib/decode/heaptrack_report.h"
 #include "lib/decode/raw_memprof.h"
 #include "lib/local/file_origin.h"
 #include "lib/symbols/elf_file.h"
@@ -172,25 +174,38 @@ static bool send_plain(struct sender *sender, struct connection *connection, con
     return connection->send_dumps(connection, &envelope, &payload, take_receipt, &sending, err);
 }
 
+static bool send_heaptrack(struct sending *sending, struct connection *connection, struct err *err) {
+    const struct dump_file *file = sending->file;
+    const struct file_content content = {.bytes = file->content, .mapped = file->is_mapped};
+    SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
+    if (!envelope_copy(&envelope, &sending->sender->envelope, err) ||
+        !envelope_set_file_name(&envelope, file->path, err))
+        return false;
+    if (file->written_ms >= 0 && file->written_ms <= TIME_MAX_MS)
+        envelope.file_time_ms = file->written_ms;
+    bool ok = heaptrack_send(connection, &content, &envelope, take_receipt, sending, err);
+    progress_add(&sending->sender->progress, file->content.len);
+    return ok;
+}
+
 bool sender_send(struct sender *sender, struct connection *connection, const struct dump_file *file,
                  void (*on_receipt)(void *context, json_t *receipt), void *context, struct err *err) {
     SCOPED(buf_deinit) struct buf plain = {0};
+    if (heaptrack_recognizes(file->content))
+        return send_heaptrack(&(struct sending){sender, file, on_receipt, context}, connection, err);
     if (!decode_unpack(file->content, DECODE_DEFAULT_MAX_BYTES, &plain))
         return send_plain(sender, connection, file, true, on_receipt, context, err);
-    SCOPED(stream_scoped) FILE *copy = fdopen(memfd_create("dump", MFD_CLOEXEC), "w");
-    if (!copy || fwrite(plain.data, 1, plain.len, copy) != plain.len || fflush(copy) != 0)
-        return err_errno(err, "cannot hold its decompressed content");
-    struct dump_file unpacked = {.path = file->path,
-                                 .fd = fileno(copy),
-                                 .content = buf_bytes(&plain),
-                                 .to = plain.len,
-                                 .written_ms = file->written_ms};
+    SCOPED(fd_scoped) int copy = -1;
+    if (!file_in_memory(buf_bytes(&plain), &copy, err))
+        return false;
+    struct dump_file unpacked = {
+        .path = file->path, .fd = copy, .content = buf_bytes(&plain), .to = plain.len, .written_ms = file->written_ms};
     progress_add(&sender->progress, file->content.len);
     return send_plain(sender, connection, &unpacked, false, on_receipt, context, err);
 }
 
 bool sender_needs_whole(struct bytes head) {
-    return memory_map_belongs_in(head) || decompress_recognizes(head);
+    return memory_map_belongs_in(head) || decompress_recognizes(head) || heaptrack_recognizes(head);
 }
 
 /* A --binary is sent before the dumps, but the daemon may have lost it since, with its store or to the retention. */

@@ -35,10 +35,10 @@ struct sender {
 struct dump_file {
     const char *path;
     int fd;
-    struct bytes content; /* its start; all of it if sender_needs_whole() */
-    bool is_pipe;
-    uint64_t from, to;  /* the part of a regular file to send */
-    int64_t written_ms; /* TIME_NONE for a pipe */
+    struct bytes content;    /* its start; all of it if sender_needs_whole() */
+    bool is_pipe, is_mapped; /* the second is as in struct file_content */
+    uint64_t from, to;       /* the part of a regular file to send */
+    int64_t written_ms;      /* TIME_NONE for a pipe */
 };
 
 /* Borrows `options`. */
@@ -49,7 +49,7 @@ bool sender_send_binaries(struct sender *sender, struct connection *connection, 
 /* `on_receipt` gets each acknowledged dump as a new JSON object, or NULL when memory is short. */
 bool sender_send(struct sender *sender, struct connection *connection, const struct dump_file *file,
                  void (*on_receipt)(void *context, json_t *receipt), void *context, struct err *err);
-/* Whether a file that starts so has mapped files to be identified, or is compressed. */
+/* Whether a file that starts so has mapped files to be identified, is compressed, or is heaptrack's. */
 bool sender_needs_whole(struct bytes head);
 /* Uploads those mapped files of the dumps so far that the daemon lacks, and warns of a program without symbols. */
 bool sender_send_wanted(struct sender *sender, struct connection *connection, struct err *err);

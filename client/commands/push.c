@@ -4,6 +4,7 @@
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/decode/decode.h"
+#include "lib/decode/heaptrack_report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,7 +47,8 @@ static void keep_receipt(void *context, json_t *receipt) {
 
 /* Raw dumps are passed on as they come. A text profile is read whole, since its mappings stand at its end. */
 static bool read_pipe_head(int fd, struct buf *head, struct err *err) {
-    while (head->len < PIPE_HEAD_BYTES && !decode_is_raw_memprof(buf_bytes(head)) &&
+    while ((head->len < PIPE_HEAD_BYTES || heaptrack_recognizes(buf_bytes(head))) &&
+           !decode_is_raw_memprof(buf_bytes(head)) &&
            (head->len < PIPE_READ_BYTES || sender_needs_whole(buf_bytes(head)))) {
         uint8_t *room = buf_room(head, PIPE_READ_BYTES);
         if (!room)
@@ -72,6 +74,7 @@ static bool send_file(struct push *push, struct connection *connection, size_t i
     if (!(file.is_pipe ? read_pipe_head(fd, &head, err) : file_load_fd(fd, "it", &content, err)))
         return false;
     file.content = file.is_pipe ? buf_bytes(&head) : content.bytes;
+    file.is_mapped = content.mapped;
     file.to = content.bytes.len;
     file.written_ms = file.is_pipe ? TIME_NONE : time_of_timespec(status.st_mtim);
     if (listed->in_folder && sender_is_program(file.content)) {

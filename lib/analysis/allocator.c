@@ -119,6 +119,11 @@ static enum allocator_role rust_role(const char *name, const char *file) {
                : ROLE_PROGRAM;
 }
 
+/* A template's name that came demangled starts with its return type, so only the file tells. */
+static bool is_standard_template(const struct frame *frame) {
+    return frame->origin == FRAME_NAMED && strstr(frame->file, "/include/c++/");
+}
+
 enum allocator_role allocator_role(const struct frame *frame, const char *module) {
     const char *name = frame->origin == FRAME_UNKNOWN ? "" : frame->function;
     if (is_entry(name))
@@ -128,7 +133,8 @@ enum allocator_role allocator_role(const struct frame *frame, const char *module
     if (starts_with_any(name, runtime_prefixes) || starts_with_any(module, runtime_modules) ||
         frame_is_in_memprof_runtime(frame))
         return ROLE_RUNTIME;
-    if (starts_with_any(name, standard_prefixes) || starts_with_any(module, standard_modules))
+    if (starts_with_any(name, standard_prefixes) || starts_with_any(module, standard_modules) ||
+        is_standard_template(frame))
         return ROLE_STANDARD;
     return rust_role(name, frame->file);
 }

@@ -57,12 +57,13 @@ static bool read_dump(void *context, const struct decode_input *input, struct er
 }
 
 /* For what is not a file, `path` is NULL and `written_ms` is TIME_NONE. */
-static bool read_bytes(struct memprofd_profile *profile, struct bytes file, const char *path, int64_t written_ms,
-                       struct err *err) {
+static bool read_bytes(struct memprofd_profile *profile, const struct file_content *content, const char *path,
+                       int64_t written_ms, struct err *err) {
     SCOPED(reading_deinit) struct api_reading reading = {profile, ENVELOPE_INIT, .dumps = LOCAL_DUMPS_INIT};
     SCOPED(buf_deinit) struct buf plain = {0};
-    if (decode_unpack(file, DECODE_DEFAULT_MAX_BYTES, &plain))
-        file = buf_bytes(&plain);
+    struct bytes file;
+    if (!local_unpack(content, DECODE_DEFAULT_MAX_BYTES, false, &plain, &file, err))
+        return false;
     reading.envelope.file_time_ms = written_ms == TIME_NONE ? time_now_ms() : written_ms;
     return file_origin_read(path, file, &reading.envelope, err) &&
            identify_mapped_files(&reading, file, written_ms, err) &&
@@ -76,7 +77,7 @@ static bool read_file(struct memprofd_profile *profile, const char *path, struct
     if (!file_load(path, &content, err))
         return false;
     bool dated = content.mapped && stat(path, &status) == 0;
-    return read_bytes(profile, content.bytes, dated ? path : NULL, dated ? time_of_timespec(status.st_mtim) : TIME_NONE,
+    return read_bytes(profile, &content, dated ? path : NULL, dated ? time_of_timespec(status.st_mtim) : TIME_NONE,
                       err) ||
            err_prefix(err, "%s", path);
 }
@@ -88,6 +89,7 @@ bool memprofd_read_file(struct memprofd_profile *profile, const char *path, stru
 
 bool memprofd_read(struct memprofd_profile *profile, const void *data, size_t size, struct memprofd_error *error) {
     struct err err;
-    return handle_result(read_bytes(profile, (struct bytes){size ? data : "", size}, NULL, TIME_NONE, &err), &err,
-                         error);
+    return handle_result(
+        read_bytes(profile, &(struct file_content){.bytes = {size ? data : "", size}}, NULL, TIME_NONE, &err), &err,
+        error);
 }

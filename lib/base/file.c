@@ -55,6 +55,19 @@ bool file_load(const char *path, struct file_content *out, struct err *err) {
     return file_load_fd(fd, path, out, err);
 }
 
+bool file_in_memory(struct bytes content, int *fd, struct err *err) {
+    ssize_t written = *fd = memfd_create("memprofd", MFD_CLOEXEC);
+    for (size_t done = 0; written >= 0 && done < content.len; done += (size_t)written)
+        written = pwrite(*fd, content.data + done, content.len - done, (off_t)done);
+    return written >= 0 || err_errno(err, "cannot make a file in memory");
+}
+
+void file_content_forget(const struct file_content *content, size_t *done, size_t offset) {
+    enum { STRIDE_BYTES = 4 << 20 };
+    for (; content->mapped && offset - *done >= STRIDE_BYTES; *done += STRIDE_BYTES)
+        madvise((void *)(content->bytes.data + *done), STRIDE_BYTES, MADV_DONTNEED);
+}
+
 void file_content_deinit(struct file_content *content) {
     if (content->mapped)
         munmap((void *)content->bytes.data, content->bytes.len);

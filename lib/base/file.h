@@ -17,6 +17,13 @@ struct file_content {
 bool file_load(const char *path, struct file_content *out, struct err *err);
 bool file_load_fd(int fd, const char *name, struct file_content *out, struct err *err);
 void file_content_deinit(struct file_content *content);
+/* For one who reads it from start to end: keeps what lies before `offset` from counting as the process's memory. It
+ * can still be read. *done starts at 0. */
+void file_content_forget(const struct file_content *content, size_t *done, size_t offset);
+
+/* A regular file in memory that has these bytes, to be read from its start. The caller closes *fd even after a failure.
+ */
+bool file_in_memory(struct bytes content, int *fd, struct err *err);
 
 /* A file that appears under its name whole, synced, or not at all. A zeroed one is inactive. */
 struct file_draft {

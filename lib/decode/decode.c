@@ -69,7 +69,7 @@ static bool refuse_unknown(struct bytes bytes, struct err *err) {
                       dump - bytes.data, RAW_STRAY_TEXT_ADVICE);
     return err_at(err, ERR_UNSUPPORTED, 0,
                   "not a heap profile in a known format: the magic or first line is not that of MemProf (raw, "
-                  "indexed, YAML or compact), jemalloc, gperftools, Go or pprof");
+                  "indexed, YAML or compact), jemalloc, gperftools, Go, pprof or heaptrack");
 }
 
 bool decode_too_large(uint64_t offset, uint64_t max_bytes, struct err *err) {

@@ -71,7 +71,8 @@ bool dump_identify(struct envelope *envelope, struct bytes content, struct decod
     if (*stem)
         return !envelope->folder || name_life(envelope, stem, envelope->folder, err);
     out->anonymous = true;
-    if (!decoded->dropped && (decoded->cumulative || decoded->profile.fields & FIELDS_GAUGE))
+    bool is_whole_run = decoded->source == SOURCE_HEAPTRACK;
+    if (!decoded->dropped && !is_whole_run && (decoded->cumulative || decoded->profile.fields & FIELDS_GAUGE))
         decoded->dropped = "nothing in it tells its process, so it counts as a process of its own; `push --process` "
                            "joins dumps that come from one";
     return envelope_set_process(envelope, own_name, err);

@@ -1,6 +1,7 @@
 #include "lib/local/sum.h"
 
 #include "lib/base/buf.h"
+#include "lib/decode/heaptrack_report.h"
 
 #include <sys/param.h>
 
@@ -59,6 +60,17 @@ bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const s
         decoded->profile, coverage, {.has_long = is_long, .has_short = !is_long}};
     decoded->profile = (struct profile){0};
     return runs_add_builds(&dump.runs, &dump.profile, &decoded->build, time_ms, err) && local_sum_take(sum, &dump, err);
+}
+
+bool local_unpack(const struct file_content *file, uint64_t max_bytes, bool at_peak, struct buf *plain,
+                  struct bytes *out, struct err *err) {
+    bool is_heaptrack = heaptrack_recognizes(file->bytes);
+    if (at_peak && !is_heaptrack)
+        return err_set(err, ERR_UNSUPPORTED, "--peak needs heaptrack's files, and this is none");
+    if (is_heaptrack && !heaptrack_sum(file, max_bytes, at_peak, plain, err))
+        return false;
+    *out = is_heaptrack || decode_unpack(file->bytes, max_bytes, plain) ? buf_bytes(plain) : file->bytes;
+    return true;
 }
 
 bool local_each_dump(struct bytes file, struct envelope *envelope, uint64_t max_bytes, local_dump_fn *visit,

@@ -2,6 +2,7 @@
  * daemon's arithmetic. */
 #pragma once
 
+#include "lib/base/file.h"
 #include "lib/decode/decode.h"
 #include "lib/export/export.h"
 
@@ -23,6 +24,11 @@ int64_t local_dump_time(const struct decoded *decoded, const struct envelope *en
 /* Takes the profile of a dump that was decoded with this envelope. A run is long from `long_run_ms` up. */
 bool local_sum_take_dump(struct local_sum *sum, struct decoded *decoded, const struct envelope *envelope,
                          uint64_t long_run_ms, struct err *err);
+
+/* Gives the file's dumps as they are, or else inflated into the empty *plain, or summed into it from heaptrack's
+ * events. `at_peak` asks for the heap at its highest, which only heaptrack's files tell. */
+bool local_unpack(const struct file_content *file, uint64_t max_bytes, bool at_peak, struct buf *plain,
+                  struct bytes *out, struct err *err);
 
 typedef bool local_dump_fn(void *context, const struct decode_input *dump, struct err *err);
 /* Visits each dump of a file, with envelope->position at its start. An error's offset counts from the file's start. */

@@ -10,25 +10,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 1 << 20, CANCEL_CHECK_MS = 50, STATUS_NOT_LOADED = 127 };
-
-static bool make_input(struct bytes input, int *fd, struct err *err) {
-    *fd = memfd_create("input", MFD_CLOEXEC);
-    if (*fd < 0)
-        return err_errno(err, "cannot make the input of a child process");
-    for (size_t done = 0; done < input.len;) {
-        ssize_t wrote = pwrite(*fd, input.data + done, input.len - done, (off_t)done);
-        if (wrote < 0)
-            return err_errno(err, "cannot write the input of a child process");
-        done += (size_t)wrote;
-    }
-    return true;
-}
 
 static bool spawn(const char *const *argv, int input, int output, pid_t *pid, struct err *err) {
     char path[PATH_MAX];
@@ -105,7 +91,7 @@ static bool explain_status(const struct child *child, int status, const struct b
 bool child_run(const struct child *child, struct buf *output, struct err *err) {
     SCOPED(fd_scoped) int input = -1;
     int pipe_ends[2];
-    if (!make_input(child->input, &input, err))
+    if (!file_in_memory(child->input, &input, err))
         return false;
     if (pipe2(pipe_ends, O_CLOEXEC) != 0)
         return err_errno(err, "cannot make a pipe for %s", child->argv[0]);
