@@ -74,6 +74,14 @@ install_node_modules() {
         npm ci --prefix tests/web --no-audit --no-fund --loglevel error
 }
 
+# Its dependencies are hundreds of megabytes of Grafana, and the tests want only its own code.
+unpack_grafana_flame_graph() {
+    local folder=$tools/grafana-flamegraph
+    [ ! -f "$folder/dist/index.js" ] || return 0
+    mkdir -p "$folder"
+    (cd "$folder" && tar xzf "$(npm pack --silent @grafana/flamegraph@11.3.1)" --strip-components 1)
+}
+
 set_up_tests() {
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     unpack_program promtool prometheus
@@ -82,6 +90,7 @@ set_up_tests() {
     unpack_program postgres postgresql-15
     unpack_program psql postgresql-client-15
     install_node_modules
+    unpack_grafana_flame_graph
 }
 
 # build FOLDER [CMAKE OPTION...]

@@ -25,3 +25,4 @@ memprofd_describe(memprofd 8 memprofd_daemon)
 
 file(GLOB pages CONFIGURE_DEPENDS *.md)
 install(FILES ${pages} TYPE DOC)
+install(DIRECTORY grafana DESTINATION ${CMAKE_INSTALL_DATADIR}/memprofd)

@@ -116,8 +116,10 @@ static bool read_request(struct connect_call *call, struct err *err) {
     struct unpacking unpacking = {.bytes_left = call->body.len + UNPACKED_EXTRA_BYTES};
     call->message = protobuf_c_message_unpack(
         call->method.request, &(ProtobufCAllocator){allocate, release, &unpacking}, call->body.len, call->body.data);
-    if (call->message || unpacking.trouble == ERR_NOMEM)
-        return call->message || err_nomem(err);
+    if (call->message)
+        return !call->method.read || call->method.read(call, err);
+    if (unpacking.trouble == ERR_NOMEM)
+        return err_nomem(err);
     return unpacking.trouble ? err_set(err, ERR_LIMIT, "the request has too many fields")
                              : err_set(err, ERR_MALFORMED, "the body is not a %s", call->method.request->name);
 }

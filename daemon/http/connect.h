@@ -12,6 +12,8 @@ struct connect_method {
     const ProtobufCMessageDescriptor *request, *response;
     uint64_t max_bytes;  /* of a request, also once it is inflated */
     enum pool_kind pool; /* whose workers read and write the messages */
+    /* On a worker, once the message is unpacked. May be NULL. */
+    bool (*read)(struct connect_call *call, struct err *err);
     /* The message has been read. The call ends with connect_respond() or respond_error(), or by failing here. */
     bool (*start)(struct connect_call *call, struct err *err);
     /* On a worker: appends the response in binary. NULL if that is always empty. */

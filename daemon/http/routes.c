@@ -6,8 +6,8 @@
 #include "lib/wire/http.h"
 
 /* The first that fits is taken. */
-static const struct route *const routes[] = {&route_dumps, &route_symbols, &route_query, &route_pyroscope,
-                                             &route_push,  &route_metrics, &route_health};
+static const struct route *const routes[] = {&route_dumps, &route_symbols, &route_query,   &route_pyroscope,
+                                             &route_push,  &route_querier, &route_metrics, &route_health};
 
 static const struct route *route_for(const char *path) {
     for (size_t i = 0; i < COUNT_OF(routes); i++) {

@@ -4,10 +4,12 @@
 
 #define TYPE(sample_type, unit, metric) {"memory:" sample_type ":" unit ":space:bytes", sample_type, unit, metric}
 
+/* Grafana divides a type that it does not know by the step if its unit is "bytes". "decbytes" is its other name for
+ * them. */
 const struct profile_type profile_types[PROFILE_TYPES] = {
-    TYPE("inuse_space", "bytes", "inuse_bytes"),   TYPE("inuse_objects", "count", "inuse_objects"),
-    TYPE("alloc_space", "bytes", "alloc_bytes"),   TYPE("alloc_objects", "count", "alloc_objects"),
-    TYPE("mapped_space", "bytes", "mapped_bytes"), TYPE("cold_space", "bytes", "cold_bytes"),
+    TYPE("inuse_space", "bytes", "inuse_bytes"),      TYPE("inuse_objects", "count", "inuse_objects"),
+    TYPE("alloc_space", "bytes", "alloc_bytes"),      TYPE("alloc_objects", "count", "alloc_objects"),
+    TYPE("mapped_space", "decbytes", "mapped_bytes"), TYPE("cold_space", "decbytes", "cold_bytes"),
 };
 
 const char *const type_label_names[TYPE_LABELS] = {"__profile_type__", "__name__",        "__type__",

@@ -7,6 +7,8 @@
 #define SPACES " \t\r\n"
 #define QUOTES "\"'`"
 
+enum { MATCHES_MAX = 100 };
+
 struct selector_reader {
     const char *start, *at;
     const char *flag;
@@ -121,7 +123,10 @@ static bool read_selector(struct selector_reader *reader, struct err *err) {
     if (!buf_ok(&name, err) || (name.len && !narrow_types(reader->types, "__name__", "=", (char *)name.data, err)))
         return false;
     bool has_braces = take(reader, "{");
+    size_t matches = 0;
     for (bool more = has_braces; more && !take(reader, "}");) {
+        if (++matches > MATCHES_MAX)
+            return err_set(err, ERR_LIMIT, "it has more than %d matches", MATCHES_MAX);
         if (!read_match(reader, err))
             return false;
         more = take(reader, ",");

@@ -6,7 +6,6 @@
 #include "lib/profile/envelope.h"
 
 #define TENANT_HEADER "X-Scope-OrgID"
-#define SERVICE_LABEL "service_name"
 
 /* `header` is the value of TENANT_HEADER, or NULL. */
 

@@ -10,7 +10,7 @@ json_t *json_of_sources(source_set sources) {
     return json_incref(names);
 }
 
-static json_t *json_of_metrics(field_set available) {
+json_t *json_of_metrics(field_set available) {
     json_auto_t *names = json_array();
     for (const struct metric *metric = metrics; metric->name; metric++)
         if (metric_is_available(metric, available) && json_array_append_new(names, json_string(metric->name)))

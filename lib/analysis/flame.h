@@ -7,6 +7,9 @@
 #include "lib/analysis/view.h"
 #include "lib/base/json.h"
 
+/* The most that may be asked for. */
+enum { FLAME_MOST_BOXES = 65536 };
+
 /* A stack has two amounts: the metric's, and one that colours it. */
 enum flame_side { FLAME_VALUE, FLAME_SECOND, FLAME_SIDES };
 

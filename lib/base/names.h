@@ -11,6 +11,9 @@ enum {
     LABEL_VALUE_MAX_BYTES = 512,
 };
 
+/* The label by which a selection can name the service, as Pyroscope does. */
+#define SERVICE_LABEL "service_name"
+
 struct label {
     const char *key, *value;
 };

@@ -4,7 +4,7 @@
 #include "lib/commands/common/moments.h"
 #include "lib/commands/common/per.h"
 
-enum { DEFAULT_MAX_BOXES = 8000, MOST_BOXES = 65536, ID_DIGITS = 16 };
+enum { DEFAULT_MAX_BOXES = 8000, ID_DIGITS = 16 };
 /* Less than a pixel on most screens. */
 #define DEFAULT_MIN_SHARE 0.0005
 
@@ -45,7 +45,7 @@ static bool read_options(const struct query *query, struct flame_options *option
     options->zoom = zoom ? strtoull(zoom, NULL, 16) : 0;
     uint64_t max_boxes = options->max_boxes;
     if (!params_number(params, "min-share", &options->min_share, err) ||
-        !params_u64(params, "max-nodes", 1, MOST_BOXES, &max_boxes, err))
+        !params_u64(params, "max-nodes", 1, FLAME_MOST_BOXES, &max_boxes, err))
         return false;
     options->max_boxes = max_boxes;
     return (options->min_share >= 0 && options->min_share <= 1) ||

@@ -36,6 +36,7 @@ const struct param_spec export_params[] = {
     INDEXED_VERSION_PARAM_SPEC,
     {.name = "full-schema", .help = "write all 27 MemProf fields, not just the four that clang reads"},
     {.name = "full-names", .help = "keep C++ names whole even if the file becomes huge (folded)"},
+    {.name = "only-metric", .help = "write --metric as the only sample type (pprof)"},
     {.name = "no-names", .help = "write GUIDs only (yaml, compact)"},
     {.name = "stable", .help = "round each context's numbers to its class, so that only a new hint changes the file"},
     BUILD_PARAM_SPEC,

@@ -60,7 +60,8 @@ static void export(const struct decoded *decoded, const char *format) {
 static bool decode_report(void *context, const struct heaptrack_report *report, struct err *err) {
     (void)context;
     SCOPED(decoded_deinit) struct decoded decoded = {0};
-    assert_true(decode(&(struct decode_input){.bytes = report->dump, .max_bytes = DECODE_DEFAULT_MAX_BYTES}, &decoded, err));
+    assert_true(
+        decode(&(struct decode_input){.bytes = report->dump, .max_bytes = DECODE_DEFAULT_MAX_BYTES}, &decoded, err));
     return true;
 }
 

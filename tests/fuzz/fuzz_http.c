@@ -2,6 +2,7 @@
  * of `header_names`, and the body. The framing is made here, as reading it is libmicrohttpd's part. */
 #include "daemon/http/server.h"
 #include "daemon/pyroscope/protobuf_json.h"
+#include "daemon/pyroscope/querier.h"
 #include "lib/wire/http.h"
 #include "tests/faults/support/samples.h"
 #include "tests/fuzz/fuzz.h"
@@ -67,6 +68,37 @@ static void seed_pushes(void) {
     seed(GET | WITH_TOKENS, "/metrics\n\n\n\nBasic OnNlc2FtZQ==", bytes_of(""));
 }
 
+/* Each request is a seed as JSON and in binary. */
+static void seed_querier(const char *name, const char *json) {
+    const struct querier_method *method;
+    SCOPED(buf_deinit) struct buf head = {0};
+    SCOPED(buf_deinit) struct buf binary = {0};
+    json_auto_t *object = json_loads(json, 0, NULL);
+    struct err err;
+    assert_ok(querier_method_find(name, &method, &err) && protobuf_from_json(method->request, object, &binary, &err));
+    buf_printf(&head, "/querier.v1.QuerierService/%s\napplication/json", name);
+    seed(0, (const char *)head.data, bytes_of(json));
+    head.len -= strlen("json");
+    buf_printf(&head, "proto\n\n\n\n\n\nred|anonymous");
+    seed(0, (const char *)head.data, buf_bytes(&binary));
+}
+
+#define SELECTED                                                                                                       \
+    "\"profileTypeID\":\"memory:alloc_space:bytes:space:bytes\",\"start\":1,\"end\":\"4000000000000\","                \
+    "\"labelSelector\":\"{service_name=~'s.*', zone!='a', __type__!~`cold.*`}\""
+
+static void seed_queriers(void) {
+    seed_querier("ProfileTypes", "{\"start\":1,\"end\":2}");
+    seed_querier("LabelNames", "{\"matchers\":[\"{}\",\"memory{a='b'}\"]}");
+    seed_querier("LabelValues", "{\"name\":\"service_name\"}");
+    seed_querier("Series", "{\"labelNames\":[\"zone\",\"__profile_type__\"]}");
+    seed_querier("GetProfileStats", "{}");
+    seed_querier("SelectSeries", "{" SELECTED ",\"groupBy\":[\"zone\",\"__type__\",\"a\"],\"step\":1e9,\"limit\":1}");
+    seed_querier("SelectMergeStacktraces", "{" SELECTED ",\"maxNodes\":3,\"format\":1}");
+    seed_querier("SelectMergeProfile", "{" SELECTED ",\"stackTraceSelector\":{\"callSite\":[{\"name\":\"main\"}]}}");
+    seed_querier("Diff", "{\"left\":{" SELECTED "},\"right\":{" SELECTED "}}");
+}
+
 void fuzz_make_seeds(void) {
     struct bytes none = bytes_of("");
     struct err err;
@@ -78,6 +110,7 @@ void fuzz_make_seeds(void) {
     server = self;
     seed_uploads();
     seed_pushes();
+    seed_queriers();
     seed(GET, HTTP_API_PREFIX "export?service=shop&format=folded", none);
     seed(GET, HTTP_API_PREFIX "export?service=shop\n\n\n" HTTP_FILE_AND_ANSWER_TYPE, none);
     seed(0, HTTP_API_PREFIX "top?limit=3\n" HTTP_FORM_TYPE, bytes_of("service=shop&where=zone%3D~n.*&skip-std"));

@@ -55,10 +55,12 @@ static void put_types(struct pprof_writer *writer) {
     const char *chosen = NULL;
     for (const struct pprof_heap_type *type = standard_types; type < standard_types + COUNT_OF(standard_types);
          type++) {
-        if (!(profile->fields & FIELD_BIT(type->field)))
+        bool is_chosen = metric->fields == FIELD_BIT(type->field);
+        if (!(profile->fields & FIELD_BIT(type->field)) ||
+            (!is_chosen && params_switch(writer->input->params, "only-metric")))
             continue;
         put_type(writer, type->name, type->unit, profile->columns[type->field]);
-        if (metric->fields == FIELD_BIT(type->field))
+        if (is_chosen)
             chosen = type->name;
     }
     if (!chosen)
@@ -210,7 +212,8 @@ static bool needs(const struct params *params, field_set available, field_set *f
     if (metric->divisor)
         return err_set(err, ERR_USAGE, "--metric %s is a mean, and pprof adds its values up; use --format folded",
                        metric->name);
-    *fields = metric_needs(metric, available) | (available & (FIELDS_ALLOC | FIELDS_INUSE));
+    *fields = metric_needs(metric, available) |
+              (params_switch(params, "only-metric") ? 0 : available & (FIELDS_ALLOC | FIELDS_INUSE));
     return true;
 }
 

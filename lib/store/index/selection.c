@@ -101,7 +101,7 @@ const char *label_value(const char *service, const struct label *labels, size_t 
     for (size_t i = 0; i < count; i++)
         if (strcmp(labels[i].key, key) == 0)
             return labels[i].value;
-    return strcmp(key, "service_name") == 0 ? service : "";
+    return strcmp(key, SERVICE_LABEL) == 0 ? service : "";
 }
 
 bool label_match_test(const struct label_match *match, const char *value, bool *matches, struct err *err) {

@@ -17,7 +17,9 @@ from .programs import cached
 from .web import NODE_TESTS
 
 PYROSCOPE_API = SAMPLES / "public" / "pyroscope-api"
+GRAFANA_FLAME_GRAPH = ROOT / "build" / "tools" / "grafana-flamegraph"
 PUSH = "push.v1.PusherService/Push"
+QUERIER = "querier.v1.QuerierService/"
 
 
 def descriptor_set(schemas: str) -> Path:
@@ -80,3 +82,14 @@ def series(*profiles: bytes, **labels: str) -> Any:
 
 def basic(user: str, password: str) -> dict[str, str]:
     return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
+
+
+def drawn_by_grafana(graph: Any) -> list[tuple[str, int, int, int]]:
+    """The text, depth, left edge and width of each box that Grafana paints on 1,000 pixels."""
+    script = NODE_TESTS / "grafana_flame_graph.js"
+    painted = json.loads(run("node", script, GRAFANA_FLAME_GRAPH, input=json.dumps(graph)).stdout)
+    row_pixels, border_pixels = 22, 0.5
+    return [
+        (box["text"], box["y"] // row_pixels, round(box["x"] - border_pixels), round(box["width"] + 2 * border_pixels))
+        for box in painted
+    ]
