@@ -24,5 +24,6 @@ memprofd_describe(memprofctl 1 memprofd_client)
 memprofd_describe(memprofd 8 memprofd_daemon)
 
 file(GLOB pages CONFIGURE_DEPENDS *.md)
-install(FILES ${pages} TYPE DOC)
 install(DIRECTORY grafana DESTINATION ${CMAKE_INSTALL_DATADIR}/memprofd)
+install(FILES ${pages} ../CHANGELOG.md TYPE DOC)
+install(DIRECTORY guides images demo TYPE DOC)

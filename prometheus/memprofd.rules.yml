@@ -1,5 +1,5 @@
 # Alert rules for Prometheus. They expect memprofd's /metrics to be scraped by a job named "memprofd".
-# incidents.md, in memprofd's manual, leads from each of the first four to the line of code.
+# The guides in memprofd's manual lead from each of the first four to the line of code.
 groups:
   - name: memprofd-services
     rules:

@@ -2,16 +2,16 @@
 
 import os
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from harness.allocators import agent_environment, holding, plain_host
 from harness.cgroups import Cgroup
+from harness.guides import follow
 from harness.incidents import HOST, line_in_shop, shop
 from harness.operate import proc_figure
-from harness.product import ROOT, run, wait_until
+from harness.product import run, wait_until
 from harness.sampler import MIB, preloaded
 from harness.servers import children, expose, nginx, public_folder, serving
 from harness.web import LISTEN, Server
@@ -42,21 +42,6 @@ def metric(daemon, name):
     return [float(value) for value in re.findall(rf'^memprofd_service_{name}{{service="shop"}} (.*)', text, re.M)]
 
 
-def follow_the_manual(daemon, heading, victim):
-    """Runs the commands of a section of incidents.md. Each must name the states, parts, functions and lines that the
-    page shows."""
-    page = (ROOT / "docs" / "incidents.md").read_text()
-    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    steps = re.findall(r"^\$ memprofctl (.*)\n((?:(?!\$ |```).*\n)*)", section, re.M)
-    assert len(steps) >= 2
-    for command, shown in steps:
-        printed = daemon.ctl(*shlex.split(command.replace("web-7/4711", victim.name))).stdout
-        print(f"$ memprofctl {command}\n{printed}")
-        claims = r"\w+(?= +\S*shop\.c:)|shop\.c:\d+|vanished \(killed for memory\)|reaches its limit|Most of it|^\w+: "
-        assert re.findall(claims, shown, re.M), command
-        assert all(claim in printed for claim in re.findall(claims, shown, re.M)), command
-
-
 @pytest.mark.parametrize("cgroup", [1, 2], indirect=True)
 def test_a_process_that_is_killed_in_its_first_minute_leaves_its_heap(daemon, cgroup):
     with shop(daemon) as victim:
@@ -77,7 +62,7 @@ def test_a_process_that_is_killed_in_its_first_minute_leaves_its_heap(daemon, cg
     assert (service["running"], service["vanished"], service["out_of_memory"]) == (0, 1, 1)
     wait_until(lambda: metric(daemon, "out_of_memory_total") == [1], "the kill in the metrics")
     assert [metric(daemon, name) for name in ("vanished_total", "processes", "inuse_bytes")] == [[1], [0], [0]]
-    follow_the_manual(daemon, "A process was killed", victim)
+    follow("explain-a-kill.md", daemon.folder, daemon.socket, {"web-7/4711": victim.name})
 
 
 def test_a_death_that_the_cgroup_did_not_count_is_no_kill_for_memory(daemon):
@@ -144,7 +129,7 @@ def test_fragmentation_is_named_and_the_parts_add_up(daemon):
         (fullest,) = daemon.json("processes", "--sort", "limit")["processes"]
         assert fullest["limit_ratio"] == pytest.approx(answer["resident_bytes"] / LIMIT, rel=0.02)
         wait_until(lambda: metric(daemon, "limit_ratio") == [pytest.approx(fullest["limit_ratio"], rel=0.02)])
-        follow_the_manual(daemon, "Resident memory is far above the heap", server)
+        follow("explain-fragmentation.md", daemon.folder, daemon.socket, {"web-7/4711": server.name})
         assert "has no stacks" in daemon.ctl("top", "--metric", "resident_bytes", "--by", "line", status=2).stderr
         assert (
             "has no stacks"
@@ -174,7 +159,7 @@ def test_leaks_of_heap_and_mappings_are_found_and_a_cache_and_a_batch_are_not(da
         assert 0.5 < leaker["hours_to_limit"] * heap["bytes_per_hour"] / LIMIT < 1
         top = daemon.json("top", "--metric", "mapped_bytes")["rows"][0]
         assert top["name"] == "map_scratch" and top["flat"] % (64 << 10) == 0
-        follow_the_manual(daemon, "Memory keeps growing", server)
+        follow("find-a-leak.md", daemon.folder, daemon.socket, {"web-7/4711": server.name})
         wait_until(lambda: metric(daemon, "leak_bytes_per_hour") > [0], "the leak in the metrics")
 
 

@@ -1,10 +1,13 @@
 """Installing from the package and from a fresh clone. Each then does the main job, away from the checkout."""
 
 import os
+import re
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+from harness.guides import follow
 from harness.product import BUILD, ROOT, run
 
 pytestmark = pytest.mark.installed
@@ -14,11 +17,28 @@ CONFIGURATION = "etc/memprofd/memprofd.conf"
 
 
 def do_the_main_job(prefix, folder):
-    """The demo profiles a program, runs a daemon, builds with its snapshot, and fails unless that pays."""
-    demo = shutil.copytree(ROOT / "docs" / "demo", folder / "demo")
-    env = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "CXX": "clang++-22"}
+    """A plain run, and then the installed demo. That profiles with --touch, exports, builds with the flags and the cold
+    allocator, and fails unless the hints arrive and pay."""
+    env = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "MEMPROFD_SOCKET": str(folder / "absent")}
     assert shutil.which("memprofd", path=env["PATH"]) == str(prefix / "bin" / "memprofd")
-    assert "Touched memory fell" in run(demo / "run.sh", cwd=folder, env=env, timeout=BUILD_PATIENCE).stdout
+
+    def shell(command):
+        return run("sh", "-c", command, cwd=folder, env=env, timeout=BUILD_PATIENCE)
+
+    plain = shell("memprofctl run -- sort -S 10M /proc/self/maps")
+    (sampler,) = set(re.findall(r"/.*/libmemprofd-sampler.so", plain.stdout))
+    assert Path(sampler).is_relative_to(prefix) and "In use at the peak" in plain.stderr
+    assert "Touched memory fell" in shell(f"bash {prefix}/share/doc/memprofd/demo/run.sh").stdout
+    flags = shell("memprofctl flags --link any.memprof").stdout.split()
+    assert {f"-L{Path(sampler).parent}", "-lmemprofd-cold"} <= set(flags)
+
+
+def has_the_manual_and_the_files_for_other_tools(prefix):
+    docs = ROOT / "docs"
+    manual = {path.relative_to(docs) for pattern in ("*.md", "*.png") for path in docs.rglob(pattern)}
+    assert manual | {Path("CHANGELOG.md")} <= files_under(prefix / "share/doc/memprofd")
+    wanted = {Path(name) for name in ("memprofd.rules.yml", "grafana/dashboard.json", "grafana/datasource.yaml")}
+    assert wanted <= files_under(prefix / "share/memprofd")
 
 
 def files_under(folder):
@@ -31,14 +51,18 @@ def test_everything_goes_under_the_prefix(tmp_path):
     assert all(path.is_relative_to("opt/heap") for path in files) and Path("opt/heap", CONFIGURATION) in files
 
 
-def test_a_fresh_clone_builds_with_clang_and_without_nats_and_installs(tmp_path):
+def test_a_fresh_clone_builds_with_clang_and_without_nats_follows_the_first_guide_and_installs(tmp_path, port):
     source, prefix = tmp_path / "source", tmp_path / "prefix"
     run("git", "clone", "--quiet", "--depth=1", ROOT.as_uri(), source)
     options = ("-DCMAKE_BUILD_TYPE=None", "-DCMAKE_C_COMPILER=clang-19", "-DMEMPROFD_WERROR=ON", "-DMEMPROFD_NATS=OFF")
     run("cmake", "-B", "build", "-GNinja", f"-DCMAKE_INSTALL_PREFIX={prefix}", *options, cwd=source)
-    run("cmake", "--build", "build", "--target", "install", "--parallel", 2, cwd=source, timeout=BUILD_PATIENCE)
+    with tempfile.TemporaryDirectory(prefix="memprofd-") as short:
+        socket = Path(short, "memprofd", "memprofd.sock")
+        follow("getting-started.md", source, socket, {":4040": f":{port}", "/home/me/memprofd": source}, BUILD_PATIENCE)
+    run("cmake", "--install", "build", cwd=source)
     assert run("git", "status", "--porcelain", cwd=source).stdout == ""
     shutil.rmtree(source)
+    has_the_manual_and_the_files_for_other_tools(prefix)
     do_the_main_job(prefix, tmp_path)
 
 
@@ -87,6 +111,7 @@ def test_the_package_installs_upgrades_and_goes_without_taking_the_profiles(tmp_
     unit = (root / "usr/lib/systemd/system/memprofd.service").read_text()
     assert f'ExecStart="/usr/bin/memprofd" --config "/{CONFIGURATION}"' in unit
     assert "valid" in run(root / "usr/bin/memprofd", "--config", root / CONFIGURATION, "--check-config").stdout
+    has_the_manual_and_the_files_for_other_tools(root / "usr")
     do_the_main_job(root / "usr", tmp_path)
 
     assert not (root / "etc/systemd").exists()
