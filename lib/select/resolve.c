@@ -89,12 +89,13 @@ static bool note_moment(struct resolved *resolved, struct scan *scan, struct chu
     if (!vec_push(&resolved->newest, (struct newest){report.id, chunk->kind.catalog, report.stands, chunk->kind.source,
                                                      chunk->kind.fields, report.totals[FIELD_INUSE_BYTES]}))
         return err_nomem(err);
-    if (report_moment_ms(&report) <= now_ms)
+    bool hides_end = chunk->summary.flags & ~report.flags & REPORT_ENDED_LATER;
+    if (report_moment_ms(&report) <= now_ms && !hides_end)
         return true;
     if (!scan_open(scan, chunk, err))
         return false;
     FOR_EACH_REPORT (report, chunk, scan->filter.range)
-        *moment_ms = moment_choose(*moment_ms, report.time_ms, now_ms);
+        *moment_ms = moment_choose(moment_choose(*moment_ms, report.time_ms, now_ms), report_moment_ms(&report), now_ms);
     return true;
 }
 

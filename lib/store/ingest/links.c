@@ -194,11 +194,15 @@ static bool relink(struct process_history *history, entry_list *chain, bool reor
     return true;
 }
 
-/* Where the two orders differ, the neighbours in one are not to be found by the other. */
+/* The next report may come to stand for another time, which matters to the peaks after it. Where the two orders differ,
+ * the neighbours in one are not to be found by the other. */
 static bool load_around(struct process_history *history, struct period period, unsigned neighbours, struct err *err) {
-    return process_history_load(history, period, neighbours, err) &&
-           (history->complete.from_ms > history->process.disorder_ms ||
-            process_history_load(history, PERIOD_ALWAYS, 0, err));
+    if (!process_history_load(history, period, neighbours, err))
+        return false;
+    period.until_ms = history->complete.until_ms;
+    if (history->complete.from_ms <= history->process.disorder_ms)
+        return process_history_load(history, PERIOD_ALWAYS, 0, err);
+    return period.until_ms == INT64_MAX || process_history_load(history, period, CHUNK_CHAINED, err);
 }
 
 /* Whether its sequence number fits between those of its neighbours in time. */
