@@ -95,7 +95,8 @@ static bool note_moment(struct resolved *resolved, struct scan *scan, struct chu
     if (!scan_open(scan, chunk, err))
         return false;
     FOR_EACH_REPORT (report, chunk, scan->filter.range)
-        *moment_ms = moment_choose(moment_choose(*moment_ms, report.time_ms, now_ms), report_moment_ms(&report), now_ms);
+        *moment_ms =
+            moment_choose(moment_choose(*moment_ms, report.time_ms, now_ms), report_moment_ms(&report), now_ms);
     return true;
 }
 

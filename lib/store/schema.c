@@ -72,7 +72,7 @@ bool schema_prepare(struct store *store, struct err *err) {
     if (!db_script(db,
                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 512;"
                    "PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;"
-                   "PRAGMA cache_size = -4096",
+                   "PRAGMA cache_size = -16384",
                    err))
         return false;
     return (size_t)version == COUNT_OF(migrations) || migrate(store, (size_t)version, err);

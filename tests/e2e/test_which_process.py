@@ -60,6 +60,12 @@ def test_a_second_run_under_the_same_name_adds(daemon, tmp_path):
     assert all(re.fullmatch(f"{HOST}/tc/[0-9a-f]{{12}}", name) for name in process_names(daemon))
 
 
+def test_a_larger_second_run_without_randomization_adds(daemon, tmp_path):
+    for size in (20, 30):
+        daemon.push(gperftools_dump(tmp_path, size, "setarch", "-R"))
+    assert kept(daemon.export("--format=folded", "--metric=alloc_bytes").decode()) == 50 * MIB
+
+
 @pytest.mark.parametrize("wrapper", [(), ("setarch", "-R")], ids=["by layout", "without randomization, by folder"])
 def test_the_folders_of_three_hosts_add(wrapper, daemon, tmp_path):
     dumps = [gperftools_dump(tmp_path / str(size), size, *wrapper) for size in (10, 20, 30)]

@@ -139,7 +139,8 @@ static bool set_base(struct db *db, struct history_entry *entry, const struct hi
     process_history_touch(entry, SUM_COUNTED, own_time(entry));
     report->base = 0;
     report->flags &= ~(unsigned)(REPORT_MONOTONE | REPORT_BASE_CUT | REPORT_BASE_ELSEWHERE);
-    if (!before || report->totals[progress] < before->report.totals[progress])
+    if (!before || report->totals[progress] < before->report.totals[progress] ||
+        (report->flags & before->report.flags & REPORT_HAS_SEQUENCE && report->sequence <= before->report.sequence))
         return true;
     if (!(before->report.flags & REPORT_BLOCKLESS))
         return measure_growth(db, entry, before, err);

@@ -76,7 +76,9 @@ static bool was_reset(const struct oracle_report *previous, const struct oracle_
         has_signs |= after && after < before && before - after > before / 16;
     }
     bool never_resets = report->dump.source == SOURCE_SAMPLER || report->dump.source == SOURCE_MEMPROF_AGENT;
-    return total_of(report, FIELD_ALLOC_BYTES) < total_of(previous, FIELD_ALLOC_BYTES) || (has_signs && !never_resets);
+    bool starts_again = report->dump.has_sequence && report->dump.sequence <= previous->dump.sequence;
+    return starts_again || total_of(report, FIELD_ALLOC_BYTES) < total_of(previous, FIELD_ALLOC_BYTES) ||
+           (has_signs && !never_resets);
 }
 
 static void count(struct oracle_report *report, const struct oracle_report *previous) {
