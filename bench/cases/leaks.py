@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from harness.product import BUILD, Daemon
 from harness.product import run as run_program
-from measure import Bench, Cost, median_of, seconds_of
+from measure import Bench, Cost, median_of, process_status, seconds_of
 
 
 def search(bench: Bench, processes: int, reports: int) -> None:
@@ -14,7 +14,7 @@ def search(bench: Bench, processes: int, reports: int) -> None:
     with daemon:
         answer = daemon.json("leaks")
         assert answer["processes_examined"] == processes and answer["rows"][0]["process"] == "web/0"
-        cost = median_of(lambda: Cost(seconds_of(lambda: daemon.json("leaks"))))
+        cost = median_of(lambda: Cost(seconds_of(lambda: daemon.json("leaks")), process_status(daemon.pid, "VmHWM")))
     work = f"`leaks` over {processes:,} processes of {reports:,} reports and 50 stacks"
     bench.report(work, f"{cost}; {answer['processes_leaking'] - 1} false alarms")
 

@@ -177,7 +177,8 @@ static bool forecast(struct leaks *leaks, struct err *err) {
             running_named(&running, search->processes.at[i].service, search->processes.at[i].name);
         heads[i] = process && process->limit_bytes ? &running.processes.at[process->head] : NULL;
     }
-    for (const struct leak *leak = search->leaks.at; leak != search->leaks.at + search->leaks.len; leak++) {
+    for (size_t i = 0; i < search->leaks.len; i++) {
+        const struct leak *leak = &search->leaks.at[i];
         bool is_mapped = search->sites.at[leak->site].field == FIELD_MAPPED_BYTES;
         if (heads[leak->process])
             rates[heads[leak->process] - running.processes.at] +=

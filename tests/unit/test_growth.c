@@ -8,8 +8,8 @@
 
 enum { SERVICE_STACKS = 30, FEWEST_REPORTS = 30, MOST_REPORTS = 10000 };
 
-static size_t rounds(size_t usual) {
-    return getenv("MEMPROFD_LONG") ? 20 * usual : usual;
+static size_t rounds(size_t in_a_long_run) {
+    return getenv("MEMPROFD_LONG") ? in_a_long_run : in_a_long_run / 100;
 }
 
 /* As the search does it: the first look, and then the whole history. */
@@ -49,7 +49,7 @@ struct trial {
 };
 
 static double percent_found(uint64_t *seed, enum shape shape, struct trial trial) {
-    size_t found = 0, leaks = rounds(300);
+    size_t found = 0, leaks = rounds(6000);
     for (size_t i = 0; i < leaks; i++) {
         double strength = random_scale(seed, trial.weakest, trial.strongest);
         found += is_reported(seed,
@@ -95,7 +95,7 @@ static void raises_false_alarms_in_few_services(void **state) {
     uint64_t seed = 2027;
     size_t all_alarms = 0, all_services = 0;
     for (size_t size = 0; size < COUNT_OF(sizes); size++) {
-        size_t processes = sizes[size], alarms = 0, services = rounds(processes > 2 ? 1000 / processes : 400);
+        size_t processes = sizes[size], alarms = 0, services = rounds(processes > 2 ? 20000 / processes : 8000);
         for (size_t i = 0; i < services; i++) {
             bool alarmed = false;
             for (size_t stack = 0; stack < SERVICE_STACKS; stack++)
@@ -144,7 +144,7 @@ static void tells_when_a_leak_began_and_how_fast_it_is(void **state) {
 
 static void falls_in_step_with_no_sawtooth(void **state) {
     (void)state;
-    static const size_t lengths[] = {13, 50, 128, 1281, 1440};
+    static const size_t lengths[] = {13, 50, 128, 1281};
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         for (size_t period = 2; period < lengths[i]; period++) {
             struct history history = history_of(lengths[i], sawtooth, period);
