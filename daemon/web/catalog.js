@@ -13,6 +13,7 @@ import { encode, get } from "./state.js";
  * @property {string | null} last_time
  * @property {string | null} since
  * @property {string | null} until
+ * @property {string | null} moment at which gauges were taken, unless there is a range or a profile
  * @property {number | null} profile
  * @property {string[]} metrics
  * @property {boolean} coarse

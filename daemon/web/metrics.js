@@ -27,10 +27,11 @@ export function defaultMetric(available) {
  * @param {string} metric
  * @param {import("./catalog.js").Coverage} coverage
  */
-export function describeTime(metric, { profile, since, until, first_time: first, last_time: last }) {
+export function describeTime(metric, { profile, moment, first_time: first, last_time: last }) {
   if (!first || !last) return "";
   if (profile) return `profile ${profile}, at ${formatTime(last)}`;
-  if (first === last || (isGauge(metric) && !since && !until)) return `at ${formatTime(last)}`;
+  if (moment && isGauge(metric)) return `at ${formatTime(moment)}`;
+  if (first === last) return `at ${formatTime(last)}`;
   const [from, to] = [formatTime(first).replace(" UTC", ""), formatTime(last)];
   return `${isGauge(metric) ? "mean" : "sum"} from ${from} to ${to}`;
 }

@@ -35,7 +35,7 @@ const LONE_POINT_STEPS = 5;
 const MIN_BAND_PIXELS = 1;
 const MIN_DRAG_PIXELS = 4;
 const PIXELS_PER_TICK = 120;
-const LETTER_PIXELS = 7;
+const [LETTER_PIXELS, LINE_PIXELS] = [7, 16];
 /** A limit that is more times the greatest value would flatten the lines, so only the legend names it. */
 const MAX_LIMIT_RATIO = 4;
 /** Room for the text over a mark or a limit. */
@@ -187,10 +187,12 @@ export class Timeline {
     return marks.map(({ time, value, text }) => {
       const x = this.#x.at(this.#floor(time) + step / 2);
       const [side, anchor] = x > (LEFT + width) / 2 ? [-8, "end"] : [8, "start"];
+      // The limit has its text above it.
+      const isUnder = this.#drawnLimit > 0 && Math.abs(y.at(value ?? 0) - y.at(this.#drawnLimit)) < LINE_PIXELS;
       const [shape, level] =
         value === undefined
           ? [svg("line", { x1: x, x2: x, y1: TOP, y2: y.at(0) }), y.at(0)]
-          : [svg("circle", { cx: x, cy: y.at(value), r: 4 }), y.at(value)];
+          : [svg("circle", { cx: x, cy: y.at(value), r: 4 }), y.at(value) + (isUnder ? LINE_PIXELS + 7 : 0)];
       return svg(
         "g",
         { class: "mark" },

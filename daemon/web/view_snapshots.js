@@ -6,7 +6,7 @@ import { Panel, emptyState, notice } from "./panel.js";
 import { pick } from "./state.js";
 import { table } from "./table.js";
 import { facts } from "./tooltip.js";
-import { prose, sentence } from "./wording.js";
+import { sentence } from "./wording.js";
 
 /**
  * @typedef {object} Snapshot
@@ -46,7 +46,8 @@ function manifest(snapshot) {
     snapshot.latest && html("span", { class: "badge cool" }, "latest"),
     snapshot.unpublished && html("span", { class: "badge error", title: hint }, "not published"),
   );
-  const warnings = (snapshot.warnings ?? []).map((warning) => notice("warning", sentence(warning)));
+  // A snapshot is written already, so advice on its flags comes too late.
+  const warnings = (snapshot.warnings ?? []).map((warning) => notice("warning", sentence(warning.split("; --")[0])));
   // Those of the older snapshots would bury the list.
   const matters = snapshot.latest || snapshot.unpublished;
   return [html("details", {}, summary, details, matters ? [] : warnings), ...(matters ? warnings : [])];
@@ -87,7 +88,15 @@ export const snapshotsView = {
     /** @param {{snapshots: Snapshot[], held_back: {service: string, format: string, message: string}[]}} answer */
     const render = ({ snapshots, held_back: heldBack }) => {
       const held = heldBack.map(({ service, format, message }) =>
-        notice("warning", html("span", {}, `The next ${format} snapshot of ${service} is held back: `, prose(message))),
+        notice(
+          "warning",
+          html(
+            "span",
+            {},
+            html("strong", {}, `The next ${format} snapshot of ${service} is held back`),
+            sentence(message),
+          ),
+        ),
       );
       if (snapshots.length === 0 && held.length > 0) return held;
       if (snapshots.length === 0)

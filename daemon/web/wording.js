@@ -1,6 +1,7 @@
 // The daemon's sentences as the page shows them. They are written for memprofctl, so they name flags and commands, which
 // become the page's own fields and views here.
 import { html } from "./dom.js";
+import { formatTime } from "./format.js";
 import { metricTitle } from "./metrics.js";
 import { KEPT, change, linkTo, pick } from "./state.js";
 
@@ -34,9 +35,9 @@ const VIEWS = new Map([
   ["doctor", ["doctor", "Doctor"]],
   ["symbols list --missing", ["doctor", "Doctor"]],
 ]);
-/** A command, a user's text in quotes, advice that the page can follow, or a flag. */
+/** A command, a user's text in quotes, advice that the page can follow, a flag, or a time. */
 const PARTS =
-  /(`[^`]+`|(?<=: )memprofctl .*|"[^"]*"|(?<!\S)--(?:profile (?:last|peak)(?= shows| the| at)|metric \w+|[a-z-]+))/;
+  /(`[^`]+`|(?<=: )memprofctl .*|"[^"]*"|(?<!\S)--(?:profile (?:last|peak)(?= shows| the| at)|metric \w+|[a-z-]+)|(?<!\S)\d{4}-\d\d-\d\dT[\d:.]+Z)/;
 
 /** @param {string} part */
 function lacksField(part) {
@@ -55,6 +56,7 @@ function viewOrCommand(command) {
 /** @param {string} part one that PARTS has found */
 function reword(part) {
   if (part.startsWith('"')) return part;
+  if (/^\d/.test(part) && Date.parse(part)) return formatTime(part);
   if (!part.startsWith("--")) return viewOrCommand(part.replaceAll("`", ""));
   const [flag, value] = part.slice(2).split(" ");
   if (!value) return FIELDS.get(flag) ?? flag;

@@ -37,6 +37,10 @@ pageTest("two versions and two ranges differ as diff says", async (page) => {
   await choose(page, "Compare", "version");
   const versions = ["--base-where", "version=1.9", "--where", "version=2.0"];
   await check(...versions);
+  const { base } = answerOf("diff", "--service", "storefront", ...versions);
+  const moment = base.moment.replace("T", " ").replace("Z", " UTC");
+  assert.equal(await page.locator(".figures + .facts dd").first().textContent(), `at ${moment}`);
+  assert.ok((await page.getByRole("note").textContent())?.includes(`the base at ${moment}`));
   assert.match((await box(page, "shop::Server::render_page").getAttribute("class")) ?? "", /grew/);
   assert.match((await box(page, "shop::Catalog::build_index").getAttribute("class")) ?? "", /shrank/);
   await page.getByLabel("Divide by").selectOption("process");
