@@ -57,6 +57,8 @@ export class FlameGraph {
   show(answer, zoom) {
     if (answer === this.#answer && zoom === this.#zoom) return;
     if (answer !== this.#answer) this.#boxes = buildBoxes(answer);
+    // A pointer that rests on the graph would keep the old values in view.
+    if (this.#area.matches(":hover")) hideTooltip();
     this.#answer = answer;
     this.#zoom = zoom;
     fill(this.#legend, flameLegend(answer.kind));

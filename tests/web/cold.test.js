@@ -20,6 +20,7 @@ import {
   pageTest,
   panel,
   param,
+  pointAt,
   rowsOf,
   setting,
   untilMoved,
@@ -52,7 +53,7 @@ pageTest("cold memory follows the thresholds as they are moved", async (page) =>
     assertBytes(await page.locator(".figures dd").first().textContent(), classes.cold.bytes);
     assert.equal(await page.locator("circle.cold").count(), classes.cold.contexts);
     assert.equal(await page.locator("circle.warm").count(), classes.notcold.contexts);
-    await box(page, "all").hover();
+    await pointAt(box(page, "all"));
     assertBytes(await fact(page, "Cold"), classes.cold.bytes);
     return classes.cold.bytes;
   };
@@ -123,7 +124,7 @@ pageTest("each kind of build shows what it gets, and has the flags of memprofctl
 pageTest("cold memory shows what the snapshot holds, until another selection is made", async (page) => {
   const check = async (/** @type {number} */ runs) => {
     assertBytes((await figuresOf(page.locator("main"))).Cold, runs * ONE_RUN);
-    await box(page, "all").hover();
+    await pointAt(box(page, "all"));
     assertBytes(await fact(page, "Cold"), runs * ONE_RUN);
   };
   await visit(page, { view: "cold", service: "tracks", "cold-lifetime": "0s" });
@@ -131,6 +132,7 @@ pageTest("cold memory shows what the snapshot holds, until another selection is 
   await check(1);
   await choose(page, "Time", "24h");
   assert.match((await page.locator(".origin").textContent()) ?? "", /your own selection/);
+  assert.doesNotMatch((await page.locator(".tooltip:visible").allTextContents()).join(), /1\.79 MiB \(96/);
   await check(2);
   await untilMoved(page, () => page.getByRole("button", { name: "Show the snapshot's" }).click());
   await check(1);

@@ -14,6 +14,7 @@ import {
   flagsOf,
   pageTest,
   panel,
+  pointAt,
   rowOf,
   rowsOf,
   summary,
@@ -30,7 +31,7 @@ pageTest("two versions and two ranges differ as diff says", async (page) => {
     const diff = answerOf("diff", "--service", "storefront", "--skip-std", "--limit", "0", ...flags);
     const figures = await page.locator(".figures dd").allTextContents();
     [diff.base_total, diff.total, diff.change].forEach((bytes, index) => assertBytes(figures[index], bytes));
-    await box(page, "shop::Server::render_page").hover();
+    await pointAt(box(page, "shop::Server::render_page"));
     assertBytes(await fact(page, "Change"), rowOf(diff, "shop::Server::render_page").cum_change);
   };
   await visit(page, { ...SHOP, view: "compare" });

@@ -260,6 +260,15 @@ export function assertBytes(text, bytes) {
 }
 
 /**
+ * Moves the mouse onto it. Firefox sends no event if the mouse is there already.
+ * @param {Locator} element
+ */
+export async function pointAt(element) {
+  await element.page().mouse.move(0, 0);
+  await element.hover();
+}
+
+/**
  * A value in the tooltip.
  * @param {Page} page
  * @param {string} name
