@@ -1,6 +1,7 @@
 """The browser tests in tests/web, against daemons with the profiles of harness/showcase.py.
 
-Chromium runs all of them. Firefox, and a build with sanitizers, run the BRIEF ones unless MEMPROFD_LONG is set.
+Chromium runs all of them, and Firefox the BRIEF ones. A build with sanitizers gets only those, in Chromium.
+MEMPROFD_LONG=1 runs all in their place.
 MEMPROFD_WEB_TESTS=PATTERN runs only those whose titles match.
 """
 
@@ -34,7 +35,7 @@ def reverse_proxy(url):
             yield f"https://127.0.0.1:{port}/tools/heap"
 
 
-@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+@pytest.mark.parametrize("browser", ["chromium"] if is_sanitized() else ["chromium", "firefox"])
 def test_in_a_browser(start_daemon, tmp_path, browser):
     server = Server(start_daemon(*LISTEN, "--socket-mode", "666", *showcase.FLAGS))
     server.daemon.folder.parent.chmod(0o711)  # nginx has the rights of its user, who must be able to reach the socket
