@@ -1,5 +1,6 @@
 #include "lib/base/procfs.h"
 
+#include "lib/base/command_line.h"
 #include "lib/base/file.h"
 
 #include <fcntl.h>
@@ -110,13 +111,8 @@ bool procfs_read_parent(int process, uint32_t *parent_pid) {
 
 bool procfs_read_command(int process, char out[static COMMAND_MAX_BYTES + 1]) {
     SCOPED(fd_scoped) int fd = openat(process, "cmdline", O_RDONLY | O_CLOEXEC);
-    ssize_t len = read(fd, out, COMMAND_MAX_BYTES);
-    /* Servers that set their title pad it. */
-    while (len > 0 && (out[len - 1] == '\0' || out[len - 1] == ' '))
-        len--;
-    for (ssize_t i = 0; i < len; i++)
-        if (out[i] == '\0')
-            out[i] = ' ';
-    out[len > 0 ? len : 0] = '\0';
-    return len > 0;
+    uint8_t arguments[COMMAND_READ_BYTES];
+    ssize_t len = read(fd, arguments, sizeof arguments);
+    command_line_show((struct bytes){arguments, len > 0 ? (size_t)len : 0}, out);
+    return out[0];
 }

@@ -1,5 +1,7 @@
 #include "lib/profile/envelope.h"
 
+#include "lib/base/command_line.h"
+
 enum { MAPPED_FILES_MAX = 8192 };
 
 void envelope_deinit(struct envelope *envelope) {
@@ -53,9 +55,9 @@ bool envelope_set_host(struct envelope *envelope, const char *host, struct err *
 }
 
 bool envelope_set_command(struct envelope *envelope, const char *command, struct err *err) {
-    char cut[COMMAND_MAX_BYTES + 1] = "";
-    memcpy(cut, command, strnlen(command, COMMAND_MAX_BYTES));
-    return set_text(envelope, &envelope->facts.command, cut, err);
+    char shown[COMMAND_MAX_BYTES + 1];
+    command_line_show((struct bytes){(const uint8_t *)command, strnlen(command, COMMAND_READ_BYTES)}, shown);
+    return set_text(envelope, &envelope->facts.command, shown, err);
 }
 
 bool envelope_add_label(struct envelope *envelope, const char *key, const char *value, struct err *err) {

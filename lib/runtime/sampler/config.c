@@ -1,6 +1,9 @@
 #include "lib/runtime/sampler/config.h"
 
+#include "lib/base/command_line.h"
 #include "lib/base/sampler_table.h"
+
+#include <sys/param.h>
 
 const char runtime_name[] = "memprofd-sampler";
 
@@ -20,6 +23,9 @@ bool config_read(struct err *err) {
 }
 
 void config_set_command(char *const *argv) {
-    for (size_t i = 0, len = 0; argv[i] && len < COMMAND_MAX_BYTES; i++)
-        len += (size_t)snprintf(config.command + len, sizeof config.command - len, i ? " %s" : "%s", argv[i]);
+    char arguments[COMMAND_READ_BYTES];
+    size_t len = 0;
+    for (; *argv && len < sizeof arguments; argv++)
+        len += (size_t)snprintf(arguments + len, sizeof arguments - len, "%s", *argv) + 1;
+    command_line_show((struct bytes){(const uint8_t *)arguments, MIN(len, sizeof arguments)}, config.command);
 }
