@@ -369,3 +369,22 @@ bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct
     }
     return queue_refused(held, count, err) && sync_names(held, err);
 }
+
+/* A file never changes, so a second name will do, unless the spool has a disk of its own. */
+static bool back_up(const struct spool *spool, struct short_text name, const char *dir, struct err *err) {
+    char from[PATH_MAX], to[PATH_MAX];
+    SCOPED(file_content_deinit) struct file_content content = {0};
+    return path_format(from, err, "%s/%s", spool->dir, name.s) && path_format(to, err, "%s/%s", dir, name.s) &&
+           (link(from, to) == 0 || errno == ENOENT ||
+            (file_load(from, &content, err) && file_replace(to, content.bytes, err)));
+}
+
+bool spool_backup(struct spool *spool, const char *dir, struct err *err) {
+    SCOPED(unlock) struct spool *held = lock(spool);
+    bool ok = file_make_folders(dir, STATE_FOLDER_MODE, err);
+    for (size_t i = held->next; ok && i < held->entries.len; i++)
+        ok = back_up(held, name_of(held->entries.at[i].number, WAITING), dir, err);
+    for (size_t i = 0; ok && i < held->refused.len; i++)
+        ok = back_up(held, name_of(held->refused.at[i].number, REFUSED), dir, err);
+    return ok;
+}

@@ -65,5 +65,7 @@ bool spool_mark_sent(struct spool *spool, const struct spool_item *item, int64_t
 bool spool_mark_refused(struct spool *spool, const struct spool_item *item, struct err *err);
 /* Durably queues again what was sent at or after `since_ms`, and all that was refused. */
 bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct err *err);
+/* Makes `dir` a spool with all that the upstream has not taken yet. */
+bool spool_backup(struct spool *spool, const char *dir, struct err *err);
 /* Removes sent packed dumps that are past a limit. Returns when the next one will be, or TIME_NONE. */
 int64_t spool_trim(struct spool *spool, int64_t now_ms);

@@ -1,16 +1,19 @@
-/* The store and the symbols as a tar file. The asker writes it, so nobody can make the daemon write where they choose.
- */
+/* The store, the symbols and a collector's backlog as a tar file. The asker writes it, so nobody can make the daemon
+ * write where they choose. */
 #include "lib/base/folder.h"
 #include "lib/base/state_layout.h"
 #include "lib/base/tar.h"
+#include "lib/cluster/spool.h"
 #include "lib/commands/common/query.h"
 #include "lib/symbols/inventory.h"
 
 static bool copy_and_pack(const struct query *query, const char *copy, struct tar *tar, struct err *err) {
-    char symbols[PATH_MAX];
-    /* The symbols second, so that they cover the profiles. */
-    return store_backup(query->store, copy, err) && path_format(symbols, err, "%s/" STATE_SYMBOLS, copy) &&
-           symbols_backup(query->symbols, symbols, err) && tar_write(tar, copy, err);
+    char symbols[PATH_MAX], spool[PATH_MAX];
+    /* The symbols last, so that they cover the profiles. */
+    return store_backup(query->store, copy, err) && path_format(spool, err, "%s/" STATE_SPOOL, copy) &&
+           (!query->spool || spool_backup(query->spool, spool, err)) &&
+           path_format(symbols, err, "%s/" STATE_SYMBOLS, copy) && symbols_backup(query->symbols, symbols, err) &&
+           tar_write(tar, copy, err);
 }
 
 static bool run_backup(const struct query *query, json_t *answer, struct err *err) {

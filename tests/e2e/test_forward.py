@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 
 import pytest
@@ -70,6 +71,22 @@ def test_the_backlog_outlasts_an_absent_centre_and_a_kill(start_collector, centr
     wait_until_forwarded(collector.start())
     assert centre.total() == 210 and counter(centre, "dumps_repeated") == 0
     assert forwarding(collector)["problem"] is None
+
+
+def test_a_backup_holds_the_backlog(start_collector, centre, link, tmp_path):
+    link.cut()
+    lost, restored = start_collector(), start_collector()
+    for size in range(1, 5):
+        store(lost, small_dump(size))
+    lost.ctl("backup", "-o", tmp_path / "backup.tar")
+    lost.kill()
+    restored.stop()
+    shutil.rmtree(restored.state)
+    restored.state.mkdir(mode=0o700)
+    run("tar", "-xf", tmp_path / "backup.tar", "-C", restored.state)
+    link.mend()
+    wait_until_forwarded(restored.start())
+    assert centre.total() == 10
 
 
 def test_a_stop_sends_what_is_left(start_collector, centre):
