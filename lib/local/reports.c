@@ -5,10 +5,7 @@
 #include <sys/param.h>
 
 void local_reports_deinit(struct local_reports *reports) {
-    for (size_t i = 0; i < reports->items.len; i++) {
-        free(reports->items.at[i].stacks);
-        buf_deinit(&reports->items.at[i].values);
-    }
+    spill_deinit(&reports->spill);
     vec_deinit(&reports->items);
     string_set_deinit(&reports->identities);
     string_set_deinit(&reports->processes);
@@ -16,7 +13,7 @@ void local_reports_deinit(struct local_reports *reports) {
     runs_deinit(&reports->runs);
 }
 
-/* Adds a report with room for its stacks and no values, or gives NULL for a repeat. A file's time is no part of its
+/* Adds a report without its rows, or gives NULL for a repeat. A file's time is no part of its
  * identity, so of several copies the earliest has its way. */
 static bool admit(struct local_reports *reports, const struct local_report *report, uint64_t *repeats,
                   struct local_report **out, struct err *err) {
@@ -34,10 +31,8 @@ static bool admit(struct local_reports *reports, const struct local_report *repo
     }
     reports->items.len++;
     *kept = *report;
-    kept->values = (struct buf){0};
-    kept->stacks = calloc(report->rows + 1, sizeof *kept->stacks);
     *out = kept;
-    return (kept->stacks || err_nomem(err)) && string_set_keep(&reports->processes, &kept->process, err);
+    return string_set_keep(&reports->processes, &kept->process, err);
 }
 
 bool local_reports_add_one(struct local_reports *reports, const struct decoded *decoded,
@@ -63,17 +58,42 @@ bool local_reports_add_one(struct local_reports *reports, const struct decoded *
                                };
     report.length_ms = run_length_ms(profile, envelope, report.time_ms);
     if (!runs_add_builds(&reports->runs, profile, &decoded->build, report.time_ms, err) ||
-        !admit(reports, &report, repeats, &kept, err) ||
-        (kept && !stack_table_add_all(&reports->stacks, &profile->stacks, kept->stacks, err)))
+        !admit(reports, &report, repeats, &kept, err))
         return false;
     if (!kept)
         return true;
+    SCOPED(buf_deinit) struct buf packed = {0};
+    SCOPED(free_scoped) uint32_t *ids = calloc(stack_table_count(&profile->stacks) + 1, sizeof *ids);
+    if (!(ids || err_nomem(err)) || !stack_table_add_all(&reports->stacks, &profile->stacks, ids, err))
+        return false;
     if (decoded->cut)
-        kept->remainder = kept->stacks[decoded->remainder];
-    for (size_t row = 0; row < profile->rows; row++)
+        kept->remainder = ids[decoded->remainder];
+    for (size_t row = 0; row < profile->rows; row++) {
+        buf_varint(&packed, ids[row]);
         FOR_EACH_FIELD (field, profile->fields)
-            buf_varint(&kept->values, profile->columns[field][row]);
-    return buf_ok(&kept->values, err);
+            buf_varint(&packed, profile->columns[field][row]);
+    }
+    return buf_ok(&packed, err) && spill_write(&reports->spill, buf_bytes(&packed), &kept->packed, err);
+}
+
+/* The rows of a report that was copied from `from`, where its stacks had other numbers. */
+static bool copy_rows(struct local_reports *reports, const struct local_reports *from, const uint32_t *ids,
+                      struct local_report *report, struct err *err) {
+    SCOPED(buf_deinit) struct buf theirs = {0};
+    SCOPED(buf_deinit) struct buf ours = {0};
+    if (!spill_read(&from->spill, report->packed, &theirs, err))
+        return false;
+    struct cursor rows = cursor_over(buf_bytes(&theirs));
+    size_t per_row = 1 + (size_t)__builtin_popcountll(report->fields);
+    for (size_t at = 0; cursor_left(&rows); at++) {
+        uint64_t number;
+        if (!cursor_varint(&rows, "a row", &number, err))
+            return false;
+        buf_varint(&ours, at % per_row ? number : ids[number]);
+    }
+    if (report->remainder != ID_NONE)
+        report->remainder = ids[report->remainder];
+    return buf_ok(&ours, err) && spill_write(&reports->spill, buf_bytes(&ours), &report->packed, err);
 }
 
 bool local_reports_add(struct local_reports *reports, const struct local_reports *from, uint64_t *repeats,
@@ -85,19 +105,9 @@ bool local_reports_add(struct local_reports *reports, const struct local_reports
         !runs_add_seen(&reports->runs, &from->runs, err))
         return false;
     for (size_t i = 0; i < from->items.len; i++) {
-        const struct local_report *report = &from->items.at[i];
         struct local_report *kept;
-        if (!admit(reports, report, repeats, &kept, err))
-            return false;
-        if (!kept)
-            continue;
-        for (size_t row = 0; row < report->rows; row++)
-            kept->stacks[row] = ids[report->stacks[row]];
-        if (report->remainder != ID_NONE)
-            kept->remainder = ids[report->remainder];
-        if (report->values.len)
-            buf_append(&kept->values, report->values.data, report->values.len);
-        if (!buf_ok(&kept->values, err))
+        if (!admit(reports, &from->items.at[i], repeats, &kept, err) ||
+            (kept && !copy_rows(reports, from, ids, kept, err)))
             return false;
     }
     return true;

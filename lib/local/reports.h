@@ -2,6 +2,7 @@
  * of its process, which may come in any order. A zeroed one is empty. Thread: any number of readers, or one writer. */
 #pragma once
 
+#include "lib/local/spill.h"
 #include "lib/local/sum.h"
 
 struct local_report {
@@ -16,8 +17,7 @@ struct local_report {
     field_set fields;
     uint32_t remainder; /* the stack that holds what a cut dump lacks, or ID_NONE */
     size_t rows;
-    uint32_t *stacks;  /* by row */
-    struct buf values; /* varints, by row and then by field */
+    struct spilled packed; /* varints: for each row its stack, and then its value of each field */
 };
 
 struct local_reports {
@@ -25,7 +25,8 @@ struct local_reports {
     struct string_set identities; /* numbered like the items */
     struct string_set processes;
     struct stack_table stacks;
-    struct runs runs; /* only the builds */
+    struct spill spill; /* so that memory does not grow with the rows of all dumps */
+    struct runs runs;   /* only the builds */
 };
 
 void local_reports_deinit(struct local_reports *reports);

@@ -10,6 +10,7 @@ typedef const struct local_report *report_ref;
 /* A report's values by stack. A stack that it lacks has 0. */
 struct spread {
     report_ref report; /* NULL while it is empty */
+    uint32_t *stacks;  /* of its rows */
     uint64_t *columns[FIELD_COUNT];
 };
 
@@ -22,11 +23,14 @@ struct summing {
     uint64_t long_run_ms;
     bool only_long;
     struct runs *runs;
+    const struct spill *spill;
     struct spread earlier, later;
 };
 
 static void summing_deinit(struct summing *summing) {
     free((void *)summing->order);
+    free(summing->earlier.stacks);
+    free(summing->later.stacks);
     FOR_EACH_FIELD (field, FIELDS_ALL) {
         free(summing->earlier.columns[field]);
         free(summing->later.columns[field]);
@@ -36,18 +40,26 @@ static void summing_deinit(struct summing *summing) {
 static void spread_clear(struct spread *spread) {
     FOR_EACH_FIELD (field, spread->report ? spread->report->fields : 0)
         for (size_t row = 0; row < spread->report->rows; row++)
-            spread->columns[field][spread->report->stacks[row]] = 0;
+            spread->columns[field][spread->stacks[row]] = 0;
     spread->report = NULL;
 }
 
-static bool spread_fill(struct spread *spread, report_ref report, struct err *err) {
-    struct cursor values = cursor_over(buf_bytes(&report->values));
+static bool spread_fill(struct spread *spread, report_ref report, const struct spill *spill, struct err *err) {
+    SCOPED(buf_deinit) struct buf packed = {0};
     spread_clear(spread);
+    if (!spill_read(spill, report->packed, &packed, err))
+        return false;
+    struct cursor rows = cursor_over(buf_bytes(&packed));
     spread->report = report;
-    for (size_t row = 0; row < report->rows; row++)
+    for (size_t row = 0; row < report->rows; row++) {
+        uint64_t stack;
+        if (!cursor_varint(&rows, "a stack", &stack, err))
+            return false;
+        spread->stacks[row] = (uint32_t)stack;
         FOR_EACH_FIELD (field, report->fields)
-            if (!cursor_varint(&values, "a value", &spread->columns[field][report->stacks[row]], err))
+            if (!cursor_varint(&rows, "a value", &spread->columns[field][stack], err))
                 return false;
+    }
     return true;
 }
 
@@ -77,7 +89,7 @@ static void add_whole(struct summing *summing, const struct spread *spread, fiel
     FOR_EACH_FIELD (field, spread->report->fields & fields) {
         uint64_t *sums = summing->sum->columns[field];
         for (size_t row = 0; row < spread->report->rows; row++) {
-            uint32_t stack = spread->report->stacks[row];
+            uint32_t stack = spread->stacks[row];
             sums[stack] = field_combine(field, sums[stack], spread->columns[field][stack]);
         }
     }
@@ -96,11 +108,11 @@ static struct counter_change change_of(const struct spread *earlier, const struc
     const uint64_t *before = earlier->columns[field], *after = later->columns[field];
     struct counter_change change = {0};
     for (size_t row = 0; row < later->report->rows; row++)
-        if (after[later->report->stacks[row]])
-            counter_change_add(&change, before[later->report->stacks[row]], after[later->report->stacks[row]]);
+        if (after[later->stacks[row]])
+            counter_change_add(&change, before[later->stacks[row]], after[later->stacks[row]]);
     for (size_t row = 0; row < earlier->report->rows; row++)
-        if (!after[earlier->report->stacks[row]])
-            counter_change_add(&change, before[earlier->report->stacks[row]], 0);
+        if (!after[earlier->stacks[row]])
+            counter_change_add(&change, before[earlier->stacks[row]], 0);
     return change;
 }
 
@@ -112,7 +124,7 @@ static void add_growth(struct summing *summing, enum field field) {
     uint64_t *sums = summing->sum->columns[field], listed = 0;
     uint32_t remainder = remainder_of(earlier, later);
     for (size_t row = 0; row < later->report->rows; row++) {
-        uint32_t stack = later->report->stacks[row];
+        uint32_t stack = later->stacks[row];
         uint64_t before = earlier->columns[field][stack], after = later->columns[field][stack];
         if (stack == remainder || (!before && earlier->report->remainder != ID_NONE))
             continue;
@@ -169,7 +181,7 @@ static bool add_process(struct summing *summing, report_ref *reports, size_t cou
         bool takes_last = summing->mode == SELECT_FOR_COMPILER && SOURCE_BIT(report->source) & SOURCES_LAST_TOTALS;
         if (takes_last && at + 1 < count)
             continue;
-        if (!spread_fill(&summing->later, report, err))
+        if (!spread_fill(&summing->later, report, summing->spill, err))
             return false;
         bool is_whole = takes_last || !report->cumulative || starts_anew(&summing->earlier, &summing->later);
         bool is_standing = report->fields & FIELDS_GAUGE && stands(reports, count, at, summing->coverage->moment_ms);
@@ -232,10 +244,16 @@ bool local_reports_sum(const struct local_reports *reports, enum select_mode mod
     if (!reports->items.len)
         return true;
     size_t stacks = stack_table_count(&reports->stacks);
-    SCOPED(summing_deinit) struct summing summing = {
-        .sum = &out->profile, .coverage = &out->coverage, .mode = mode, .long_run_ms = long_run_ms, .runs = &out->runs};
+    SCOPED(summing_deinit) struct summing summing = {.sum = &out->profile,
+                                                     .coverage = &out->coverage,
+                                                     .mode = mode,
+                                                     .long_run_ms = long_run_ms,
+                                                     .runs = &out->runs,
+                                                     .spill = &reports->spill};
     summing.order = (report_ref *)calloc(reports->items.len, sizeof *summing.order);
-    if (!summing.order)
+    summing.earlier.stacks = calloc(stacks + 1, sizeof(uint32_t));
+    summing.later.stacks = calloc(stacks + 1, sizeof(uint32_t));
+    if (!summing.order || !summing.earlier.stacks || !summing.later.stacks)
         return err_nomem(err);
     choose_reports(&summing, reports);
     cover(&summing);
