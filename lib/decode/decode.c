@@ -39,6 +39,19 @@ bool decode_measure(struct bytes head, bool follows, uint64_t max_bytes, uint64_
     return true;
 }
 
+/* Without a byte-order mark, it shows in the NUL beside each of the first letters. */
+static bool is_utf16(struct bytes bytes) {
+    enum { TELLING_BYTES = 16 };
+    if (bytes.len >= 2 && (memcmp(bytes.data, "\xff\xfe", 2) == 0 || memcmp(bytes.data, "\xfe\xff", 2) == 0))
+        return true;
+    if (bytes.len < TELLING_BYTES)
+        return false;
+    for (size_t at = 1; at < TELLING_BYTES; at++)
+        if (!bytes.data[at] == !bytes.data[at - 1])
+            return false;
+    return true;
+}
+
 /* Says what an input that no decoder takes is likely to be. */
 static bool refuse_unknown(struct bytes bytes, struct err *err) {
     static const struct {
@@ -53,14 +66,14 @@ static bool refuse_unknown(struct bytes bytes, struct err *err) {
         {"--- symbol", "no heap dump follows these names; `jeprof --raw` writes one only when it is given a URL", 0},
         {"ustar", "this is a tar file; unpack it first", 257},
         {"Recorded MIBs", "this is MemProf's report for people; run again without print_text in MEMPROF_OPTIONS", 0},
-        {"\xff\xfe", "this is UTF-16 text; save it as UTF-8", 0},
-        {"\xfe\xff", "this is UTF-16 text; save it as UTF-8", 0},
     };
     enum { SEARCHED_BYTES = 1 << 20 };
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (bytes.len >= others[i].at + strlen(others[i].magic) &&
             memcmp(bytes.data + others[i].at, others[i].magic, strlen(others[i].magic)) == 0)
             return err_at(err, ERR_UNSUPPORTED, 0, "%s", others[i].advice);
+    if (is_utf16(bytes))
+        return err_at(err, ERR_UNSUPPORTED, 0, "this is UTF-16 text; save it as UTF-8");
     uint64_t magic = htole64(RAW_MAGIC);
     const uint8_t *dump =
         memmem(bytes.data, bytes.len < SEARCHED_BYTES ? bytes.len : SEARCHED_BYTES, &magic, sizeof magic);

@@ -59,6 +59,12 @@ bool dump_identify(struct envelope *envelope, struct bytes content, struct decod
         envelope->has_sequence = false;
         envelope->sequence = 0;
     }
+    /* A sender such as curl passes the name on without reading it. */
+    bool is_profilers = name.source != SOURCE_COUNT && !misread;
+    if (is_profilers && name.has_sequence && !envelope->has_sequence) {
+        envelope->has_sequence = true;
+        envelope->sequence = name.sequence;
+    }
     if (*stem && !envelope->inferred)
         return true;
     if (misread)
@@ -66,6 +72,8 @@ bool dump_identify(struct envelope *envelope, struct bytes content, struct decod
     else if (name.pid && envelope->inferred)
         envelope->facts.pid = name.pid;
 
+    if (decoded->layout && is_profilers && !*stem)
+        return name_life(envelope, envelope->sender, hash64(name.process.data, name.process.len, decoded->layout), err);
     if (decoded->layout)
         return name_life(envelope, *stem ? stem : envelope->sender, decoded->layout, err);
     if (*stem)

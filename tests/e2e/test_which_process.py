@@ -105,6 +105,19 @@ def test_a_forked_child_is_another_process(daemon, tmp_path):
     assert len(process_names(daemon)) == len(list(tmp_path.iterdir()))
 
 
+def test_over_http_the_profilers_names_give_order_and_process(start_daemon, tmp_path):
+    server = Server(start_daemon(*LISTEN))
+    server.daemon.ctl("symbols", "add", plain_host())
+    dumps = growing_dumps(tmp_path)
+    as_if_forked = shutil.copy(dumps[0], tmp_path / "je.1.0.f.heap")
+    as_if_forked.write_text(as_if_forked.read_text() + "\n")
+    for dump in [*reversed(dumps), as_if_forked]:
+        address = "/api/v1/upload/dumps?" + urlencode({"service": "shop", "name": dump.name})
+        assert server.post(address, dump.read_bytes()).status == 200
+    for metric in ("alloc_bytes", "inuse_bytes"):
+        assert kept(server.daemon.export("--format=folded", f"--metric={metric}").decode()) == (3 + 1) * MIB
+
+
 @pytest.fixture(scope="module")
 def go_runs():
     source = PROGRAMS / "heap_profiles.go"
@@ -148,3 +161,26 @@ def test_what_the_first_release_sent_is_a_repeat(daemon, tmp_path):
     }.items():
         assert request(daemon, wire.upload(dump.read_bytes(), **envelope)).receipts
         assert daemon.push(shutil.copy(dump, tmp_path / name))["repeats"] == 1
+
+
+@pytest.mark.parametrize("has_room", [True, False], ids=["in a temporary file", "without one"])
+def test_more_dumps_than_merge_keeps_in_memory_add_up(has_room, tmp_path):
+    """Each of the processes holds 1 byte in each stack at first, and then 2."""
+    processes, stacks, mapping = 12, 15000, "7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0 [stack]"
+    for size in (1, 2):
+        rows = "".join(f"  1: {size} [ 1: {size}] @ {0x1000 + 16 * n:#x}\n" for n in range(stacks))
+        text = f"heap profile: {stacks}: {stacks * size} [ {stacks}: {stacks * size}] @ heapprofile\n{rows}"
+        for process in range(processes):
+            (tmp_path / f"p{process}.000{size}.heap").write_text(f"{text}\nMAPPED_LIBRARIES:\n{mapping}\n")
+    env = {"TMPDIR": str(tmp_path if has_room else tmp_path / "absent")}
+    for metric in ("alloc_bytes", "inuse_bytes"):
+        folded = ctl("merge", "-j2", "--format=folded", f"--metric={metric}", tmp_path, "-o", "-", env=env).stdout
+        assert [int(line.split()[-1]) for line in folded.splitlines()] == [2 * processes] * stacks
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_dump_that_was_saved_as_utf16_is_refused_as_such(encoding, daemon, tmp_path):
+    dump = jemalloc_dump(plain_host(), tmp_path)
+    dump.write_text(dump.read_text(), encoding=encoding)
+    assert "UTF-16" in daemon.ctl("push", dump, status=1).stderr
+    assert "UTF-16" in ctl("merge", "--format=folded", dump, "-o", "-", status=1).stderr
