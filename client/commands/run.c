@@ -76,10 +76,18 @@ static bool write_output(struct run *run, struct err *err) {
     return output_commit(&run->output, err);
 }
 
+/* Only for a person: a log or a pipe gets nothing but what the command has written. */
+static bool point_to_daemon(void) {
+    const char *service = getenv("MEMPROFD_SERVICE"), *quote = service && strchr(service, ' ') ? "'" : "";
+    if (service && isatty(STDERR_FILENO))
+        command_say("the profiles went to the daemon; see: memprofctl top --service %s%s%s", quote, service, quote);
+    return true;
+}
+
 static bool show_recording(struct run *run, struct err *err) {
     struct recording *recording = &run->session.recording;
-    if (!run->exporter && run->session.relay.has_delivered && !run->session.relay.has_failed)
-        return true;
+    if (!run->exporter && relay_has_delivered_all(&run->session.relay))
+        return point_to_daemon();
     if (!recording_finish(recording, run->session.scratch, &run->symbols, err))
         return false;
     if (!recording->all.coverage.profiles)
@@ -129,7 +137,7 @@ static bool profile_command(struct run *run, bool *shown, struct err *err) {
         while (child_wait(-1, TIME_NONE))
             ;
         local_daemon_flush(daemon_socket);
-        return true;
+        return point_to_daemon();
     }
     session_follow(&run->session);
     if (!(*shown = show_recording(run, err)))

@@ -48,6 +48,15 @@ static void catch_signals(void) {
     sigprocmask(SIG_SETMASK, &only_ends, NULL);
 }
 
+/* systemd's sockets and watchdog are meant for the process that it started, and the command stands for that. */
+static void take_over(const char *variable, pid_t parent) {
+    const char *value = getenv(variable);
+    struct short_text own;
+    snprintf(own.s, sizeof own.s, "%d", getpid());
+    if (value && strtol(value, NULL, 10) == parent)
+        setenv(variable, own.s, true);
+}
+
 /* SIGKILL cannot be passed on, so the kernel does that. */
 static noreturn void become(char *const *argv, pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -56,6 +65,8 @@ static noreturn void become(char *const *argv, pid_t parent) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFL) & O_PATH) /* it was closed, and fd_reserve_standard() has taken its number */
             close(fd);
+    take_over("LISTEN_PID", parent);
+    take_over("WATCHDOG_PID", parent);
     execvp(argv[0], argv);
     int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
     command_say("cannot run %s: %s", argv[0], strerror(errno));

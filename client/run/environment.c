@@ -4,6 +4,7 @@
 #include "lib/base/file.h"
 #include "lib/base/installed.h"
 #include "lib/base/process.h"
+#include "lib/base/sampler_folder.h"
 #include "lib/base/sampler_table.h"
 #include "lib/profile/envelope.h"
 
@@ -82,7 +83,8 @@ static bool set_socket(const char *socket, struct err *err) {
     char folder[PATH_MAX], path[PATH_MAX];
     bool is_relative = socket[0] != '/' && getcwd(folder, sizeof folder);
     return path_format(path, err, "%s%s%s", is_relative ? folder : "", is_relative ? "/" : "", socket) &&
-           set("MEMPROFD_SOCKET", path, err);
+           set("MEMPROFD_SOCKET", path, err) &&
+           set(SAMPLER_FOLDER_VARIABLE, sampler_folder_find(path, folder) ? path_base(folder) : NULL, err);
 }
 
 static bool prepend(const char *name, const char *value, struct err *err) {

@@ -30,9 +30,17 @@ static bool hears_within(int connection, int ms) {
     return poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, ms) == 1 && read(connection, &sign, 1) >= 0;
 }
 
-bool local_daemon_flush(const char *socket) {
+static bool request_flush(int connection, int patience_ms) {
     static const struct announcement request;
+    return send(connection, &request, sizeof request, MSG_NOSIGNAL) > 0 && hears_within(connection, patience_ms);
+}
+
+bool local_daemon_answers(const char *socket, int patience_ms) {
     SCOPED(fd_scoped) int connection = connect_to(socket);
-    return send(connection, &request, sizeof request, MSG_NOSIGNAL) > 0 && hears_within(connection, SIGN_OF_LIFE_MS) &&
-           hears_within(connection, FLUSH_MS);
+    return request_flush(connection, patience_ms);
+}
+
+bool local_daemon_flush(const char *socket) {
+    SCOPED(fd_scoped) int connection = connect_to(socket);
+    return request_flush(connection, SIGN_OF_LIFE_MS) && hears_within(connection, FLUSH_MS);
 }

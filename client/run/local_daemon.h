@@ -5,6 +5,8 @@
 
 /* Whether one reads the tables beside that socket. One that is stalled counts. */
 bool local_daemon_is_there(const char *socket);
+/* Whether it shows in that time that it is neither stalled nor gone. */
+bool local_daemon_answers(const char *socket, int patience_ms);
 /* Waits until it has stored the processes that have ended. False, within a quarter of a second, if it is stalled or
  * gone. */
 bool local_daemon_flush(const char *socket);

@@ -1,6 +1,7 @@
 #include "client/run/recording.h"
 
 #include "client/command.h"
+#include "lib/profile/module_path.h"
 
 void recording_deinit(struct recording *recording) {
     local_dumps_deinit(&recording->last_reports);
@@ -53,6 +54,9 @@ bool recording_finish(struct recording *recording, const char *scratch, struct s
     for (size_t i = 0; i < stacks->modules.len; i++) {
         struct kept_binary *binary = binaries_find(&recording->binaries, &stacks->modules.at[i].build_id);
         struct symbols_added added;
+        if (!stacks->modules.at[i].build_id.len)
+            command_say("warning: %s has no build id, so its frames get no names; link it with -Wl,--build-id",
+                        module_path_without_note(stacks->modules.at[i].path));
         if (binary && !(binary_ensure_path(binary, scratch, err) && symbols_use_file(*out, binary->path, &added, err)))
             command_say("warning: %s", err->msg);
     }

@@ -5,9 +5,28 @@
 #include "client/symbol_upload.h"
 
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+enum { MAX_BACKLOG_BYTES = 64 << 20, REST_MS = 1000, SIGN_OF_LIFE_MS = 100, LAST_SIGN_OF_LIFE_MS = 1000 };
+
+bool relay_init(struct relay *relay, const struct params *options, const char *socket, const char *scratch,
+                struct err *err) {
+    *relay = (struct relay){.socket = socket, .scratch = scratch};
+    TAILQ_INIT(&relay->backlog);
+    return connection_open(options, &relay->connection, err);
+}
+
+static void drop_oldest(struct relay *relay) {
+    struct scraped *oldest = TAILQ_FIRST(&relay->backlog);
+    TAILQ_REMOVE(&relay->backlog, oldest, link);
+    relay->backlog_bytes -= sizeof *oldest + oldest->dump.len;
+    scraped_destroy(oldest);
+}
+
 void relay_deinit(struct relay *relay) {
+    while (!TAILQ_EMPTY(&relay->backlog))
+        drop_oldest(relay);
     connection_close(&relay->connection);
 }
 
@@ -24,8 +43,7 @@ static bool send_report(struct relay *relay, const struct scraped *report, struc
     SCOPED(fd_scoped) int fd = memfd_create("report", MFD_CLOEXEC);
     if (write(fd, report->dump.data, report->dump.len) != (ssize_t)report->dump.len)
         return err_errno(err, "cannot hold a report");
-    if ((!relay->connection && !connection_open(relay->options, &relay->connection, err)) ||
-        !relay->connection->send_dumps(relay->connection, &report->envelope,
+    if (!relay->connection->send_dumps(relay->connection, &report->envelope,
                                        &(struct payload){.fd = fd, .len = report->dump.len}, note_wanted, binaries,
                                        err))
         return false;
@@ -42,19 +60,54 @@ static bool send_report(struct relay *relay, const struct scraped *report, struc
     return true;
 }
 
-void relay_send(struct relay *relay, const struct scraped *report, struct binaries *binaries) {
-    enum { REST_MS = 5000 };
-    struct err err;
-    if (time_monotonic_ms() < relay->rest_until_ms)
+void relay_add(struct relay *relay, const struct scraped *report) {
+    for (; relay->backlog_bytes > MAX_BACKLOG_BYTES; relay->lost++)
+        drop_oldest(relay);
+    struct scraped *copy = scraped_add_report(&relay->backlog);
+    if (copy)
+        buf_append(&copy->dump, report->dump.data, report->dump.len);
+    if (copy && buf_ok(&copy->dump, &relay->trouble) &&
+        envelope_copy(&copy->envelope, &report->envelope, &relay->trouble)) {
+        relay->backlog_bytes += sizeof *copy + copy->dump.len;
         return;
-    if (relay->socket && local_daemon_is_there(relay->socket) && !local_daemon_flush(relay->socket)) {
-        relay->rest_until_ms = time_monotonic_ms() + REST_MS;
-    } else if (send_report(relay, report, binaries, &err)) {
-        relay->has_delivered = true;
-    } else if (!relay->socket || relay->has_delivered || err.cause != ERR_UNAVAILABLE) {
-        if (!relay->has_failed)
-            command_say("warning: the daemon did not get a report: %s", err.msg);
-        relay->has_failed = true;
-        relay->rest_until_ms = !relay->socket && err_is_retryable(err.cause) ? time_monotonic_ms() + REST_MS : 0;
     }
+    relay->lost++;
+    if (copy) {
+        TAILQ_REMOVE(&relay->backlog, copy, link);
+        scraped_destroy(copy);
+    }
+}
+
+/* False if it is to be tried again. A stalled daemon is not asked, as the call would wait for it. */
+static bool send_oldest(struct relay *relay, struct binaries *binaries, int patience_ms) {
+    bool is_there = !relay->socket || local_daemon_is_there(relay->socket);
+    relay->was_reached |= is_there;
+    if (relay->socket && is_there && !local_daemon_answers(relay->socket, patience_ms))
+        return err_set(&relay->trouble, ERR_UNAVAILABLE, "it does not answer");
+    if (send_report(relay, TAILQ_FIRST(&relay->backlog), binaries, &relay->trouble)) {
+        relay->was_reached = true;
+    } else if (relay->was_reached || relay->trouble.cause != ERR_UNAVAILABLE) {
+        if (err_is_retryable(relay->trouble.cause))
+            return false;
+        relay->lost++;
+    }
+    drop_oldest(relay);
+    return true;
+}
+
+int64_t relay_step(struct relay *relay, struct binaries *binaries) {
+    if (!TAILQ_EMPTY(&relay->backlog) && time_monotonic_ms() >= relay->rest_until_ms &&
+        !send_oldest(relay, binaries, SIGN_OF_LIFE_MS))
+        relay->rest_until_ms = time_monotonic_ms() + REST_MS;
+    return TAILQ_EMPTY(&relay->backlog) ? TIME_NONE : MAX(relay->rest_until_ms - time_monotonic_ms(), 0);
+}
+
+void relay_finish(struct relay *relay, struct binaries *binaries) {
+    while (!TAILQ_EMPTY(&relay->backlog) && send_oldest(relay, binaries, LAST_SIGN_OF_LIFE_MS))
+        ;
+    for (; !TAILQ_EMPTY(&relay->backlog); relay->lost++)
+        drop_oldest(relay);
+    if (relay->lost)
+        command_say("warning: the daemon did not get %s: %s", text_of_many(relay->lost, "report").s,
+                    relay->trouble.cause ? relay->trouble.msg : "it is too slow");
 }

@@ -24,8 +24,8 @@ static bool make_scratch(char out[static PATH_MAX], struct err *err) {
 
 bool session_open(struct run_session *session, const struct params *options, const char *daemon_socket,
                   struct err *err) {
-    session->relay = (struct relay){.options = options, .socket = daemon_socket, .scratch = session->scratch};
-    return make_scratch(session->scratch, err) && path_format(session->socket, err, "%s/run", session->scratch) &&
+    return relay_init(&session->relay, options, daemon_socket, session->scratch, err) &&
+           make_scratch(session->scratch, err) && path_format(session->socket, err, "%s/run", session->scratch) &&
            scraper_open(&(struct scraper_options){session->socket, .socket_group = getegid(), .complain = complain},
                         &session->scraper, err);
 }
@@ -50,17 +50,25 @@ static int64_t step(struct run_session *session, bool is_last) {
                         : binaries_keep(&session->recording.binaries, scraped, &err)))
             complain(NULL, is_report ? scraped->envelope.process : scraped->path, &err);
         else if (is_report)
-            relay_send(&session->relay, scraped, &session->recording.binaries);
+            relay_add(&session->relay, scraped);
         TAILQ_REMOVE(&read, scraped, link);
         scraper_release(session->scraper, scraped);
     }
     return delay_ms;
 }
 
+/* Reading comes first, as the tables that can wait for it are limited. */
+static int64_t step_and_relay(struct run_session *session) {
+    int64_t delay_ms = step(session, false);
+    int64_t relay_ms = delay_ms ? relay_step(&session->relay, &session->recording.binaries) : TIME_NONE;
+    return relay_ms != TIME_NONE && (delay_ms == TIME_NONE || relay_ms < delay_ms) ? relay_ms : delay_ms;
+}
+
 void session_follow(struct run_session *session) {
-    while (child_wait(scraper_fd(session->scraper), step(session, false)))
+    while (child_wait(scraper_fd(session->scraper), step_and_relay(session)))
         ;
     scraper_wind_up(session->scraper);
     while (step(session, true) != TIME_NONE)
         ;
+    relay_finish(&session->relay, &session->recording.binaries);
 }

@@ -11,13 +11,15 @@
 #include <sys/un.h>
 
 #define SAMPLER_FOLDER_SUFFIX ".tables"
+/* Holds the random name, for the programs that a command starts after it has changed user. */
+#define SAMPLER_FOLDER_VARIABLE "MEMPROFD_TABLES"
 /* Beside the reader's socket, the folder holds files whose names start with one of these. */
 #define SAMPLER_SOCKET_NAME "socket"
 #define SAMPLER_TABLE_PREFIX "table-"     /* and a random name */
 #define SAMPLER_WAITING_PREFIX "waiting-" /* and a number: one for each table that no reader has heard of */
 #define SAMPLER_OFFERED_PREFIX "offered-" /* and a build id: the reader got its files at this file's time */
 
-enum { SAMPLER_RANDOM_BYTES = 16, SAMPLER_WAITING_MAX = 256 };
+enum { SAMPLER_RANDOM_BYTES = 16, SAMPLER_WAITING_MAX = 4096 };
 #define SAMPLER_OFFER_LASTS_MS (10 * MINUTE_MS)
 
 /* Descriptors that wait in a socket count against their sender's user, who can pass none beyond RLIMIT_NOFILE. The

@@ -12,6 +12,7 @@ void probe_deinit(struct probe *probe) {
     fd_scoped(&probe->statm);
     fd_scoped(&probe->smaps);
     fd_scoped(&probe->pagemap);
+    probe->process = probe->statm = probe->smaps = probe->pagemap = -1;
 }
 
 static void open_unless_open(int *fd, int process, const char *name) {

@@ -19,6 +19,7 @@ struct probe {
 
 #define PROBE_INIT {.process = -1, .statm = -1, .smaps = -1, .pagemap = -1}
 
+/* It keeps its figures, and can be attached again. */
 void probe_deinit(struct probe *probe);
 /* The pid is in our namespace. Keeps an smaps or pagemap that is set already. */
 void probe_attach(struct probe *probe, pid_t pid);

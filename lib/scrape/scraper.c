@@ -24,8 +24,8 @@ enum {
     MAX_WAITERS = 256
 };
 enum { MAX_RELATIVES = 16, MIN_SHARED_BYTES = 16 << 20 };
-/* A target has up to five descriptors, and together they get a fifth of ours. The rest wait for a place. */
-enum { DESCRIPTORS_PER_TARGET = 25, MESSAGES_PER_STEP = 256 };
+/* A target has up to five descriptors, and together they get a fifth of ours. Further ones are brief. */
+enum { DESCRIPTORS_PER_TARGET = 25, MAX_TARGETS = 8192, MESSAGES_PER_STEP = 256 };
 
 /* A `memprofctl run` that waits until what has ended is stored. */
 struct waiter {
@@ -42,7 +42,7 @@ struct scraper {
 
     TAILQ_HEAD(, target) targets;
     void *by_name; /* a tree of their names */
-    size_t target_count, ended_count, max_targets;
+    size_t target_count, ended_count, brief_count, max_targets;
     bool must_list, has_passed_over, saw_kill, winds_up;
     int64_t poll_ms, listed_ms;
 
@@ -87,6 +87,12 @@ static bool is_admitted(const struct scraper *scraper, const struct target *targ
            err_set(err, ERR_DENIED, "user %u has no right to send; see allow-send", target->status.st_uid);
 }
 
+static bool has_descriptors_for_another(const struct scraper *scraper) {
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    return scraper->target_count - scraper->brief_count < descriptors.rlim_cur / DESCRIPTORS_PER_TARGET;
+}
+
 /* For a name that has no target. NULL if it gets none now. */
 static struct target *adopt(struct scraper *scraper, const char *name) {
     struct target *target;
@@ -108,7 +114,10 @@ static struct target *adopt(struct scraper *scraper, const char *name) {
         target_destroy(target);
         return NULL;
     }
+    if (!has_descriptors_for_another(scraper))
+        target_make_brief(target);
     TAILQ_INSERT_TAIL(&scraper->targets, target, link);
+    scraper->brief_count += target->is_brief;
     scraper->target_count++;
     scraper->ended_count += target->ended;
     return target;
@@ -118,6 +127,7 @@ static void drop(struct scraper *scraper, struct target *target) {
     tdelete(target->name, &scraper->by_name, compare_names);
     TAILQ_REMOVE(&scraper->targets, target, link);
     scraper->target_count--;
+    scraper->brief_count -= target->is_brief;
     scraper->ended_count -= target->ended;
     target_destroy(target);
 }
@@ -291,9 +301,9 @@ static int64_t look_at_targets(struct scraper *scraper, struct scraped_list *out
     for (struct target *target = TAILQ_FIRST(&scraper->targets), *next; target; target = next) {
         next = TAILQ_NEXT(target, link);
         bool was_closed = began_ms - target->closed_ms < CLOSING_MS;
-        if (polls || was_closed)
+        if ((polls && !target->is_brief) || was_closed)
             note_end(scraper, target);
-        if (polls && !target->ended)
+        if (polls && !target->is_brief && !target->ended)
             target_poll(target);
         if (recounts && !target->ended)
             probe_count_kills(&target->probe);
@@ -409,17 +419,15 @@ static bool watch_folder(struct scraper *scraper, struct err *err) {
 }
 
 bool scraper_open(const struct scraper_options *options, struct scraper **out, struct err *err) {
-    struct rlimit descriptors = {0};
     struct scraper *scraper = malloc(sizeof *scraper);
     if (!scraper)
         return err_nomem(err);
-    getrlimit(RLIMIT_NOFILE, &descriptors);
     *scraper = (struct scraper){.options = *options,
                                 .folder = -1,
                                 .events = -1,
                                 .changes = -1,
                                 .inbox = INBOX_INIT,
-                                .max_targets = descriptors.rlim_cur / DESCRIPTORS_PER_TARGET,
+                                .max_targets = MAX_TARGETS,
                                 .must_list = true};
     TAILQ_INIT(&scraper->targets);
     TAILQ_INIT(&scraper->unreleased);

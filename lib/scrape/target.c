@@ -4,12 +4,14 @@
 #include "lib/decode/sampler_records.h"
 #include "lib/symbols/elf_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 /* A new process is reported soon, and then less and less often until its interval is reached. */
 enum { FIRST_REPORT_MS = 1000, REPORT_BACKOFF = 3 };
+enum { OPEN_FLAGS = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
 enum { PEAK_MARGIN = 10, MIN_RESIDENT_PEAK = 16 << 20 };
 
 /* One reading of a table. */
@@ -96,7 +98,7 @@ static bool make_writable(struct target *target, struct err *err) {
 
 static bool open_table(struct target *target, struct err *err) {
     struct table_header header;
-    target->table = openat(target->folder, target->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    target->table = openat(target->folder, target->name, O_RDONLY | OPEN_FLAGS);
     if (target->table < 0 || fstat(target->table, &target->status) != 0)
         return err_errno(err, "cannot open the table");
     /* We write to it, so it must be no other file's second name. */
@@ -130,9 +132,37 @@ void target_destroy(struct target *target) {
     free(target);
 }
 
+/* The program could have put another file in its table's place. */
+static int open_again(const struct target *target, int mode) {
+    struct stat status;
+    int fd = openat(target->folder, target->name, mode | OPEN_FLAGS);
+    if (fd < 0 || (fstat(fd, &status) == 0 && file_is_same(&status, &target->status) && status.st_nlink == 1 &&
+                   status.st_uid == target->status.st_uid && S_ISREG(status.st_mode)))
+        return fd;
+    close(fd);
+    errno = ENOENT;
+    return -1;
+}
+
+static void close_if_brief(struct target *target) {
+    if (!target->is_brief)
+        return;
+    fd_scoped(&target->table);
+    target->table = -1;
+    probe_deinit(&target->probe);
+}
+
+void target_make_brief(struct target *target) {
+    target->is_brief = true;
+    close_if_brief(target);
+}
+
 bool target_is_alive(const struct target *target) {
     struct flock lock = {.l_type = F_WRLCK};
-    return fcntl(target->table, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    SCOPED(fd_scoped) int opened = target->is_brief ? open_again(target, O_RDONLY) : -1;
+    if (target->is_brief && opened < 0)
+        return errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    return fcntl(target->is_brief ? opened : target->table, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 static uint64_t age_of(const struct target *target) {
@@ -140,17 +170,20 @@ static uint64_t age_of(const struct target *target) {
 }
 
 static void write_notes(const struct target *target) {
-    (void)!pwrite(target->table, &target->notes, sizeof target->notes, offsetof(struct table_header, notes));
+    SCOPED(fd_scoped) int opened = target->is_brief ? open_again(target, O_RDWR) : -1;
+    (void)!pwrite(target->is_brief ? opened : target->table, &target->notes, sizeof target->notes,
+                  offsetof(struct table_header, notes));
 }
 
 void target_announced(struct target *target, pid_t pid) {
-    if (target->announced || target->ended)
-        return;
-    target->announced = true;
-    target->notes.pid = (uint64_t)pid;
-    write_notes(target);
-    probe_attach(&target->probe, pid);
-    target_poll(target);
+    if (!target->announced && !target->ended) {
+        target->announced = true;
+        target->notes.pid = (uint64_t)pid;
+        write_notes(target);
+        probe_attach(&target->probe, pid);
+        target_poll(target);
+    }
+    close_if_brief(target);
 }
 
 void target_found(struct target *target) {
@@ -162,6 +195,7 @@ void target_found(struct target *target) {
     target->notes.requests++;
     write_notes(target);
     probe_attach(&target->probe, (pid_t)target->notes.pid);
+    close_if_brief(target);
 }
 
 void target_poll(struct target *target) {
@@ -265,6 +299,9 @@ static bool add_reports(struct target *target, const struct copy *copy, const st
         return false;
     report->envelope.end = end_of(target, header);
     report->envelope.memory = target->ended ? probe_estimate(probe, probe->rss, header->inuse_bytes) : probe->measured;
+    /* Most of its RSS is shared, and nothing has measured how much. */
+    if (target->is_forked && !target->has_reported && report->envelope.end == END_EXITED)
+        report->envelope.memory.known = 0;
     if (target->ended)
         memcpy(report->ended_table, target->name, sizeof target->name);
     target->reported_bytes = header->inuse_bytes;
@@ -282,6 +319,10 @@ static bool scrape(struct target *target, struct scraped_list *out, struct err *
     SCOPED(copy_deinit) struct copy copy = {0};
     SCOPED(vec_scoped) mapping_list mappings = {0};
     const struct table_header *header = &copy.header;
+    if (target->is_brief && (target->table = open_again(target, O_RDONLY)) < 0)
+        return err_errno(err, "cannot open the table");
+    if (target->is_brief && !target->ended)
+        probe_attach(&target->probe, (pid_t)target->notes.pid);
     if (!read_copy(target, &copy, err))
         return false;
     /* The moment between a fork and an exec. */
@@ -301,5 +342,6 @@ bool target_scrape(struct target *target, struct scraped_list *out, struct err *
     target->has_reported = true;
     if (!target->ended)
         probe_count_kills(&target->probe);
+    close_if_brief(target);
     return ok;
 }

@@ -9,6 +9,7 @@ struct target {
     TAILQ_ENTRY(target) link;
     char name[sizeof((struct announcement){0}.table)];
     int folder, table; /* the first is borrowed */
+    bool is_brief;     /* it has its descriptors only for the time of a call, and is not polled */
     struct stat status;
     /* These are kept from the first look, whatever the program writes over them later. */
     struct envelope names;
@@ -26,6 +27,8 @@ struct target {
 
 /* ERR_UNAVAILABLE if the table is not ready yet. */
 bool target_open(int folder, const char *name, struct target **out, struct err *err);
+/* For a reader that is short of descriptors: closes them all, now and after each later call. */
+void target_make_brief(struct target *target);
 void target_destroy(struct target *target);
 /* Whether the process still holds its table. */
 bool target_is_alive(const struct target *target);

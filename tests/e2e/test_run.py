@@ -8,10 +8,12 @@ import signal
 import subprocess
 
 import pytest
+from harness.operate import frozen
 from harness.product import MEMPROFCTL, PATIENCE, ctl, environment, run, wait_until
 from harness.programs import build_memprof
 from harness.sampler import MIB, SAMPLER, by_leaf, leaves, preloaded, read_folded, run_alone, stock
-from harness.servers import UNPRIVILEGED
+from harness.servers import UNPRIVILEGED, public_folder
+from harness.terminal import on_terminal
 
 
 def test_without_a_daemon_it_prints_the_top_functions(tmp_path):
@@ -48,6 +50,45 @@ def test_a_file_and_a_daemon_both_get_the_profile(daemon, tmp_path):
     daemon.ctl("run", *flags, stock("known.c"), "large")
     assert by_leaf(read_folded(tmp_path / "heap.folded"))["large"] == 8 * MIB
     wait_until(lambda: leaves(daemon, "alloc_bytes", "--where", "track=canary").get("large") == 8 * MIB)
+
+
+def test_so_does_a_daemon_that_the_variable_names(daemon, tmp_path):
+    ctl("run", "-o", tmp_path / "heap.folded", stock("known.c"), "large", env={"MEMPROFD_SOCKET": str(daemon.socket)})
+    assert leaves(daemon, "alloc_bytes").get("large") == 8 * MIB
+
+
+def test_a_daemon_that_pauses_still_gets_every_process_beside_the_file(daemon, tmp_path):
+    script = 'kill -STOP $1; for i in 1 2 3 4 5; do "$0" large; done; sleep 0.5; kill -CONT $1'
+    daemon.ctl("run", "-o", tmp_path / "heap.folded", "sh", "-c", script, stock("known.c"), daemon.pid)
+    assert leaves(daemon, "alloc_bytes")["large"] == 5 * 8 * MIB
+
+
+def test_it_says_what_a_stalled_daemon_did_not_get(daemon, tmp_path):
+    with frozen(daemon):
+        result = daemon.ctl("run", "-o", tmp_path / "heap.folded", stock("known.c"), "large")
+    assert "the daemon did not get" in result.stderr
+    assert by_leaf(read_folded(tmp_path / "heap.folded"))["large"] == 8 * MIB
+
+
+def test_a_program_that_is_started_after_a_change_of_user_is_sampled(tmp_path):
+    """Only root can try another user."""
+    become = ["setpriv", "--reuid=7001", "--regid=7001", "--clear-groups"] if UNPRIVILEGED else []
+    with public_folder() as folder:
+        library, known = (shutil.copy(file, folder) for file in (SAMPLER, stock("known.c")))
+        command = ["env", f"LD_PRELOAD={library}", *become, known, "large"]
+        assert not run_alone(tmp_path, "-o", tmp_path / "heap.folded", *command).stderr
+    assert by_leaf(read_folded(tmp_path / "heap.folded"))["large"] == 8 * MIB
+
+
+def test_the_sockets_from_systemd_are_the_commands(tmp_path):
+    script = "LISTEN_PID=$$ exec \"$0\" --socket absent run sh -c 'test $LISTEN_PID = $$ && echo mine'"
+    assert run("sh", "-c", script, MEMPROFCTL, cwd=tmp_path).stdout == "mine\n"
+
+
+def test_a_missing_build_id_is_named_as_the_cause(daemon, tmp_path):
+    program = stock("known.c", "-Wl,--build-id=none")
+    assert f"{program} has no build id" in daemon.ctl("run", "-o", tmp_path / "heap.folded", program, "large").stderr
+    assert "--build-id" in daemon.ctl("doctor").stdout
 
 
 @pytest.mark.parametrize(
@@ -118,3 +159,9 @@ def test_a_wrong_variable_turns_the_sampler_off(tmp_path):
     result = run(stock("known.c"), "large", env=preloaded(tmp_path / "sock", sample_bytes="often"))
     assert result.stdout == "done\n" and re.fullmatch("memprofd-sampler: off: MEMPROFD_SAMPLE_BYTES.*\n", result.stderr)
     assert "name the command" in ctl("run", status=2).stderr
+
+
+def test_on_a_terminal_it_says_where_the_profiles_went(daemon):
+    status, shown = on_terminal(daemon, "run", stock("known.c"), "large")
+    assert status == 0 and shown.endswith("memprofctl top --service known\n")
+    assert not daemon.ctl("run", stock("known.c"), "large").stderr

@@ -1,7 +1,9 @@
 """The sampler never harms the program, and no program harms the daemon."""
 
+import contextlib
 import os
 import random
+import resource
 import shutil
 import signal
 import struct
@@ -80,8 +82,49 @@ def test_an_idle_program_is_found_again_after_each_restart(daemon, tmp_path):
 
 
 def test_what_is_left_without_a_daemon_is_bounded(tmp_path):
-    run("sh", "-c", "for i in $(seq 400); do /bin/true; done", env=preloaded(tmp_path / "sock"))
-    assert 200 < len(tables(tmp_path / "sock")) <= 256
+    def start(count):
+        run("sh", "-c", f"for i in $(seq {count}); do /bin/true; done", env=preloaded(tmp_path / "sock"))
+        return tables(tmp_path / "sock")
+
+    left = start(300)
+    assert len(left) > 300
+    for place in range(4096):
+        (left[0].parent / f"waiting-{place}").touch()
+    assert start(20) == left
+
+
+def test_a_daemon_with_few_descriptors_follows_every_process(daemon, tmp_path):
+    count = 30
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (128, 128))
+    env = preloaded(daemon.socket, interval="200ms")
+    with contextlib.ExitStack() as stack:
+        hosts = [stack.enter_context(holding(stock("known.c"), "large hold", env, tmp_path)) for _ in range(count)]
+        wait_until(lambda: leaves(daemon, "inuse_bytes").get("large") == count * 8 * MIB)
+        assert all(row["resident_bytes"] for row in daemon.json("processes", "--limit", 0)["processes"])
+        for host in hosts:
+            finish(host)
+    wait_until(lambda: not tables(daemon.socket))
+    assert [row["exited"] for row in daemon.json("processes", "--limit", 0)["processes"]] == [True] * count
+
+
+def test_a_limit_on_address_space_leaves_room_for_the_program(daemon):
+    command = ["prlimit", f"--as={32 * MIB}", stock("known.c"), "large"]
+    assert run(*command).stdout == "done\n"
+    assert not run(*command, env=preloaded(daemon.socket)).stderr
+    wait_until(lambda: leaves(daemon, "alloc_bytes").get("large") == 8 * MIB)
+
+
+def test_strict_seccomp_does_not_kill_the_program(daemon):
+    assert run(stock("strict.c"), env=preloaded(daemon.socket)).stdout == "done\n"
+
+
+def test_a_secret_on_the_command_line_is_not_kept(daemon):
+    words = ["--password", "correct horse", "--user=ann", "postgres://ann:hunter2@db/shop"]
+    script = 'cat "$MEMPROFD_SOCKET".tables/*/table-*'
+    table = run("sh", "-c", script + "; true", *words, env=preloaded(daemon.socket), text=False, status=None).stdout
+    assert b"--user=ann" in table and b"horse" not in table and b"hunter2" not in table
+    shown = "--password *** --user=ann postgres://***@db/shop"
+    wait_until(lambda: any(row["command"].endswith(shown) for row in daemon.json("processes")["processes"]))
 
 
 def test_rubbish_in_a_table_hurts_neither_the_daemon_nor_another_program(daemon, tmp_path):

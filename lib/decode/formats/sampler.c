@@ -1,7 +1,10 @@
 /* A copy of a sampler's table. With the envelope's `peak`, it gives the heap as it was at its highest. */
 #include "lib/decode/decode.h"
 #include "lib/decode/sampler_records.h"
+#include "lib/profile/module_path.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 _Static_assert((size_t)TABLE_MAX_DEPTH <= (size_t)STACK_MAX_DEPTH, "a profile holds any stack of a table");
@@ -35,6 +38,13 @@ static bool recognizes(struct bytes bytes) {
     return bytes.len >= sizeof(uint64_t) && load_u64le(bytes.data) == TABLE_MAGIC;
 }
 
+static bool add_module(struct table_reader *reader, const struct sampler_record *module, uint32_t *out,
+                       struct err *err) {
+    char path[sizeof MODULE_NOTE_NO_BUILD_ID + PATH_MAX];
+    snprintf(path, sizeof path, "%s%s", module->build_id.len ? "" : MODULE_NOTE_NO_BUILD_ID "]", module->text);
+    return stack_table_add_module(&reader->profile->stacks, &module->build_id, path, out, err);
+}
+
 static bool make_location(struct table_reader *reader, uint64_t frame, size_t offset, struct location *out,
                           struct err *err) {
     static const char *const marks[MARK_COUNT] = {[MARK_TABLE_FULL] = "[sampler's table full]",
@@ -48,8 +58,7 @@ static bool make_location(struct table_reader *reader, uint64_t frame, size_t of
     if (number >= reader->modules.len)
         return err_at(err, ERR_MALFORMED, offset, "a frame in the table is of no module");
     typeof(reader->modules.at) module = &reader->modules.at[number];
-    if (module->id == ID_NONE && !stack_table_add_module(&reader->profile->stacks, &module->record.build_id,
-                                                         module->record.text, &module->id, err))
+    if (module->id == ID_NONE && !add_module(reader, &module->record, &module->id, err))
         return false;
     *out = (struct location){.kind = LOCATION_ADDRESS, .module = module->id, .address = address};
     return true;

@@ -14,7 +14,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { RETRY_MS = 1000, FILE_MODE = 0666, WAITING_TRIES = 8 };
+enum { RETRY_MS = 1000, FILE_MODE = 0666, WAITING_TRIES = 8, WAITING_SHIFT = 7 };
 
 static struct {
     char folder[PATH_MAX]; /* a child may have lost the right to look it up */
@@ -77,7 +77,7 @@ static int take_waiting_place(int folder) {
     if (fstatfs(folder, &space) != 0 || (space.f_type == TMPFS_MAGIC && space.f_bavail < space.f_blocks / 2))
         return -1;
     unsigned long number = strtoul(reader.message.table + strlen(SAMPLER_TABLE_PREFIX), NULL, 16);
-    for (int tries = 0; tries < WAITING_TRIES; tries++, number /= SAMPLER_WAITING_MAX) {
+    for (int tries = 0; tries < WAITING_TRIES; tries++, number >>= WAITING_SHIFT) {
         char name[NAME_MAX];
         snprintf(name, sizeof name, SAMPLER_WAITING_PREFIX "%lu", number % SAMPLER_WAITING_MAX);
         int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
@@ -187,6 +187,14 @@ void announce_now(void) {
 void announce_tend(void) {
     if (has_work() && time_monotonic_ms() >= reader.retry_ms)
         announce_now();
+}
+
+void announce_init(void) {
+    const char *name = runtime_variable(SAMPLER_FOLDER_VARIABLE);
+    struct err too_long;
+    if (name && !path_format(reader.folder, &too_long, "%s" SAMPLER_FOLDER_SUFFIX "/%s",
+                             runtime_socket(&config.settings), name))
+        reader.folder[0] = '\0';
 }
 
 void announce_begin(void) {

@@ -2,6 +2,8 @@
  * have no right to open itself. It never waits and keeps no descriptor. Thread: under the sampler's lock. */
 #pragma once
 
+/* Once, while the environment is still the one that the program was given. */
+void announce_init(void);
 /* For each new table. */
 void announce_begin(void);
 /* Does what is still to do, unless it has failed within the last second. Cheap if there is nothing. */

@@ -6,6 +6,7 @@
 #include "lib/runtime/sampler/life.h"
 #include "lib/runtime/sampler/next.h"
 
+#include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 
@@ -40,6 +41,9 @@ HOOK int prctl(int option, ...) {
     va_end(args);
     if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
         config.confined = true;
+    /* This mode allows none of the calls that a sample needs. */
+    if (option == PR_SET_SECCOMP && further[0] == SECCOMP_MODE_STRICT)
+        config.sample_bytes = 0;
     if (!real_prctl)
         hooks_process_resolve();
     return real_prctl(option, further[0], further[1], further[2], further[3]);

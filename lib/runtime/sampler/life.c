@@ -8,16 +8,22 @@
 #include "lib/runtime/sampler/lock.h"
 #include "lib/runtime/sampler/mappings.h"
 #include "lib/runtime/sampler/modules.h"
+#include "lib/runtime/sampler/pages.h"
 #include "lib/runtime/sampler/poisson.h"
 #include "lib/runtime/sampler/stacks.h"
 
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Dense sampling meets many more stacks, and is not left on in production. */
 enum { TABLE_BYTES = 32 << 20, DENSE_SAMPLE_BYTES = 64 << 10, FORK_COUNT_MASK = 0x7fff };
+/* Under `ulimit -v`, the room that is reserved for the table is taken from the program. */
+enum { ADDRESS_SPACE_SHARE = 64 };
 
 static struct identity identity;
 static bool published;
+static size_t table_bytes;
 
 static bool add_text(enum table_record_kind kind, const char *text) {
     return table_append(kind, text, strlen(text) + 1, NULL, 0);
@@ -35,8 +41,17 @@ static bool add_names(void) {
            add_text(TABLE_HOST, identity.host);
 }
 
+static size_t choose_table_bytes(void) {
+    struct rlimit space = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &space);
+    return MIN(config.sample_bytes < DENSE_SAMPLE_BYTES ? TABLE_MAX_BYTES : TABLE_BYTES,
+               page_floor(space.rlim_cur / ADDRESS_SPACE_SHARE));
+}
+
 static bool begin_table(const struct sample_table *parent) {
-    if (!table_init(&table, config.sample_bytes < DENSE_SAMPLE_BYTES ? TABLE_MAX_BYTES : TABLE_BYTES, -1))
+    if (!parent)
+        table_bytes = choose_table_bytes();
+    if (!table_init(&table, table_bytes, -1))
         return false;
     identity_init(&identity);
     poisson_seed(hash_bytes(identity.process, strlen(identity.process)));
@@ -136,6 +151,7 @@ static void publish_first(void *unused) {
 
 void life_publish(char *const *argv) {
     config_set_command(argv);
+    announce_init();
     environment_keep(&config.environment);
     pthread_atfork(NULL, NULL, after_fork);
     life_run(publish_first, NULL);
