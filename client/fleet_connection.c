@@ -4,7 +4,7 @@
 #include "lib/base/file.h"
 #include "lib/commands/common/query.h"
 
-struct fleet {
+struct fleet_connection {
     struct connection base;
     struct server_list servers;
     const struct params *options;
@@ -26,7 +26,7 @@ struct fleet_request {
     void *context;
 };
 
-static bool know_members(struct fleet *fleet, struct need need, struct err *err) {
+static bool know_members(struct fleet_connection *fleet, struct need need, struct err *err) {
     return (fleet->servers.probed && server_list_meets(&fleet->servers, need)) ||
            server_list_probe(&fleet->servers, fleet->options, need, err);
 }
@@ -42,7 +42,7 @@ static bool try_member(struct server *server, struct fleet_request *request, str
     return false;
 }
 
-static bool route(struct fleet *fleet, const char *service, struct fleet_request *request, struct err *err) {
+static bool route(struct fleet_connection *fleet, const char *service, struct fleet_request *request, struct err *err) {
     struct need need = {.service = service};
     if (!know_members(fleet, need, err))
         return false;
@@ -71,7 +71,8 @@ static bool send_query(struct fleet_request *request, struct connection *connect
 }
 
 /* *answer stays NULL if no replica is live. */
-static bool ask_shard(struct fleet *fleet, struct shard shard, struct fleet_request *request, struct err *err) {
+static bool ask_shard(struct fleet_connection *fleet, struct shard shard, struct fleet_request *request,
+                      struct err *err) {
     for (struct server *server; (server = server_list_replica(&fleet->servers, shard));) {
         if (try_member(server, request, err))
             return true;
@@ -81,7 +82,7 @@ static bool ask_shard(struct fleet *fleet, struct shard shard, struct fleet_requ
     return true;
 }
 
-static bool list_services(struct fleet *fleet, struct fleet_request request, struct err *err) {
+static bool list_services(struct fleet_connection *fleet, struct fleet_request request, struct err *err) {
     struct need need = {.all_shards = true};
     json_t *answers[SHARDS_MAX] = {0}, **merged = request.answer;
     bool ok = know_members(fleet, need, err), any = false;
@@ -90,6 +91,13 @@ static bool list_services(struct fleet *fleet, struct fleet_request request, str
         request.answer = &answers[shard.number - 1];
         ok = ask_shard(fleet, shard, &request, err);
         any |= *request.answer != NULL;
+        /* An aggregator that has peers has answered for all shards. */
+        if (ok && json_object_get(*request.answer, "peers")) {
+            *merged = json_incref(*request.answer);
+            for (unsigned i = 0; i < count; i++)
+                json_decref(answers[i]);
+            return true;
+        }
     }
     ok = ok && (any ? service_merge(answers, count, merged, err) : server_list_explain(&fleet->servers, need, err));
     if (ok && !server_list_meets(&fleet->servers, need) && !server_list_warn_of_counts(&fleet->servers, *merged, err)) {
@@ -104,7 +112,7 @@ static bool list_services(struct fleet *fleet, struct fleet_request request, str
 
 static bool query(struct connection *connection, const char *command, const struct params *params, FILE *body,
                   json_t **answer, struct err *err) {
-    struct fleet *fleet = (struct fleet *)connection;
+    struct fleet_connection *fleet = (struct fleet_connection *)connection;
     const struct query_command *known = query_find(command);
     if (known && known->right == RIGHT_ADMIN)
         return err_set(err, ERR_USAGE, "%s acts on one daemon alone, so give --server one address", command);
@@ -133,7 +141,7 @@ static bool send_dumps(struct connection *connection, const struct envelope *env
                                     .payload = payload,
                                     .on_receipt = on_receipt,
                                     .context = context};
-    return route((struct fleet *)connection, envelope->service, &request, err);
+    return route((struct fleet_connection *)connection, envelope->service, &request, err);
 }
 
 static bool send_symbols_once(struct fleet_request *request, struct connection *connection, struct err *err) {
@@ -150,11 +158,11 @@ static bool send_symbols(struct connection *connection, const char *name, const 
                                     .part_of = part_of,
                                     .payload = payload,
                                     .answer = answer};
-    return route((struct fleet *)connection, NULL, &request, err);
+    return route((struct fleet_connection *)connection, NULL, &request, err);
 }
 
 static void destroy(struct connection *connection) {
-    server_list_deinit(&((struct fleet *)connection)->servers);
+    server_list_deinit(&((struct fleet_connection *)connection)->servers);
     free(connection);
 }
 
@@ -162,10 +170,10 @@ bool fleet_connection_open(struct server_list *servers, const struct params *opt
                            struct err *err) {
     if (!server_list_open(servers, options, err))
         return false;
-    struct fleet *fleet = malloc(sizeof *fleet);
+    struct fleet_connection *fleet = malloc(sizeof *fleet);
     if (!fleet)
         return err_nomem(err);
-    *fleet = (struct fleet){
+    *fleet = (struct fleet_connection){
         .base = {.query = query, .send_dumps = send_dumps, .send_symbols = send_symbols, .destroy = destroy},
         .servers = *servers,
         .options = options};

@@ -21,7 +21,7 @@ struct ask {
     char *name;
     struct params params, snapshot_params;
     unsigned rights;
-    bool is_aggregator;
+    bool is_aggregator, takes_peers;
     struct shard_state shard_state;
     json_t *status, *answer;
     struct reply reply;
@@ -29,8 +29,8 @@ struct ask {
 };
 
 static bool run_into(struct ask *ask, FILE *body, struct err *err) {
-    SCOPED(reservation_release) struct reservation reservation = {.pool = &ask->daemon->query_memory,
-                                                                  .cancelled = &ask->cancelled};
+    struct memory_pool *pool = ask->takes_peers ? &ask->daemon->fleet_memory : &ask->daemon->query_memory;
+    SCOPED(reservation_release) struct reservation reservation = {.pool = pool, .cancelled = &ask->cancelled};
     struct query query = {.params = &ask->params,
                           .rights = ask->rights,
                           .store = ask->daemon->store,
@@ -43,6 +43,9 @@ static bool run_into(struct ask *ask, FILE *body, struct err *err) {
                           .snapshot_params = &ask->snapshot_params,
                           .daemon_status = ask->status,
                           .aggregator = ask->is_aggregator ? &ask->shard_state : NULL,
+                          .delete_stream = ask->daemon->delete_stream,
+                          .instance = ask->daemon->instance.s,
+                          .peers = ask->daemon->peers,
                           .spool = ask->daemon->spool,
                           .body = body};
     json_decref(ask->answer);
@@ -120,7 +123,7 @@ static void finish(void *context) {
     const struct err *err = ask->reply.err;
     const struct query_command *command = query_find(ask->name);
     bool ours = err && (err->cause == ERR_IO || err->cause == ERR_DAMAGED || err->cause == ERR_NOMEM);
-    bool admin = command && command->right == RIGHT_ADMIN;
+    bool admin = (command && command->right == RIGHT_ADMIN) || json_is_true(json_object_get(ask->answer, "changed"));
     ask->daemon->counters.queries++;
     ask->daemon->counters.queries_failed += err != NULL;
     log_event(ours    ? LEVEL_ERROR
@@ -161,7 +164,15 @@ bool ask_start(struct daemon *daemon, const char *command, struct params *params
         ask_destroy(ask);
         return err_nomem(err);
     }
-    workers_submit(daemon->workers, POOL_QUERY, &ask->job);
+    const struct query_command *known = query_find(command);
+    ask->takes_peers = daemon->peers && known && query_takes_peers(known, &ask->params);
+    /* It does not block, and a daemon whose workers are all busy must not seem to be away. */
+    if (strcmp(command, "shard") == 0) {
+        run(ask);
+        workers_post(daemon->workers, &ask->job);
+    } else {
+        workers_submit(daemon->workers, ask->takes_peers ? POOL_FLEET : POOL_QUERY, &ask->job);
+    }
     *out = ask;
     return true;
 }
@@ -173,4 +184,9 @@ void ask_cancel(struct ask *ask) {
 
 bool ask_may_use_reserve(const char *command, unsigned rights) {
     return (rights & RIGHT_ADMIN) || strcmp(command, "status") == 0;
+}
+
+bool answer_require_whole(const json_t *answer, struct err *err) {
+    const json_t *problem = json_object_get(answer, "missing_reason");
+    return !json_is_string(problem) || err_set(err, ERR_UNAVAILABLE, "%s", json_string_value(problem));
 }

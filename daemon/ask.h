@@ -18,6 +18,10 @@ struct reply {
 /* Called once, from the loop and never from inside ask_start(). The ask is gone when it returns. */
 typedef void reply_fn(void *context, struct reply *reply);
 
+/* For a response that has no place for warnings: fails with ERR_UNAVAILABLE if the answer of a daemon that has peers
+ * lacks some of them. Accepts NULL. */
+bool answer_require_whole(const json_t *answer, struct err *err);
+
 struct ask;
 
 /* `rights` is a sum of enum right. Takes over *params and leaves it empty, even on failure. An unknown command, a

@@ -34,6 +34,11 @@ static struct store_limits store_limits_of(const struct settings *settings) {
                                  .cache_bytes = settings_cache_bytes(settings)};
 }
 
+static void limit_queries(struct daemon *daemon) {
+    memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(daemon->settings));
+    memory_pool_set_limit(&daemon->fleet_memory, settings_query_bytes(daemon->settings));
+}
+
 static void limit_connections(struct daemon *daemon) {
     daemon->connections.max_connections = daemon->settings->max_connections;
     daemon->connections.spare_stalled = daemon->settings->idle_timeout_ms == 0;
@@ -98,11 +103,12 @@ bool daemon_create(struct settings *settings, struct daemon **out, struct err *e
     uv_unref((uv_handle_t *)&daemon->stop_deadline);
     daemon->stop_deadline.data = daemon;
     daemon->settings = settings_retain(settings);
-    daemon->query_memory = (struct memory_pool)MEMORY_POOL_INIT;
-    memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(settings));
+    daemon->query_memory = daemon->fleet_memory = (struct memory_pool)MEMORY_POOL_INIT;
+    limit_queries(daemon);
     connection_table_init(&daemon->connections);
     limit_connections(daemon);
     daemon->lock_fd = -1;
+    snprintf(daemon->instance.s, sizeof daemon->instance.s, "%08x%08x", arc4random(), arc4random());
     daemon->started_ms = time_now_ms();
     if (!start(daemon, err)) {
         daemon_destroy(daemon);
@@ -146,7 +152,7 @@ void daemon_reload(struct daemon *daemon, struct settings *settings) {
     struct err err;
     daemon->settings = settings_retain(settings);
     store_set_limits(daemon->store, &limits);
-    memory_pool_set_limit(&daemon->query_memory, settings_query_bytes(settings));
+    limit_queries(daemon);
     limit_connections(daemon);
     budget_set_limit(daemon->budget, settings_in_flight_bytes(settings));
     if (!open_or_configure_symbols(daemon, &err))

@@ -1,4 +1,4 @@
-/* What the pieces of a running daemon share. Thread: the loop's, except `store`, `symbols`, `spool` and `query_memory`,
+/* What the pieces of a running daemon share. Thread: the loop's, except those from `store` to `fleet_memory`,
  * which are for workers because their calls block. */
 #pragma once
 
@@ -23,8 +23,12 @@ struct daemon {
     struct settings *settings; /* a reload replaces it: read it afresh, or retain it */
     struct store *store;
     struct symbols *symbols;
-    struct spool *spool; /* NULL unless the daemon forwards */
-    struct memory_pool query_memory;
+    struct spool *spool;                 /* NULL unless the daemon forwards */
+    struct peers *peers;                 /* NULL unless it has any */
+    struct delete_stream *delete_stream; /* NULL unless it is an aggregator */
+    struct short_text instance;          /* random, so that it knows itself among its peers */
+    /* Queries that wait for peers have memory and threads of their own, so that they never hold up a peer's calls. */
+    struct memory_pool query_memory, fleet_memory;
     struct workers *workers;
     struct budget *budget;
     struct pipeline *pipeline;

@@ -28,6 +28,9 @@ struct settings {
     uint64_t spool_bytes, stream_replicas;
     int64_t spool_keep_ms, stream_age_ms;
 
+    const char *peers, *peer_token_file, *peer_ca;
+    int64_t peer_timeout_ms;
+
     const char *debuginfod;
     int64_t symbolizer_timeout_ms;
     uint64_t symbolizer_memory_bytes;
@@ -57,8 +60,9 @@ static inline uint64_t settings_in_flight_bytes(const struct settings *settings)
     return settings->memory_budget_bytes / 4;
 }
 
+/* With peers there are two such pools. */
 static inline uint64_t settings_query_bytes(const struct settings *settings) {
-    return settings->memory_budget_bytes / 4;
+    return settings->memory_budget_bytes / 4 / (settings->peers ? 2 : 1);
 }
 
 static inline uint64_t settings_cache_bytes(const struct settings *settings) {

@@ -109,6 +109,7 @@ bool workers_create(uv_loop_t *loop, size_t cores, struct workers **out, struct 
                   [POOL_COMMIT] = {.name = "commit", .max_threads = 1},
                   [POOL_FILES] = {.name = "files", .max_threads = FILE_THREADS},
                   [POOL_QUERY] = {.name = "query", .max_threads = cores + EXTRA_QUERY_THREADS},
+                  [POOL_FLEET] = {.name = "fleet", .max_threads = cores + EXTRA_QUERY_THREADS},
                   [POOL_SNAPSHOT] = {.name = "snapshot", .max_threads = 1},
                   [POOL_UPKEEP] = {.name = "upkeep", .max_threads = 1},
                   [POOL_SCRAPE] = {.name = "scrape", .max_threads = 1},

@@ -12,6 +12,7 @@ enum pool_kind {
     POOL_COMMIT,
     POOL_FILES,
     POOL_QUERY,
+    POOL_FLEET,
     POOL_SNAPSHOT,
     POOL_UPKEEP,
     POOL_SCRAPE,

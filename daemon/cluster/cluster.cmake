@@ -1,4 +1,4 @@
-list(APPEND daemon_parts forwarder)
+list(APPEND daemon_parts forwarder peers)
 target_link_libraries(memprofd_daemon PUBLIC memprofd_remote)
 
 pkg_check_modules(NATS IMPORTED_TARGET libnats>=3.4)

@@ -2,6 +2,7 @@
 
 #include "lib/base/authority.h"
 #include "lib/base/text.h"
+#include "lib/fleet/peers.h"
 
 #include <strings.h>
 
@@ -65,4 +66,31 @@ bool upstream_url_check(const char *text, struct err *err) {
 
 bool upstream_url_check_broker(const char *text, struct err *err) {
     return check(text, true, err);
+}
+
+static bool add_peer(char *url, struct string_set *out, struct err *err) {
+    SCOPED(upstream_urls_deinit) struct upstream_urls one = {0};
+    if (strchr(url, '@'))
+        return err_set(err, ERR_USAGE, "a token belongs in the file that peer-token-file names");
+    if (strncasecmp(url, prefixes[SCHEME_HTTP], strlen(prefixes[SCHEME_HTTP])) != 0 &&
+        strncasecmp(url, prefixes[SCHEME_HTTPS], strlen(prefixes[SCHEME_HTTPS])) != 0)
+        return err_set(err, ERR_USAGE, "\"%s\" does not start with http:// or https://", url);
+    return add_url(url, &one, err) && string_set_keep(out, (const char **)&url, err) &&
+           (out->items.len <= PEERS_MAX || err_set(err, ERR_USAGE, "there can be at most %d peers", PEERS_MAX));
+}
+
+bool peer_urls_read(const char *text, struct string_set *out, struct err *err) {
+    SCOPED(free_scoped) char *copy = strdup(text);
+    if (!copy)
+        return err_nomem(err);
+    char *rest = NULL;
+    for (char *url = strtok_r(copy, ", ", &rest); url; url = strtok_r(NULL, ", ", &rest))
+        if (!add_peer(url, out, err))
+            return false;
+    return out->items.len > 0 || err_set(err, ERR_USAGE, "there is no address");
+}
+
+bool peer_urls_check(const char *text, struct err *err) {
+    SCOPED(string_set_deinit) struct string_set urls = {0};
+    return peer_urls_read(text, &urls, err);
 }

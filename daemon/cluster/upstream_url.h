@@ -18,6 +18,10 @@ void upstream_urls_deinit(struct upstream_urls *urls);
 bool upstream_url_check(const char *text, struct err *err);
 bool upstream_url_check_broker(const char *text, struct err *err);
 
+/* The value of peers: HTTP addresses, separated in the same way. The caller ends *out even after a failure. */
+bool peer_urls_read(const char *text, struct string_set *out, struct err *err);
+bool peer_urls_check(const char *text, struct err *err);
+
 static inline bool scheme_is_broker(enum scheme scheme) {
     return scheme == SCHEME_NATS || scheme == SCHEME_TLS;
 }

@@ -42,6 +42,8 @@ static void on_reply(void *context, struct reply *reply) {
     reply->file = -1;
     if (reply->err && !means_no_data(self, reply->err))
         respond_error(self->call.request, reply->err);
+    else if (!answer_require_whole(reply->answer, &err))
+        respond_error(self->call.request, &err);
     else if (self->answered == self->querier.queries.len)
         connect_respond(&self->call);
     else if (!ask_next(&self->call, &err))

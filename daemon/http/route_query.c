@@ -9,6 +9,8 @@
 
 #include <inttypes.h>
 
+enum { CALL_MAX_BYTES = 64 << 20 };
+
 struct asking {
     struct request *request;
     struct buf form;
@@ -23,9 +25,11 @@ static bool may_use_reserve(const struct request *request) {
     return ask_may_use_reserve(command_of(request), request->rights);
 }
 
-static bool check_form_size(uint64_t size, struct err *err) {
-    return size <= WIRE_MAX_MESSAGE_BYTES ||
-           err_set(err, ERR_LIMIT, "the parameters are longer than %s", text_of_bytes(WIRE_MAX_MESSAGE_BYTES).s);
+/* A peer's call can list stacks or addresses. */
+static bool check_form_size(const struct request *request, uint64_t size, struct err *err) {
+    bool is_call = strcmp(command_of(request), "peer") == 0 && request->rights & RIGHT_READ;
+    uint64_t most = is_call ? CALL_MAX_BYTES : WIRE_MAX_MESSAGE_BYTES;
+    return size <= most || err_set(err, ERR_LIMIT, "the parameters are longer than %s", text_of_bytes((double)most).s);
 }
 
 static bool begin(struct request *request, struct err *err) {
@@ -43,7 +47,7 @@ static bool begin(struct request *request, struct err *err) {
     }
     if (request_has_body(request) && !request_header_is(request, MHD_HTTP_HEADER_CONTENT_TYPE, HTTP_FORM_TYPE))
         return err_set(err, ERR_USAGE, "parameters go in the URL, or in a body of the type " HTTP_FORM_TYPE);
-    if (!check_form_size(request_size(request), err))
+    if (!check_form_size(request, request_size(request), err))
         return false;
     struct asking *asking = calloc(1, sizeof *asking);
     if (!asking)
@@ -57,7 +61,7 @@ static size_t take_form(struct request *request, struct bytes piece) {
     struct asking *asking = request->state;
     struct err err;
     buf_append(&asking->form, piece.data, piece.len);
-    if (!buf_ok(&asking->form, &err) || !check_form_size(asking->form.len, &err))
+    if (!buf_ok(&asking->form, &err) || !check_form_size(request, asking->form.len, &err))
         respond_error(request, &err);
     return piece.len;
 }
@@ -72,7 +76,7 @@ static bool send_file(struct request *request, struct reply *reply, struct err *
         http_append_escaped(&header, json_text_at(reply->answer, "file_name"));
         buf_u8(&header, 0);
     }
-    if (!buf_ok(&header, err))
+    if (!buf_ok(&header, err) || (!with_answer && !answer_require_whole(reply->answer, err)))
         return false;
     struct file_response response = {
         .type = with_answer ? HTTP_FILE_AND_ANSWER_TYPE : json_text_at(reply->answer, "media_type"),

@@ -51,3 +51,12 @@ enum standing standing_named(const char *name) {
         standing--;
     return standing;
 }
+
+const char *standing_lag(enum standing standing) {
+    static const char *const sentences[] = {
+        [STANDING_CUT_OFF] = "the aggregator cannot read the stream, so recent profiles may be missing",
+        [STANDING_BEHIND] = "the aggregator is still catching up, so recent profiles may be missing",
+        [STANDING_CURRENT] = NULL,
+    };
+    return sentences[standing];
+}

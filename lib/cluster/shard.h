@@ -33,6 +33,8 @@ enum standing { STANDING_AWAY, STANDING_CUT_OFF, STANDING_BEHIND, STANDING_CURRE
 /* "cut_off", "behind" or "current"; any other name reads as STANDING_CUT_OFF. */
 const char *standing_name(enum standing standing);
 enum standing standing_named(const char *name);
+/* What it means for an answer, as a sentence; NULL if nothing. */
+const char *standing_lag(enum standing standing);
 
 struct shard_state {
     struct shard shard;

@@ -3,6 +3,7 @@
 #include "lib/base/demangle.h"
 #include "lib/base/file.h"
 #include "lib/commands/common/load.h"
+#include "lib/commands/common/pass_on.h"
 #include "lib/memprof/indexed.h"
 #include "lib/select/listing.h"
 
@@ -115,7 +116,7 @@ static bool load_contexts(struct cold *cold, const struct query *query, json_t *
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     struct load *load = &cold->load;
     const field_set checked = FIELD_BIT(FIELD_HINTED_BYTES) | FIELD_BIT(FIELD_HINTED_COLD_BYTES);
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(load, query, reader, err))
+    if (!query_open_reader(query, &reader, err) || !load_select(load, query, reader, err))
         return false;
     if (load->coverage.profiles > 0 && !(load->coverage.sources & SOURCES_COMPILER))
         return err_set(err, ERR_UNSUPPORTED,
@@ -134,16 +135,35 @@ static bool load_contexts(struct cold *cold, const struct query *query, json_t *
            preview_init(&cold->preview, &input, err);
 }
 
+/* It lies with the daemon that holds the service. The caller frees *data even after a failure. */
+static bool fetch_snapshot(const char *service, struct query query, char **data, struct bytes *out, struct err *err) {
+    SCOPED(params_deinit) struct params params = {0};
+    SCOPED(stream_scoped) FILE *body = query.body = open_memstream(data, &out->len);
+    json_auto_t *manifest = NULL;
+    query.params = &params;
+    if (!(body || err_nomem(err)) || !params_add(&params, "service", service, err) ||
+        !query_fetch_snapshot(&query, &manifest, err) || !file_flush(body, "the snapshot", err))
+        return false;
+    stream_scoped(&body);
+    body = NULL;
+    out->data = (const uint8_t *)*data;
+    return true;
+}
+
 static bool compare_with_snapshot(struct cold *cold, const struct query *query, json_t *answer, struct err *err) {
     SCOPED(file_content_deinit) struct file_content content = {0};
     SCOPED(memprof_deinit) struct memprof snapshot = {0};
+    SCOPED(free_scoped) char *fetched = NULL;
+    struct bytes bytes = {0};
     struct indexed_facts facts;
     char path[PATH_MAX];
     if (!query->snapshot_dir || !cold->service)
         return true;
     if (!path_format(path, err, "%s/%s.memprof", query->snapshot_dir, service_file_name(cold->service).s))
         return false;
-    if (file_load(path, &content, err) && indexed_read(content.bytes, &snapshot, &facts, err))
+    bool has_file =
+        query->fleet ? fetch_snapshot(cold->service, *query, &fetched, &bytes, err) : file_load(path, &content, err);
+    if (has_file && indexed_read(query->fleet ? bytes : content.bytes, &snapshot, &facts, err))
         return cold->compared = preview_compare(&cold->preview, &snapshot, &cold->thresholds, err);
     struct err failure = *err;
     return failure.cause == ERR_NOT_FOUND ||

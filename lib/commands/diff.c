@@ -117,9 +117,9 @@ static bool compare(struct diff *diff, const struct query *query, json_t *answer
     SCOPED(load_deinit) struct load main_load = LOAD_INIT;
     SCOPED(load_deinit) struct load base = LOAD_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) ||
-        !load_select(&main_load, query, reader, err) || !load_select_base(&base, &main_load, query, reader, err) ||
-        !check_side(&main_load, SIDE_MAIN, reader, err) || !check_side(&base, SIDE_BASE, reader, err))
+    if (!query_open_reader(query, &reader, err) || !load_select(&main_load, query, reader, err) ||
+        !load_select_base(&base, &main_load, query, reader, err) || !check_side(&main_load, SIDE_MAIN, reader, err) ||
+        !check_side(&base, SIDE_BASE, reader, err))
         return false;
     if (!(main_load.available & base.available))
         return err_set(err, ERR_UNSUPPORTED, "the selection and the base have no metric in common");

@@ -314,8 +314,7 @@ static int compare_entries(const void *a, const void *b) {
 static bool run(const struct query *query, json_t *answer, struct err *err) {
     SCOPED(doctor_deinit) struct doctor doctor = {.load = LOAD_INIT};
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) ||
-        !load_select(&doctor.load, query, reader, err) ||
+    if (!query_open_reader(query, &reader, err) || !load_select(&doctor.load, query, reader, err) ||
         !load_describe(&doctor.load, reader, answer, "selection", err) || !check_senders(&doctor, reader, err))
         return false;
     source_set sources = doctor.load.coverage.sources;

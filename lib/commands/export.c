@@ -28,7 +28,7 @@ static bool check_unfiltered(const struct params *params, const struct exporter 
 static bool load_for_export(struct load *load, struct query *query, const struct exporter *exporter, json_t *answer,
                             struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(load, query, reader, err))
+    if (!query_open_reader(query, &reader, err) || !load_select(load, query, reader, err))
         return false;
     if (!load->available || (exporter->mode == SELECT_FOR_COMPILER && !load->coverage.profiles))
         return load_explain_empty(load, reader, err);

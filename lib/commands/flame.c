@@ -97,7 +97,7 @@ static bool gather(struct drawing *drawing, const struct query *asked, json_t *a
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(load_deinit) struct load base = LOAD_INIT;
     enum flame_kind kind = drawing->options.kind;
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+    if (!query_open_reader(query, &reader, err) || !load_select(&load, query, reader, err) ||
         (kind == FLAME_DIFF && !load_select_base(&base, &load, query, reader, err)) ||
         (kind == FLAME_PLAIN && !load_settle_metric(&load, query, answer, err)))
         return false;

@@ -1,6 +1,6 @@
 /* The stacks whose memory keeps growing within a process's life. */
 #include "lib/analysis/tally.h"
-#include "lib/commands/common/leak_search.h"
+#include "lib/commands/common/fleet_leaks.h"
 #include "lib/commands/common/load.h"
 
 #include <math.h>
@@ -65,7 +65,7 @@ static bool search(struct leaks *leaks, json_t *answer, struct err *err) {
     if (!(leaks->load.available & FIELD_BIT(FIELD_INUSE_BYTES)))
         return json_warn(answer, err,
                          "the selected profiles have no in-use values; MemProf has them through libmemprofd-agent");
-    return leak_search_run(&leaks->search, leaks->reader, &leaks->load.selection, err) &&
+    return leak_search_run_anywhere(&leaks->search, leaks->query->fleet, leaks->reader, &leaks->load.selection, err) &&
            (leaks->search.examined ||
             json_warn(answer, err, "no selected process has the %d in-use reports that it takes to see a trend",
                       GROWTH_MIN_POINTS));
@@ -300,8 +300,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     if (!params_u64(query->params, "limit", 0, UINT32_MAX, &limit, err) || !view_check(query->params, err))
         return false;
     leaks.tally.limit = limit;
-    return store_reader_open(query->store, query->cancelled, &leaks.reader, err) &&
-           load_select(&leaks.load, query, leaks.reader, err) &&
+    return query_open_reader(query, &leaks.reader, err) && load_select(&leaks.load, query, leaks.reader, err) &&
            load_describe(&leaks.load, leaks.reader, answer, "selection", err) && search(&leaks, answer, err) &&
            name_leaks(&leaks, err) && forecast(&leaks, err) && put_totals(&leaks, answer, err) &&
            put_rows(&leaks, answer, err);

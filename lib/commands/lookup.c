@@ -126,8 +126,8 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     json_auto_t *services = NULL;
     uint64_t guid;
-    if (!read_guid(params_get(query->params, "guid"), &guid, err) ||
-        !store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+    if (!read_guid(params_get(query->params, "guid"), &guid, err) || !query_open_reader(query, &reader, err) ||
+        !load_select(&load, query, reader, err) ||
         !load_stacks(&load, query, reader, SELECT_FOR_QUERY, FIELDS_OF_WEIGHT, err))
         return false;
     if (load_is_empty(&load))

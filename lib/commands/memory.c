@@ -99,7 +99,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     SCOPED(running_deinit) struct running running = {0};
     struct memory_parts parts = {0};
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err))
+    if (!query_open_reader(query, &reader, err) || !load_select(&load, query, reader, err))
         return false;
     if (load.available & FIELD_BIT(TOTAL_OF_MEMORY(MEMORY_RESIDENT)) &&
         !measure(&load, query, reader, &parts, &running, answer, err))

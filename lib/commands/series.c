@@ -93,7 +93,7 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     struct chart_request request = {0};
     const struct metric *metric;
-    if (!view_check(query->params, err) || !store_reader_open(query->store, query->cancelled, &reader, err) ||
+    if (!view_check(query->params, err) || !query_open_reader(query, &reader, err) ||
         !load_select(&load, query, reader, err) || !load_choose_metric(load.available, query, answer, &metric, err) ||
         !load_describe(&load, reader, answer, "selection", err) ||
         !read_grouping(&load, query->params, reader, &request, err) ||

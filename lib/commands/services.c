@@ -115,6 +115,6 @@ static bool run(const struct query *query, json_t *answer, struct err *err) {
 const struct query_command query_services = {
     .name = "services",
     .right = RIGHT_READ,
-    .params = {selection_params, services_params},
+    .params = {selection_params, services_params, local_params},
     .run = run,
 };

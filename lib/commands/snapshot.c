@@ -1,5 +1,5 @@
 /* One snapshot's file, with its manifest as the answer. */
-#include "lib/commands/common/query.h"
+#include "lib/commands/common/pass_on.h"
 #include "lib/export/snapshot_history.h"
 
 static const struct param_spec snapshot_params[] = {
@@ -34,10 +34,20 @@ static bool find(const struct query *query, const char *service, struct history 
                    name ? name : "yet");
 }
 
+static bool fetch(const struct query *query, json_t *answer, struct err *err) {
+    json_auto_t *manifest = NULL;
+    if (!query_fetch_snapshot(query, &manifest, err))
+        return false;
+    json_object_del(manifest, "warnings");
+    return json_object_update(answer, manifest) == 0 || err_nomem(err);
+}
+
 static bool run_snapshot(const struct query *query, json_t *answer, struct err *err) {
     const char *service = params_get(query->params, "service");
     if (!service)
         return err_set(err, ERR_USAGE, "--service is required");
+    if (query->fleet)
+        return fetch(query, answer, err);
     SCOPED(history_deinit) struct history history = {0};
     SCOPED(file_content_deinit) struct file_content content = {0};
     json_auto_t *manifest = NULL;
@@ -57,5 +67,8 @@ static bool run_snapshot(const struct query *query, json_t *answer, struct err *
            json_put(answer, "media_type", json_string(history.format->media_type), err);
 }
 
-const struct query_command query_snapshot = {
-    .name = "snapshot", .right = RIGHT_READ, .gives_file = true, .params = {snapshot_params}, .run = run_snapshot};
+const struct query_command query_snapshot = {.name = "snapshot",
+                                             .right = RIGHT_READ,
+                                             .gives_file = true,
+                                             .params = {snapshot_params, local_params},
+                                             .run = run_snapshot};

@@ -15,7 +15,7 @@ static bool list_functions(struct query *query, const struct pattern *functions,
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     const struct metric *metric;
-    if (!store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+    if (!query_open_reader(query, &reader, err) || !load_select(&load, query, reader, err) ||
         !load_settle_metric(&load, query, answer, err) ||
         !load_choose_metric(load.available, query, answer, &metric, err) ||
         !load_measure(&load, query, reader, metric, 0, err) ||

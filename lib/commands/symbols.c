@@ -88,8 +88,8 @@ static int compare_rows(const void *a, const void *b) {
 static bool load_weights(struct symbol_listing *listing, bool is_selective, json_t *answer, struct err *err) {
     const struct query *query = listing->query;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
-    return store_reader_open(query->store, query->cancelled, &reader, err) &&
-           load_select(&listing->load, query, reader, err) && module_services(reader, &listing->services, err) &&
+    return query_open_reader(query, &reader, err) && load_select(&listing->load, query, reader, err) &&
+           module_services(reader, &listing->services, err) &&
            load_stacks(&listing->load, query, reader, SELECT_FOR_QUERY, FIELDS_OF_WEIGHT, err) &&
            (!is_selective || load_describe(&listing->load, reader, answer, "selection", err));
 }

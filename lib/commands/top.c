@@ -41,7 +41,7 @@ static bool run(const struct query *asked, json_t *answer, struct err *err) {
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     if (!tally_read(&top.tally, query->params, err) || !view_check(query->params, err) ||
-        !store_reader_open(query->store, query->cancelled, &reader, err) || !load_select(&load, query, reader, err) ||
+        !query_open_reader(query, &reader, err) || !load_select(&load, query, reader, err) ||
         !load_settle_metric(&load, query, answer, err) ||
         !load_choose_metric(load.available, query, answer, &top.metric, err) ||
         !tally_fit_metric(&top.tally, top.metric, BY_PROCESS, query->params, err) ||

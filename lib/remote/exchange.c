@@ -182,6 +182,11 @@ void remote_close(struct remote *remote) {
     free(remote);
 }
 
+bool remote_limit(struct remote *remote, const atomic_bool *cancelled, int64_t timeout_ms, struct err *err) {
+    remote->cancelled = cancelled;
+    return !curl_easy_setopt(remote->curl, CURLOPT_TIMEOUT_MS, (long)timeout_ms) || err_nomem(err);
+}
+
 bool remote_has_refused(const struct remote *remote) {
     long status = remote->error_status;
     return status == STATUS_BAD || status == STATUS_TOO_LARGE || status == STATUS_UNPROCESSABLE;

@@ -21,6 +21,8 @@ struct remote_options {
 bool remote_open(const struct remote_options *options, struct remote **out, struct err *err);
 /* Accepts NULL. */
 void remote_close(struct remote *remote);
+/* For the calls from now on: replaces options.cancelled, and lets each fail that takes longer than that in all. */
+bool remote_limit(struct remote *remote, const atomic_bool *cancelled, int64_t timeout_ms, struct err *err);
 /* Whether the last call's error is a memprofd's own verdict on what it was sent, and not one about the address or the
  * token, nor a proxy's or the network's. */
 bool remote_has_refused(const struct remote *remote);

@@ -1,5 +1,6 @@
 #include "lib/select/listed.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 struct listed listed_of(const struct chunk *chunk, struct report *report) {
@@ -74,5 +75,8 @@ bool listed_read(struct db *db, const struct listed *listed, struct row_room *ro
         .declares_interval = report.interval_ms > 0,
     };
     memcpy(room->row.last.totals, report.totals, sizeof report.totals);
+    static_assert(sizeof room->row.last.rank == sizeof listed->score + sizeof listed->key);
+    room->row.last.rank[0] = listed->score;
+    memcpy(room->row.last.rank + 1, listed->key.parts, sizeof listed->key);
     return read_names(db, chunk.process, report.id, room, err);
 }

@@ -1,5 +1,6 @@
 #include "lib/select/listing.h"
 
+#include "lib/select/elsewhere.h"
 #include "lib/select/listed.h"
 #include "lib/select/resolve.h"
 #include "lib/store/db/entries.h"
@@ -9,6 +10,8 @@
 
 bool store_list_services(struct store_reader *reader, const struct selection *selection, service_row_fn *visit,
                          void *context, struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->list_services(reader->fleet, selection, visit, context, err);
     SCOPED(resolution_deinit) struct resolution all = {0};
     if (!resolve(reader, selection, &all, err))
         return false;
@@ -29,7 +32,7 @@ bool store_list_services(struct store_reader *reader, const struct selection *se
 bool store_in_use(struct store_reader *reader, const struct selection *selection, uint64_t *out, bool *known,
                   struct err *err) {
     SCOPED(resolution_deinit) struct resolution all = {0};
-    if (!resolve(reader, selection, &all, err))
+    if (!is_elsewhere(reader, selection) && !resolve(reader, selection, &all, err))
         return false;
     *out = 0;
     *known = all.newest_suffice;
@@ -89,6 +92,8 @@ static bool list_series_of(void *context, struct scan *scan, struct err *err) {
 
 bool store_list_series(struct store_reader *reader, const struct selection *selection, series_row_fn *visit,
                        void *context, struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->list_series(reader->fleet, selection, visit, context, err);
     return scan_services(&reader->db, selection, list_series_of,
                          &(struct series_listing){.visit = visit, .context = context}, err);
 }
@@ -193,16 +198,22 @@ static bool list_ranked(struct db *db, const struct selection *selection, struct
 
 bool store_list_profiles(struct store_reader *reader, const struct selection *selection, uint64_t limit,
                          profile_row_fn *visit, void *context, struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->list_profiles(reader->fleet, selection, limit, false, visit, context, err);
     return list_ranked(&reader->db, selection, (struct report_ranking){.limit = limit}, visit, context, err);
 }
 
 bool store_find_peak(struct store_reader *reader, const struct selection *selection, profile_row_fn *visit,
                      void *context, struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->list_profiles(reader->fleet, selection, 1, true, visit, context, err);
     return list_ranked(&reader->db, selection, (struct report_ranking){.limit = 1, .by_bytes = true}, visit, context,
                        err);
 }
 
 bool store_list_modules(struct store_reader *reader, module_row_fn *visit, void *context, struct err *err) {
+    if (is_elsewhere(reader, &(struct selection)SELECTION_INIT))
+        return reader->elsewhere->list_modules(reader->fleet, visit, context, err);
     SCOPED(rows_end) struct rows rows =
         db_rows(&reader->db, err,
                 "SELECT service.name, content, min(nullif(path, '')) FROM module"
@@ -219,6 +230,8 @@ bool store_list_modules(struct store_reader *reader, module_row_fn *visit, void 
 
 bool store_list_builds(struct store_reader *reader, const struct selection *selection, build_fn *visit, void *context,
                        struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->list_builds(reader->fleet, selection, visit, context, err);
     SCOPED(rows_end) struct rows rows =
         db_rows(&reader->db, err,
                 "SELECT content, first_ms, content = build FROM service CROSS JOIN catalog ON service = service.id"

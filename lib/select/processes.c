@@ -1,9 +1,12 @@
 #include "lib/select/processes.h"
 
+#include "lib/select/elsewhere.h"
 #include "lib/select/listed.h"
 #include "lib/select/resolve.h"
 #include "lib/store/db/entries.h"
 #include "lib/store/db/growth.h"
+
+#include <assert.h>
 
 /* A process under its newest report. */
 struct tallied {
@@ -14,7 +17,6 @@ struct tallied {
 
 struct process_tally {
     struct process_order order;
-    int64_t moment_ms;
     struct key_set processes; /* numbered like the items, until those are sorted */
     VEC(struct tallied) items;
 };
@@ -41,7 +43,8 @@ static void offer_last(const struct process_tally *tally, struct tallied *item, 
         return;
     if (tally->order.by_total) {
         uint64_t total = chunk->kind.fields & FIELD_BIT(tally->order.total) ? report->totals[tally->order.total] : 0;
-        offered.score = MIN(total, INT64_MAX) + (period_has(report->stands, tally->moment_ms) ? UINT64_C(1) << 63 : 0);
+        offered.score =
+            MIN(total, INT64_MAX) + (period_has(report->stands, tally->order.moment_ms) ? UINT64_C(1) << 63 : 0);
     }
     item->last = offered;
 }
@@ -95,7 +98,7 @@ static bool tally_standing(void *context, struct scan *scan, struct chunk *chunk
 
 static bool tally_standing_of(void *context, struct scan *scan, struct err *err) {
     const struct process_tally *tally = context;
-    scan->filter.range = (struct period){tally->moment_ms, tally->moment_ms + 1};
+    scan->filter.range = (struct period){tally->order.moment_ms, tally->order.moment_ms + 1};
     return scan_chunks(scan, tally_standing, context, err);
 }
 
@@ -117,15 +120,18 @@ static void sort_best(struct process_tally *tally, size_t limit) {
 
 bool store_list_processes(struct store_reader *reader, const struct selection *selection, struct process_order order,
                           process_row_fn *visit, void *context, struct err *err) {
-    SCOPED(tally_deinit) struct process_tally tally = {
-        .order = order, .moment_ms = selection->moment_ms ? selection->moment_ms : selection->now_ms};
-    SCOPED(row_room_deinit) struct row_room room = {0};
     struct coverage coverage;
-    if (order.by_total && !order.standing) {
+    if (!order.by_total || order.standing) {
+        order.moment_ms = selection->moment_ms ? selection->moment_ms : selection->now_ms;
+    } else if (!order.moment_ms) {
         if (!store_cover(reader, selection, &coverage, NULL, err))
             return false;
-        tally.moment_ms = coverage.moment_ms == TIME_NONE ? coverage.last_ms : coverage.moment_ms;
+        order.moment_ms = coverage.moment_ms == TIME_NONE ? coverage.last_ms : coverage.moment_ms;
     }
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->list_processes(reader->fleet, selection, &order, visit, context, err);
+    SCOPED(tally_deinit) struct process_tally tally = {.order = order};
+    SCOPED(row_room_deinit) struct row_room room = {0};
     if (!(order.standing ? scan_services(&reader->db, selection, tally_standing_of, &tally, err)
                          : scan_selection(&reader->db, selection, SCAN_PEAKS, tally_chunk, &tally, err)))
         return false;
@@ -165,6 +171,8 @@ static bool count_dropping(void *context, struct scan *scan, struct err *err) {
 
 bool store_count_senders(struct store_reader *reader, const struct selection *selection, struct sender_counts *out,
                          struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->count_senders(reader->fleet, selection, out, err);
     SCOPED(tally_deinit) struct process_tally tally = {0};
     struct coverage coverage;
     *out = (struct sender_counts){0};
@@ -280,6 +288,7 @@ static bool list_histories_of(void *context, struct scan *scan, struct err *err)
 
 bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least, size_t most,
                           history_fn *visit, void *context, struct err *err) {
+    assert(!is_elsewhere(reader, selection));
     SCOPED(histories_deinit) struct histories histories = {
         .least = least, .most = most, .visit = visit, .context = context};
     return scan_services(&reader->db, selection, list_histories_of, &histories, err);
@@ -293,5 +302,7 @@ bool store_read_block(struct store_reader *reader, int64_t id, field_set fields,
 
 bool store_load_stacks(struct store_reader *reader, int64_t catalog, const uint32_t *numbers, size_t count,
                        struct stack_table *table, uint32_t *ids, struct err *err) {
+    if (reader->elsewhere && reader->elsewhere->has_catalog(catalog))
+        return reader->elsewhere->load_stacks(reader->fleet, catalog, numbers, count, table, ids, err);
     return entries_load(&reader->db, catalog, numbers, count, table, ids, err);
 }

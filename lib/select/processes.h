@@ -11,6 +11,7 @@ struct process_order {
     uint64_t limit; /* 0: none */
     bool standing;  /* only those that stand at selection.moment_ms, or else now_ms; their totals cover just that report
                      */
+    int64_t moment_ms; /* 0, unless the moment for `by_total` is that of a wider selection */
 };
 
 typedef bool process_row_fn(void *context, const struct process_row *row, struct err *err);
@@ -38,7 +39,8 @@ typedef bool history_fn(void *context, const struct process_row *row, const stru
                         struct err *err);
 /* Visits each process that has at least `least` selected reports, with its reports that have gauges, by time and
  * without peaks. Of a process that has more than `most`, each run of up to 64 reports gives only its newest and those
- * with the least and the most bytes in use. The visitor may use the reader. */
+ * with the least and the most bytes in use. The visitor may use the reader. Histories and blocks are read
+ * only in the store that holds them, and never from a peer. */
 bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least, size_t most,
                           history_fn *visit, void *context, struct err *err);
 

@@ -242,7 +242,7 @@ static bool resolve_moment(struct db *db, const struct selection *selection, str
 bool resolve(struct store_reader *reader, const struct selection *selection, struct resolution *out, struct err *err) {
     SCOPED(vec_scoped) service_ids ids = {0};
     out->coverage = (struct coverage)COVERAGE_INIT;
-    if (!services_find(&reader->db, selection->service, &ids, err))
+    if (!services_find(&reader->db, selection, &ids, err))
         return false;
     for (size_t i = 0; i < ids.len; i++) {
         const struct resolved *one;

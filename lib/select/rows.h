@@ -4,6 +4,8 @@
 #include "lib/base/names.h"
 #include "lib/profile/coverage.h"
 
+enum { RANK_PARTS = 6 };
+
 struct profile_row {
     int64_t id;
     const char *service, *process;
@@ -17,6 +19,7 @@ struct profile_row {
     uint64_t stacks, dump_bytes, stored_bytes;
     field_set fields;             /* with its memory figures */
     uint64_t totals[TOTAL_COUNT]; /* as reported, so counters are not differenced */
+    uint64_t rank[RANK_PARTS];    /* in its listing the highest comes first; it is the same in every store */
 };
 
 /* What the selected reports of one process come to. */

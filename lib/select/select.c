@@ -1,15 +1,15 @@
 #include "lib/select/select.h"
 
+#include "lib/select/elsewhere.h"
 #include "lib/select/resolve.h"
 #include "lib/store/aggregates/instant.h"
 #include "lib/store/aggregates/plan.h"
 #include "lib/store/db/entries.h"
 
-/* As measured for a MemProf export of real C++ stacks, which needs the most. */
-enum { QUERY_BYTES_PER_STACK = 700 };
-
 bool store_cover(struct store_reader *reader, const struct selection *selection, struct coverage *out,
                  struct string_set *services, struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->cover(reader->fleet, selection, out, services, err);
     SCOPED(resolution_deinit) struct resolution resolution = {0};
     if (!resolve(reader, selection, &resolution, err))
         return false;
@@ -176,6 +176,8 @@ static bool sum_service(struct service_sum *summing, const struct resolution *re
 
 bool store_sum(struct store_reader *reader, const struct selection *selection, enum select_mode mode, field_set fields,
                struct reservation *reservation, struct partial *out, struct err *err) {
+    if (is_elsewhere(reader, selection))
+        return reader->elsewhere->sum(reader->fleet, selection, mode, fields, out, err);
     SCOPED(resolution_deinit) struct resolution resolution = {0};
     SCOPED(summing_deinit) struct service_sum summing = {.db = &reader->db, .reservation = reservation, .out = out};
     struct selection narrowed = *selection;

@@ -5,6 +5,9 @@
 #include "lib/select/partial.h"
 #include "lib/store/store.h"
 
+/* As measured for a MemProf export of real C++ stacks, which needs the most. */
+enum { QUERY_BYTES_PER_STACK = 700 };
+
 /* Reads no block. The reader remembers the answer, so asking again is free. The services that have a selected profile
  * are added to `services`, by name, unless that is NULL. */
 bool store_cover(struct store_reader *reader, const struct selection *selection, struct coverage *out,

@@ -1,5 +1,6 @@
 #include "lib/symbols/call_table.h"
 
+#include "lib/symbols/lender.h"
 #include "lib/symbols/state.h"
 
 enum { LAYOUT_VERSION = 4 };
@@ -26,6 +27,7 @@ static bool read_list(struct cursor *c, size_t item_bytes, const void **at, size
 /* The bytes are aligned for the items. */
 static bool read_lists(struct bytes bytes, struct call_table *out, struct err *err) {
     struct cursor c = cursor_over(bytes);
+    out->whole = bytes;
     return READ_LIST(instructions) && READ_LIST(calls) && READ_LIST(bodies) && READ_LIST(sources);
 }
 
@@ -66,6 +68,13 @@ static bool ask(struct symbols *symbols, const struct stored_build *build, const
     return true;
 }
 
+static bool borrow(const struct build_id *build_id, struct call_table *out, struct err *err) {
+    struct buf lent = {0};
+    bool ok = symbol_lender->calls(symbol_lender->context, build_id, &lent, err);
+    out->reply = lent.data;
+    return ok && (!lent.len || read_lists(buf_bytes(&lent), out, err));
+}
+
 bool call_table_load(struct symbols *symbols, const struct build_id *build_id, const atomic_bool *cancelled,
                      struct call_table *out, struct err *err) {
     SCOPED(build_lock_release) struct build_lock lock = {0};
@@ -77,8 +86,12 @@ bool call_table_load(struct symbols *symbols, const struct build_id *build_id, c
         !symbols_load(symbols, build_id, &build, err) ||
         (build.folder[0] && !path_format(cache, err, "%s/" STORED_BUILD_CALLS, build.folder)))
         return false;
-    return !build.has_dwarf || (cache[0] && read_cache(cache, &build, out)) ||
-           ask(symbols, &build, cache, cancelled, out, err);
+    if (!build.has_dwarf) {
+        build_lock_release(&lock);
+        lock = (struct build_lock){0};
+        return !symbol_lender || borrow(build_id, out, err);
+    }
+    return (cache[0] && read_cache(cache, &build, out)) || ask(symbols, &build, cache, cancelled, out, err);
 }
 
 const struct call_instruction *call_table_instruction(const struct call_table *table, uint64_t address) {

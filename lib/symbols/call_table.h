@@ -51,6 +51,7 @@ struct call_table {
     CALL_LIST(struct source_call) calls;
     CALL_LIST(struct function_body) bodies;
     CALL_LIST(uint64_t) sources; /* call_table_source_key() of each file that has a call, ascending */
+    struct bytes whole;          /* the four lists as they are laid out */
     struct file_content cache;
     void *reply;
 };

@@ -2,6 +2,7 @@
 #include "lib/base/times.h"
 #include "lib/symbols/batch.h"
 #include "lib/symbols/elf_file.h"
+#include "lib/symbols/lender.h"
 #include "lib/symbols/state.h"
 #include "lib/symbols/symbols.h"
 
@@ -322,5 +323,6 @@ bool symbols_resolve(struct symbols *symbols, const struct stack_table *table, c
             return false;
         out->chain_ends.at[out->chain_ends.len++] = out->items.len;
     }
-    return frames_share_names(out, table, err);
+    return (!symbol_lender || symbol_lender->frames(symbol_lender->context, table, out, err)) &&
+           frames_share_names(out, table, err);
 }

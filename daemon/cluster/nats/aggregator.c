@@ -1,10 +1,12 @@
 /* consume-from: one feed for this shard's profiles, and one for all symbols. */
+#include "daemon/cluster/nats/deletes.h"
 #include "daemon/cluster/nats/feed.h"
 #include "daemon/monitor.h"
 
 struct aggregator {
     struct daemon *daemon;
     struct feed feeds[STREAM_COUNT];
+    struct nats_deletes deletes;
 };
 
 static bool aggregator_start(struct daemon *daemon, void **self, struct err *err) {
@@ -14,6 +16,7 @@ static bool aggregator_start(struct daemon *daemon, void **self, struct err *err
     if (!aggregator)
         return err_nomem(err);
     aggregator->daemon = daemon;
+    nats_deletes_init(&aggregator->deletes, daemon);
     struct shard shard;
     return shard_parse(daemon->settings->shard, &shard, err) &&
            feed_start(&aggregator->feeds[STREAM_SYMBOLS], daemon, STREAM_SYMBOLS, SHARD_WHOLE, err) &&
@@ -82,6 +85,7 @@ static void aggregator_stop(void *self, bool now) {
 static void aggregator_destroy(void *self) {
     for (size_t i = 0; i < STREAM_COUNT; i++)
         feed_deinit(&((struct aggregator *)self)->feeds[i]);
+    nats_deletes_deinit(&((struct aggregator *)self)->deletes);
     free(self);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/cluster/nats/apply.h"
 #include "lib/cluster/packed_dump.h"
+#include "lib/fleet/deletion.h"
 #include "lib/store/ingest/ingest.h"
 #include "lib/wire/wire.h"
 
@@ -98,7 +99,7 @@ static void commit(struct runner *runner, struct decode_task *tasks, size_t coun
     runner_call(runner, announce, &tally);
 }
 
-void apply_profiles(const struct applying *applying) {
+static void apply_dumps(const struct applying *applying) {
     struct decode_task tasks[CONSUMER_WINDOW];
     for (size_t i = 0; i < applying->count; i++)
         tasks[i] =
@@ -109,5 +110,38 @@ void apply_profiles(const struct applying *applying) {
     for (size_t i = 0; i < applying->count; i++) {
         pending_dump_destroy(tasks[i].pending);
         packed_dump_deinit(&tasks[i].unpacked);
+    }
+}
+
+static bool is_delete(const struct arrival *arrival) {
+    return !arrival->err.cause && arrival->record->deletion.len > 0;
+}
+
+static void announce_delete(void *daemon) {
+    daemon_changed(daemon);
+}
+
+static void apply_delete(struct runner *runner, struct arrival *arrival) {
+    const ProtobufCBinaryData *deletion = &arrival->record->deletion;
+    struct err err;
+    if (deletion_apply(runner->daemon->store, (struct bytes){deletion->data, deletion->len}, &err))
+        runner_call(runner, announce_delete, runner->daemon);
+    else
+        arrival->err = err;
+}
+
+/* A delete comes after all dumps before it, and before those after it. */
+void apply_profiles(const struct applying *applying) {
+    struct arrival *end = applying->arrivals + applying->count;
+    for (struct applying run = *applying; run.arrivals < end; run.arrivals += run.count) {
+        for (run.count = 0; run.arrivals + run.count < end && !is_delete(&run.arrivals[run.count]);)
+            run.count++;
+        if (run.count > 0)
+            apply_dumps(&run);
+        else
+            apply_delete(run.runner, &run.arrivals[run.count++]);
+        for (size_t i = 0; i < run.count; i++)
+            if (arrival_blocks(&run.arrivals[i]))
+                return;
     }
 }

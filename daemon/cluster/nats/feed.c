@@ -4,6 +4,7 @@
 #include "daemon/log.h"
 #include "lib/base/folder.h"
 #include "lib/base/state_layout.h"
+#include "lib/fleet/deletion.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -130,6 +131,16 @@ static bool apply_batch(struct feed *feed, struct consumer *consumer, struct err
     return done == feed->batch_len;
 }
 
+/* A delete that comes straight from a query must see the store and the bookmark agree. */
+static bool apply_in_turn(struct feed *feed, struct consumer *consumer, struct err *err) {
+    if (feed->stream != STREAM_PROFILES)
+        return apply_batch(feed, consumer, err);
+    pthread_mutex_lock(&feed->runner.daemon->delete_stream->applying);
+    bool ok = apply_batch(feed, consumer, err);
+    pthread_mutex_unlock(&feed->runner.daemon->delete_stream->applying);
+    return ok;
+}
+
 /* Takes what has come, as far as it fits the memory for dumps on their way in. */
 static bool gather_batch(struct feed *feed, struct consumer *consumer, struct err *err) {
     uint64_t room_bytes = settings_in_flight_bytes(feed->settings);
@@ -176,7 +187,7 @@ static bool watch_reach(struct feed *feed, const struct consumer *consumer, stru
 
 static bool take_step(struct feed *feed, struct consumer *consumer, struct err *err) {
     struct bookmark *bookmark = &feed->own.bookmark;
-    if (!gather_batch(feed, consumer, err) || (feed->batch_len > 0 && !apply_batch(feed, consumer, err)))
+    if (!gather_batch(feed, consumer, err) || (feed->batch_len > 0 && !apply_in_turn(feed, consumer, err)))
         return false;
     if (consumer->passed > bookmark->passed) {
         bookmark->passed = consumer->passed;

@@ -16,8 +16,7 @@ bool list_run(const struct query *query, json_t *answer, const char *key, bool (
               struct err *err) {
     SCOPED(list_deinit) struct list list = {.query = query, .load = LOAD_INIT, .limit = DEFAULT_ROWS, .answer = answer};
     return params_u64(query->params, "limit", 0, UINT32_MAX, &list.limit, err) &&
-           store_reader_open(query->store, query->cancelled, &list.reader, err) &&
-           load_select(&list.load, query, list.reader, err) &&
+           query_open_reader(query, &list.reader, err) && load_select(&list.load, query, list.reader, err) &&
            load_describe(&list.load, list.reader, answer, "selection", err) &&
            json_put(answer, key, list.rows = json_array(), err) && fill(&list, err);
 }

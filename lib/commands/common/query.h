@@ -6,6 +6,7 @@
 #include "lib/base/json.h"
 #include "lib/base/params.h"
 #include "lib/cluster/shard.h"
+#include "lib/fleet/fleet.h"
 #include "lib/select/select.h"
 #include "lib/symbols/symbols.h"
 
@@ -26,6 +27,10 @@ struct query {
     const struct params *snapshot_params; /* the export parameters, less the service, of the next snapshot */
     const json_t *daemon_status;          /* what only the daemon knows, for `status`; else NULL */
     const struct shard_state *aggregator; /* NULL unless the daemon is one */
+    struct delete_stream *delete_stream;  /* likewise */
+    const char *instance;                 /* tells this run of the daemon from all others; may be NULL */
+    struct peers *peers;                  /* NULL unless it has any */
+    struct fleet *fleet;                  /* query_run() sets it for an answer that is made with those */
     struct spool *spool;                  /* a collector's, for `resend`; else NULL */
     FILE *body;                           /* for a command that gives a file */
 };
@@ -44,3 +49,11 @@ struct query_command {
 const struct query_command *query_find(const char *name);
 /* Checks the command's name, the rights and the parameters, and runs it. The caller owns *answer. */
 bool query_run(const char *name, const struct query *query, json_t **answer, struct err *err);
+
+/* --local. */
+extern const struct param_spec local_params[];
+/* Whether a daemon that has peers makes the answer with them. */
+bool query_takes_peers(const struct query_command *command, const struct params *params);
+/* A reader for all that the answer covers: the daemon's store, and with query->fleet its peers' too. */
+bool query_open_reader(const struct query *query, struct store_reader **out, struct err *err);
+struct peer_host query_host(const struct query *query);

@@ -4,15 +4,6 @@
 
 #define ELSEWHERE "%s belongs to shard %s, and this aggregator is shard %s"
 
-static const char *lag_of(const struct shard_state *aggregator) {
-    static const char *const sentences[] = {
-        [STANDING_CUT_OFF] = "the aggregator cannot read the stream, so recent profiles may be missing",
-        [STANDING_BEHIND] = "the aggregator is still catching up, so recent profiles may be missing",
-        [STANDING_CURRENT] = NULL,
-    };
-    return sentences[aggregator->standing];
-}
-
 /* The service that the query names and the shard does not own, or NULL. */
 static const char *foreign_service(const struct params *params, struct shard shard) {
     const char *const names[] = {params_get(params, "service"), params_get(params, "base-service")};
@@ -65,7 +56,7 @@ bool shard_note_answer(const struct shard_state *aggregator, const struct params
     if (!aggregator)
         return true;
     struct shard shard = aggregator->shard;
-    const char *lag = lag_of(aggregator), *foreign = foreign_service(params, shard);
+    const char *lag = standing_lag(aggregator->standing), *foreign = foreign_service(params, shard);
     /* All that has been said of an empty selection is that it is empty, which the whole need not be. */
     bool is_empty = json_u64_at(json_object_get(answer, "selection"), "profiles") == 0;
     size_t first_lasting = is_empty ? json_array_size(json_object_get(answer, "warnings")) : 0;
@@ -83,7 +74,7 @@ bool shard_note_failure(const struct shard_state *aggregator, const struct param
     if (err->cause != ERR_NOT_FOUND || !aggregator)
         return false;
     struct shard shard = aggregator->shard;
-    const char *lag = lag_of(aggregator), *foreign = foreign_service(params, shard);
+    const char *lag = standing_lag(aggregator->standing), *foreign = foreign_service(params, shard);
     if (foreign)
         return err_prefix(err, ELSEWHERE, foreign, text_of_shard(shard_of(foreign, shard.count)).s,
                           text_of_shard(shard).s);

@@ -52,6 +52,7 @@ void store_reader_close(struct store_reader **reader) {
         return;
     struct store *store = (*reader)->store;
     (*reader)->db.cancelled = NULL;
+    (*reader)->elsewhere = NULL;
     if ((*reader)->db.corrupt)
         store->damaged = true;
     bool reusable = store_reader_pause(*reader);

@@ -16,6 +16,8 @@ struct store_reader {
     struct db db;
     struct resolutions *resolutions; /* what lib/select has resolved in this view, or NULL */
     void (*forget)(struct resolutions *resolutions);
+    const struct elsewhere *elsewhere; /* see lib/select/elsewhere.h; NULL if it reads this store alone */
+    struct fleet *fleet;
 };
 
 struct catalog_cache {

@@ -142,7 +142,7 @@ void scan_deinit(struct scan *scan) {
 
 bool scan_services(struct db *db, const struct selection *selection, scan_fn *visit, void *context, struct err *err) {
     SCOPED(vec_scoped) service_ids ids = {0};
-    if (!services_find(db, selection->service, &ids, err))
+    if (!services_find(db, selection, &ids, err))
         return false;
     for (size_t i = 0; i < ids.len; i++) {
         SCOPED(scan_deinit) struct scan scan = {0};

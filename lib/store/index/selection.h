@@ -17,9 +17,15 @@ struct label_match {
     struct pattern *pattern;
 };
 
+/* Narrows a selection to some services. It is not part of the stored form. */
+struct service_filter {
+    bool (*admits)(const struct service_filter *filter, const char *service);
+};
+
 /* Start from SELECTION_INIT. Strings are borrowed, except those of the matches. */
 struct selection {
-    const char *service; /* NULL: all */
+    const char *service;                   /* NULL: all */
+    const struct service_filter *services; /* NULL: all */
     VEC(struct label_match) matches;
     const char *process;        /* this one, and those whose name goes on from it with a slash; NULL: all */
     const char *host;           /* NULL: all */

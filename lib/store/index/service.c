@@ -2,11 +2,14 @@
 
 #include <stdio.h>
 
-bool services_find(struct db *db, const char *name, service_ids *out, struct err *err) {
-    SCOPED(rows_end) struct rows rows = name ? db_rows(db, err, "SELECT id FROM service WHERE name = ?", DB_TEXT(name))
-                                             : db_rows(db, err, "SELECT id FROM service ORDER BY name");
+bool services_find(struct db *db, const struct selection *selection, service_ids *out, struct err *err) {
+    const char *name = selection->service;
+    const struct service_filter *filter = selection->services;
+    SCOPED(rows_end) struct rows rows =
+        name ? db_rows(db, err, "SELECT id, name FROM service WHERE name = ?", DB_TEXT(name))
+             : db_rows(db, err, "SELECT id, name FROM service ORDER BY name");
     while (rows_next(&rows))
-        if (!vec_push(out, rows_int(&rows, 0)))
+        if ((!filter || filter->admits(filter, rows_text(&rows, 1))) && !vec_push(out, rows_int(&rows, 0)))
             return err_nomem(err);
     return rows_ok(&rows);
 }

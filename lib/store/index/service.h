@@ -3,6 +3,7 @@
 
 #include "lib/base/names.h"
 #include "lib/store/db/state.h"
+#include "lib/store/index/selection.h"
 
 struct service {
     int64_t id;                 /* 0: there is no such service */
@@ -20,8 +21,8 @@ struct service {
 
 typedef VEC(int64_t) service_ids;
 
-/* Of all services by name, or just of that one unless `name` is NULL. */
-bool services_find(struct db *db, const char *name, service_ids *out, struct err *err);
+/* Of the services that the selection may touch, by name. */
+bool services_find(struct db *db, const struct selection *selection, service_ids *out, struct err *err);
 bool service_read(struct db *db, int64_t id, struct service *out, struct err *err);
 bool service_write(struct db *db, const struct service *service, struct err *err);
 /* Removes it unless it has a process, a catalog or a tombstone. */

@@ -1,0 +1,3 @@
+#include "lib/symbols/lender.h"
+
+_Thread_local const struct symbol_lender *symbol_lender;
