@@ -2,13 +2,13 @@
 #include "lib/commands/common/totals.h"
 #include "lib/select/listing.h"
 
-enum { DEFAULT_STEPS = 60, MAX_STEPS = 10000, DEFAULT_GROUPS = 20 };
+enum { DEFAULT_STEPS = 60, MAX_STEPS = 10000, DEFAULT_GROUPS = 20, DEFAULT_VALUES = 100 };
 
 static const struct param_spec series_params[] = {
     {.name = "by", .value = "KEY", .help = "one series for each process, host, or value of the label KEY"},
     {.name = "limit",
      .value = "N",
-     .help = "draw the N largest, and the rest as one; 20 processes or hosts by default, and 0 is all",
+     .help = "draw the N largest, and the rest as one; by default 20 processes or hosts, or 100 values; 0 is all",
      .letter = 'n'},
     {.name = "step", .value = "DURATION", .help = "the time that a point covers; by default about 60 fill the range"},
     {0},
@@ -35,7 +35,7 @@ static bool read_grouping(const struct load *load, const struct params *params, 
         if (!store_list_labels(reader, &load->selection, note_label, out, err))
             return false;
     }
-    uint64_t limit = out->grouping == GROUP_BY_LABELS ? 0 : DEFAULT_GROUPS;
+    uint64_t limit = out->grouping == GROUP_BY_LABELS ? DEFAULT_VALUES : DEFAULT_GROUPS;
     if (!params_u64(params, "limit", 0, UINT32_MAX, &limit, err))
         return false;
     out->most_groups = limit;

@@ -2,7 +2,7 @@
 
 #include "lib/select/charting.h"
 
-enum { MOST_EVENTS = 1 << 20, HALF_BITS = 64, EVENT_KIND_BITS = 2 };
+enum { MOST_EVENTS = 1 << 20, HALF_BITS = 64 };
 
 struct chart_arguments {
     struct chart_request request;
@@ -87,7 +87,7 @@ static void write_standing(struct coder *c, period_list *standing) {
 }
 
 /* The rest and the kept groups, which come first; the points, which give their group as 0 for the rest and else from 1;
- * and the events. */
+ * and the events, which give it likewise. */
 static void write_chart(struct coder *c, struct charting *chart, size_t kept) {
     write_standing(c, &chart->rest.standing);
     code_count(c, kept);
@@ -108,8 +108,10 @@ static void write_chart(struct coder *c, struct charting *chart, size_t kept) {
     }
     for (size_t i = 0; i < chart->events.len; i++) {
         buf_varint(c->out, chart->events.at[i].key);
-        for (size_t k = 0; k <= chart->maximum_width; k++)
-            buf_varint(c->out, chart->changes.at[chart->events.at[i].value + k]);
+        const uint64_t *change = &chart->changes.at[chart->events.at[i].value];
+        buf_varint(c->out, (uint32_t)(*change + 1));
+        for (size_t k = 1; k <= chart->gauge_width; k++)
+            buf_varint(c->out, change[k]);
     }
 }
 
@@ -139,13 +141,12 @@ const struct peer_call call_chart = {"chart", serve_chart};
 struct chart_reading {
     struct charting *chart;
     struct coder *c;
-    struct period range;          /* that its points must meet */
-    VEC(uint32_t) groups, points; /* the chart's numbers for the member's */
+    struct period range;  /* that its points must meet */
+    VEC(uint32_t) groups; /* the chart's numbers for the member's */
 };
 
 static void chart_reading_deinit(struct chart_reading *reading) {
     vec_deinit(&reading->groups);
-    vec_deinit(&reading->points);
 }
 
 static bool read_group(struct chart_reading *reading, uint32_t group, struct err *err) {
@@ -159,20 +160,25 @@ static bool read_group(struct chart_reading *reading, uint32_t group, struct err
     return vec_push(&reading->groups, group) || err_nomem(err);
 }
 
-/* The change's values are next in the message. One that changes nothing is left out. */
-static bool read_event(struct chart_reading *reading, uint64_t key, uint32_t point, struct err *err) {
+/* Reads a change that has values for those of the gauges, and gives its place. */
+static bool read_change(struct chart_reading *reading, uint32_t group, field_set gauges, uint32_t *at,
+                        struct err *err) {
     struct charting *chart = reading->chart;
-    size_t at = chart->changes.len;
-    uint64_t any = 0;
-    if (!vec_reserve(&chart->changes, 1 + chart->maximum_width))
+    if (!vec_reserve(&chart->changes, 1 + chart->gauge_width))
         return err_nomem(err);
-    chart->changes.at[at] = point;
-    for (size_t k = 1; k <= chart->maximum_width; k++)
-        any |= chart->changes.at[at + k] = code_number(reading->c, 0, UINT64_MAX);
-    chart->changes.len += any ? 1 + chart->maximum_width : 0;
-    return !any || vec_push(&chart->events, (struct keyed){key, (uint32_t)at}) || err_nomem(err);
+    *at = (uint32_t)chart->changes.len;
+    chart->changes.at[chart->changes.len++] = group;
+    FOR_EACH_TOTAL (total, chart->gauges)
+        chart->changes.at[chart->changes.len++] =
+            gauges & FIELD_BIT(total) ? code_number(reading->c, 0, UINT64_MAX) : 0;
+    return true;
 }
 
+static bool add_event(struct charting *chart, int64_t time_ms, enum event event, uint32_t at, struct err *err) {
+    return vec_push(&chart->events, (struct keyed){(uint64_t)time_ms << EVENT_BITS | event, at}) || err_nomem(err);
+}
+
+/* A member that has found its maximums itself counts as holding each for the whole step. */
 static bool read_point(struct chart_reading *reading, struct err *err) {
     struct charting *chart = reading->chart;
     struct coder *c = reading->c;
@@ -186,8 +192,10 @@ static bool read_point(struct chart_reading *reading, struct err *err) {
     chart->points.at[chart->last_point].fields |= fields;
     for (size_t k = 0; k < chart->width; k++)
         chart->sums.at[(chart->last_point * chart->width) + k] += code_wide(c, 0);
-    return (vec_push(&reading->points, chart->last_point) || err_nomem(err)) &&
-           read_event(reading, (uint64_t)start_ms << EVENT_KIND_BITS | EVENT_START, chart->last_point, err);
+    uint32_t at;
+    return !chart->maximums || (read_change(reading, group, chart->maximums, &at, err) &&
+                                add_event(chart, start_ms, EVENT_START, at, err) &&
+                                add_event(chart, MIN(start_ms + chart->step_ms, CODER_LAST_MS), EVENT_END, at, err));
 }
 
 static bool read_chart(struct chart_reading *reading, struct err *err) {
@@ -205,8 +213,12 @@ static bool read_chart(struct chart_reading *reading, struct err *err) {
         if (!read_point(reading, err))
             return false;
     while (coder_has_more(c)) {
-        uint64_t key = code_number(c, 0, UINT64_MAX), point = code_number(c, 0, UINT32_MAX);
-        if (coder_require(c, point < reading->points.len) && !read_event(reading, key, reading->points.at[point], err))
+        uint64_t key = code_number(c, 0, (uint64_t)CODER_LAST_MS << EVENT_BITS);
+        uint32_t group = reading->groups.at[code_number(c, 0, reading->groups.len - 1)], at;
+        enum event event = key % (1 << EVENT_BITS);
+        if (!read_change(reading, group, reading->chart->gauges, &at, err) ||
+            (coder_require(c, event != EVENT_REPLACE) &&
+             !add_event(reading->chart, (int64_t)(key >> EVENT_BITS), event, at, err)))
             return false;
     }
     return true;

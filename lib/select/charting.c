@@ -6,7 +6,7 @@
 
 enum {
     MOST_POINTS = 2000000,
-    REPORTS_PER_SLICE = 1 << 19, /* maximums are found for so many at a time */
+    REPORTS_PER_SLICE = 1 << 20, /* the sweep takes so many at a time */
     BYTES_PER_POINT = 600,       /* with what the answer makes of it */
     BYTES_PER_GROUP = 150,
     POINTS_PER_RESERVATION = 1 << 14,
@@ -26,6 +26,7 @@ void charting_deinit(struct charting *chart) {
     vec_deinit(&chart->highest);
     vec_deinit(&chart->events);
     vec_deinit(&chart->changes);
+    vec_deinit(&chart->held);
     key_set_deinit(&chart->catalogs);
     vec_deinit(&chart->counting);
     block_deinit(&chart->block);
@@ -65,49 +66,127 @@ bool charting_find_point(struct charting *chart, uint32_t group, int64_t time_ms
     return add_point(chart, wanted, hash, err);
 }
 
-/* Adds those of the values times `weight` to the last point. */
-static void add_values(struct charting *chart, field_set fields, const uint64_t *values, int64_t weight) {
-    uint128_t *sum = chart->sums.at + (chart->last_point * chart->width);
-    chart->points.at[chart->last_point].fields |= fields;
-    FOR_EACH_TOTAL (total, chart->fields)
-        *sum++ += fields & FIELD_BIT(total) ? (uint128_t)values[total] * (uint64_t)weight : 0;
+enum sweep_goal { SWEEP_SUMS = 1, SWEEP_MAXIMUMS = 2 };
+
+/* A run of counters, or of gauges, within a point's sums. */
+static uint128_t *sums_of(const struct charting *chart, uint32_t point, bool gauges) {
+    return chart->sums.at + (point * chart->width) + (gauges ? 0 : chart->gauge_width);
 }
 
-/* An empty period is a peak. */
-static bool add_events(struct charting *chart, field_set fields, const uint64_t *values, struct period period,
-                       struct err *err) {
-    uint32_t at = (uint32_t)chart->changes.len;
-    if (!(fields & chart->maximums))
-        return true;
-    if (!vec_reserve(&chart->changes, 1 + chart->maximum_width) || !vec_reserve(&chart->events, 2))
-        return err_nomem(err);
-    chart->changes.at[chart->changes.len++] = chart->last_point;
-    FOR_EACH_TOTAL (total, chart->maximums)
-        chart->changes.at[chart->changes.len++] = fields & FIELD_BIT(total) ? values[total] : 0;
-    chart->events.at[chart->events.len++] =
-        (struct keyed){(uint64_t)period.from_ms << 2 | (period_ms(period) ? EVENT_START : EVENT_PEAK), at};
-    if (period_ms(period))
-        chart->events.at[chart->events.len++] = (struct keyed){(uint64_t)period.until_ms << 2 | EVENT_END, at};
+static struct held *held_of(const struct charting *chart, uint32_t group) {
+    return chart->held.at + ((uint32_t)(group + 1) * chart->gauge_width);
+}
+
+/* Raises the last point's maximums to what its group holds, plus a peak's `excess` unless that is NULL. */
+static void raise_maximums(struct charting *chart, const uint64_t *excess) {
+    const struct held *held = held_of(chart, chart->points.at[chart->last_point].group);
+    size_t at = chart->last_point * chart->maximum_width, gauge = 0;
+    FOR_EACH_TOTAL (total, chart->maximums ? chart->gauges : 0) {
+        uint128_t sum = held[gauge].sum + (excess ? excess[gauge] : 0);
+        if (chart->maximums & FIELD_BIT(total)) {
+            chart->highest.at[at] = MAX(chart->highest.at[at], (uint64_t)MIN(sum, UINT64_MAX));
+            at++;
+        }
+        gauge++;
+    }
+}
+
+static void add_held(struct charting *chart, int64_t duration_ms) {
+    struct point *point = &chart->points.at[chart->last_point];
+    const struct held *held = held_of(chart, point->group);
+    uint128_t *sum = sums_of(chart, point->number, true);
+    FOR_EACH_TOTAL (total, chart->gauges) {
+        point->fields |= held->reports ? FIELD_BIT(total) : 0;
+        *sum++ += held++->sum * (uint64_t)duration_ms;
+    }
+}
+
+/* Spreads what the group holds over its steps, up to that time. */
+static bool advance(struct charting *chart, uint32_t number, int64_t until_ms, unsigned goals, struct err *err) {
+    struct group *group = charting_group(chart, number);
+    struct period left = {group->reports ? group->since_ms : until_ms, until_ms};
+    group->since_ms = until_ms;
+    if (goals & SWEEP_SUMS && !periods_add(&group->standing, left, err))
+        return false;
+    for (int64_t end_ms; period_ms(left); left.from_ms = end_ms) {
+        if (!charting_find_point(chart, number, left.from_ms, err))
+            return false;
+        end_ms = MIN(until_ms, chart->points.at[chart->last_point].start_ms + chart->step_ms);
+        if (goals & SWEEP_SUMS)
+            add_held(chart, end_ms - left.from_ms);
+        if (goals & SWEEP_MAXIMUMS)
+            raise_maximums(chart, NULL);
+    }
     return true;
 }
 
-/* Follows each point's sum through the slice. */
-bool charting_find_maximums(struct charting *chart, struct err *err) {
-    SCOPED(free_scoped) uint128_t *held = calloc(chart->highest.len + 1, sizeof *held);
-    if (!held)
-        return err_nomem(err);
-    if (!radix_sort(chart->events.at, chart->events.len, err))
-        return false;
-    for (size_t i = 0; i < chart->events.len; i++) {
-        const uint64_t *change = &chart->changes.at[chart->events.at[i].value];
-        enum event event = chart->events.at[i].key % 4;
-        for (size_t k = 0, at = *change * chart->maximum_width; k < chart->maximum_width; k++, at++) {
-            uint128_t sum = event == EVENT_END ? held[at] - change[1 + k] : held[at] + change[1 + k];
-            chart->highest.at[at] = MAX(chart->highest.at[at], (uint64_t)MIN(sum, UINT64_MAX));
-            held[at] = event == EVENT_PEAK ? held[at] : sum;
-        }
+static void apply(struct charting *chart, const uint64_t *change, int sign) {
+    uint32_t group = (uint32_t)*change;
+    field_set fields = (field_set)(*change >> GROUP_BITS);
+    struct held *held = held_of(chart, group);
+    charting_group(chart, group)->reports += (uint32_t)sign;
+    FOR_EACH_TOTAL (total, chart->gauges) {
+        held->sum += (uint128_t)sign * *++change;
+        held++->reports += fields & FIELD_BIT(total) ? (uint32_t)sign : 0;
     }
-    chart->events.len = chart->changes.len = 0;
+}
+
+/* Events are used up once their maximums are found. */
+static bool sweep(struct charting *chart, unsigned goals, struct err *err) {
+    enum { AHEAD = 16 };
+    size_t held = (chart->groups.len + 1) * chart->gauge_width, count = chart->events.len;
+    if (!vec_reserve(&chart->held, held - chart->held.len))
+        return err_nomem(err);
+    while (chart->held.len < held)
+        chart->held.at[chart->held.len++] = (struct held){0};
+    if (!radix_sort(chart->events.at, count, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *change = &chart->changes.at[chart->events.at[i].value];
+        int64_t time_ms = (int64_t)(chart->events.at[i].key >> EVENT_BITS);
+        enum event event = chart->events.at[i].key % (1 << EVENT_BITS);
+        __builtin_prefetch(&chart->changes.at[chart->events.at[MIN(i + AHEAD, count - 1)].value]);
+        if (!advance(chart, (uint32_t)*change, time_ms, goals, err) ||
+            (event == EVENT_PEAK && !charting_find_point(chart, (uint32_t)*change, time_ms, err)))
+            return false;
+        if (event == EVENT_PEAK && goals & SWEEP_MAXIMUMS)
+            raise_maximums(chart, change + 1);
+        else if (event != EVENT_PEAK)
+            apply(chart, change, event == EVENT_END ? -1 : 1);
+        if (event == EVENT_REPLACE)
+            apply(chart, change + 1 + chart->gauge_width, -1);
+    }
+    if (goals & SWEEP_MAXIMUMS)
+        chart->events.len = chart->changes.len = 0;
+    return true;
+}
+
+bool charting_find_maximums(struct charting *chart, struct err *err) {
+    return sweep(chart, SWEEP_MAXIMUMS, err);
+}
+
+static uint64_t event_key(int64_t time_ms, enum event event) {
+    return (uint64_t)time_ms << EVENT_BITS | event;
+}
+
+/* A chunk's reports come from the newest back, so the last event may be the start of the next one. An empty period is a
+ * peak. */
+static bool add_events(struct charting *chart, uint32_t group, field_set fields, const uint64_t *values,
+                       struct period period, struct err *err) {
+    uint32_t at = (uint32_t)chart->changes.len;
+    if (!vec_reserve(&chart->changes, 1 + chart->gauge_width) || !vec_reserve(&chart->events, 2))
+        return err_nomem(err);
+    chart->changes.at[chart->changes.len++] = (uint64_t)fields << GROUP_BITS | group;
+    FOR_EACH_TOTAL (total, chart->gauges)
+        chart->changes.at[chart->changes.len++] = fields & FIELD_BIT(total) ? values[total] : 0;
+    struct keyed *last = chart->events.len ? &chart->events.at[chart->events.len - 1] : NULL;
+    if (period_ms(period) && last && !chart->keeps_events && last->key == event_key(period.until_ms, EVENT_START) &&
+        (uint32_t)chart->changes.at[last->value] == group)
+        last->key = event_key(period.until_ms, EVENT_REPLACE);
+    else if (period_ms(period))
+        chart->events.at[chart->events.len++] = (struct keyed){event_key(period.until_ms, EVENT_END), at};
+    chart->events.at[chart->events.len++] =
+        (struct keyed){event_key(period.from_ms, period_ms(period) ? EVENT_START : EVENT_PEAK), at};
     return true;
 }
 
@@ -149,28 +228,20 @@ static bool recount(struct charting *chart, struct db *db, const struct chunk *c
 
 static bool add_report(struct charting *chart, uint32_t group, const struct chunk *chunk, const struct report *report,
                        struct period range, struct err *err) {
-    field_set fields = chunk->kind.fields & chart->fields, gauges = fields & TOTALS_GAUGE;
-    struct period left = period_overlap(report->stands, range);
-    if (period_has(range, report->time_ms)) {
+    field_set fields = chunk->kind.fields & chart->fields;
+    struct period stands = period_overlap(report->stands, range);
+    if (chunk->kind.flags & CHUNK_PEAK)
+        return add_events(chart, group, fields, report->counted, (struct period){report->time_ms, 0}, err);
+    /* The sweep gives its point the gauges of a report that stands from its own time. */
+    if (period_has(range, report->time_ms) && (fields & ~chart->gauges || !period_has(stands, report->time_ms))) {
         if (!charting_find_point(chart, group, report->time_ms, err))
             return false;
-        if (chunk->kind.flags & CHUNK_PEAK)
-            return add_events(chart, gauges, report->counted, (struct period){report->time_ms, 0}, err);
-        add_values(chart, fields & ~gauges, report->counted, 1);
-        chart->points.at[chart->last_point].fields |= gauges;
+        uint128_t *sum = sums_of(chart, chart->last_point, false);
+        chart->points.at[chart->last_point].fields |= fields;
+        FOR_EACH_TOTAL (total, chart->fields & ~chart->gauges)
+            *sum++ += fields & FIELD_BIT(total) ? report->counted[total] : 0;
     }
-    if (chart->fields & TOTALS_GAUGE && !periods_add(&charting_group(chart, group)->standing, left, err))
-        return false;
-    for (struct period piece; gauges && period_ms(left); left.from_ms = piece.until_ms) {
-        if (!charting_find_point(chart, group, left.from_ms, err))
-            return false;
-        piece = (struct period){left.from_ms,
-                                MIN(left.until_ms, chart->points.at[chart->last_point].start_ms + chart->step_ms)};
-        add_values(chart, gauges, report->counted, period_ms(piece));
-        if (!add_events(chart, gauges, report->counted, piece, err))
-            return false;
-    }
-    return true;
+    return !chart->gauges || !period_ms(stands) || add_events(chart, group, fields, report->counted, stands, err);
 }
 
 static bool add_chunk(void *context, struct scan *scan, struct chunk *chunk, struct err *err) {
@@ -278,10 +349,11 @@ bool charting_visit(struct charting *chart, chart_point_fn *visit, void *context
             stood_ms(standing, &at, (struct period){point->start_ms, point->start_ms + chart->step_ms});
         struct chart_point out = {name_of(chart, point->group), point->group == CHART_REST ? chart->rest_count : 1,
                                   point->start_ms, .fields = point->fields};
-        const uint128_t *sum = chart->sums.at + (point->number * chart->width);
-        size_t highest = point->number * chart->maximum_width;
-        FOR_EACH_TOTAL (total, chart->fields)
-            out.totals[total] = weighted_average(*sum++, FIELD_BIT(total) & TOTALS_GAUGE ? duration_ms : 1);
+        size_t sum = point->number * chart->width, highest = point->number * chart->maximum_width;
+        FOR_EACH_TOTAL (total, chart->gauges)
+            out.totals[total] = weighted_average(chart->sums.at[sum++], duration_ms);
+        FOR_EACH_TOTAL (total, chart->fields & ~chart->gauges)
+            out.totals[total] = weighted_average(chart->sums.at[sum++], 1);
         FOR_EACH_TOTAL (total, chart->maximums)
             out.maximums[total] = chart->highest.at[highest++];
         if (point->fields && !visit(context, &out, err))
@@ -308,6 +380,8 @@ void charting_init(struct charting *chart, const struct selection *selection, co
                                          .by_process = request->grouping == GROUP_BY_PROCESS,
                                          .by_host = request->grouping == GROUP_BY_HOST}};
     chart->width = (size_t)__builtin_popcount(chart->fields);
+    chart->gauges = chart->fields & TOTALS_GAUGE;
+    chart->gauge_width = (size_t)__builtin_popcount(chart->gauges);
     chart->maximum_width = (size_t)__builtin_popcount(chart->maximums);
     if (selection->moment_ms && !selection->profile_id && selection->since_ms == TIME_NONE &&
         selection->until_ms == TIME_NONE)
@@ -317,15 +391,17 @@ void charting_init(struct charting *chart, const struct selection *selection, co
 bool charting_sum(struct charting *chart, struct store_reader *reader, const struct selection *selection,
                   struct err *err) {
     struct coverage coverage = {0};
-    if (chart->maximums && period_ms(chart->slice) > 1 && !estimate(reader, selection, &coverage, err))
+    if (!chart->fields)
+        return true;
+    if (chart->gauges && period_ms(chart->slice) > 1 && !estimate(reader, selection, &coverage, err))
         return false;
     int64_t slices = 1 + (int64_t)(coverage.profiles / REPORTS_PER_SLICE), until_ms = chart->slice.until_ms;
-    chart->keeps_events &= slices == 1;
+    chart->keeps_events &= slices == 1 && chart->maximums;
     for (int64_t i = 1; i <= slices; i++, chart->slice.from_ms = chart->slice.until_ms) {
         chart->slice.until_ms =
             i < slices ? coverage.first_ms + ((coverage.last_ms - coverage.first_ms) / slices * i) : until_ms;
         if (!scan_services(&reader->db, selection, add_service, chart, err) ||
-            (!chart->keeps_events && !charting_find_maximums(chart, err)))
+            !sweep(chart, SWEEP_SUMS | (chart->keeps_events ? 0 : SWEEP_MAXIMUMS), err))
             return false;
     }
     return true;

@@ -19,16 +19,27 @@ struct group {
     uint128_t score;
     bool is_kept;
     period_list standing;
+    int64_t since_ms; /* the sweep has added what the group held before this */
+    uint32_t reports; /* that stand */
 };
 
-/* What happens to a point's sum at some time. The order is that at one time. */
-enum event { EVENT_END, EVENT_START, EVENT_PEAK };
+/* The sum of one gauge over the reports of a group that stand. */
+struct held {
+    uint128_t sum;
+    uint32_t reports;
+};
+
+/* Gauges are added up by a sweep over the times at which reports begin and cease to stand. A report that takes the
+ * place of the one before it is one event. Peaks come last among those of one time. */
+enum event { EVENT_END, EVENT_START, EVENT_REPLACE, EVENT_PEAK };
+
+enum { EVENT_BITS = 2, GROUP_BITS = 32 };
 
 struct charting {
     const struct chart_request *request;
     int64_t step_ms;
-    field_set fields, maximums;
-    size_t width, maximum_width; /* how many those are */
+    field_set fields, gauges, maximums;
+    size_t width, gauge_width, maximum_width; /* how many those are */
     struct period slice;
     bool ranking;
     bool keeps_events; /* leave the events of a chart of one slice, instead of finding their maximums */
@@ -44,7 +55,8 @@ struct charting {
     VEC(uint64_t) highest;
 
     VEC(struct keyed) events; /* the time and kind, and the place in `changes` */
-    VEC(uint64_t) changes;    /* a point's number, and a value for each maximum */
+    VEC(uint64_t) changes;    /* for each report, its fields and group, and then a value for each gauge */
+    VEC(struct held) held;    /* a run for the rest, and then for each group */
 
     struct key_set catalogs; /* numbered like the numbers of their stacks that count */
     VEC(struct key_set) counting;
