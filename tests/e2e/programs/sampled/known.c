@@ -122,21 +122,20 @@ SITE void lasting(void) {
     printf("%ld\n", now_ms() - before_ms);
 }
 
-static char *map(size_t bytes, int protection) {
-    return mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
+/* A function would be the innermost frame of every mapping, also when it is inlined. */
+#define MAP(bytes, protection) mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
 
 SITE void punched(void) {
-    char *start = filled(map(8 * MIB, PROT_READ | PROT_WRITE), 8 * MIB);
+    char *start = filled(MAP(8 * MIB, PROT_READ | PROT_WRITE), 8 * MIB);
     munmap(start + (2 * MIB), 3 * MIB);
 }
 
 SITE void grown(void) {
-    sink = mremap(map(MIB, PROT_READ | PROT_WRITE), MIB, 7 * MIB, MREMAP_MAYMOVE);
+    sink = mremap(MAP(MIB, PROT_READ | PROT_WRITE), MIB, 7 * MIB, MREMAP_MAYMOVE);
 }
 
 SITE void committed(void) {
-    char *reserved = map(1024 * MIB, PROT_NONE);
+    char *reserved = MAP(1024 * MIB, PROT_NONE);
     sink = reserved + mprotect(reserved + MIB, 2 * MIB, PROT_READ | PROT_WRITE);
 }
 
@@ -144,7 +143,7 @@ static void maps(void) {
     punched();
     grown();
     committed();
-    munmap(map(MIB, PROT_READ), MIB);
+    munmap(MAP(MIB, PROT_READ), MIB);
 }
 
 /* Keeps one object in 16, so that hardly a page can be given back. */
