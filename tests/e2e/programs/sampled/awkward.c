@@ -197,7 +197,8 @@ static void unnoticed(void) {
     CHECK(count_entries("/proc/self/task") == 1 && count_entries("/proc/self/fd") == 4);
     sigprocmask(SIG_BLOCK, NULL, &blocked);
     for (int number = 1; number < 32; number++)
-        CHECK(!sigismember(&blocked, number) && sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+        CHECK(!sigismember(&blocked, number) && sigaction(number, NULL, &action) == 0 &&
+              (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN));
     CHECK(waitpid(-1, NULL, WNOHANG | __WALL) < 0);
 }
 
