@@ -85,8 +85,8 @@ bool fleet_find(struct fleet *fleet, const struct selection *selection, struct m
 }
 
 bool fleet_blame(struct fleet *fleet, struct fleet_member *member, struct err *err) {
-    bool is_the_querys = err->cause == ERR_USAGE || err->cause == ERR_LIMIT || err->cause == ERR_NOT_FOUND ||
-                         err->cause == ERR_CANCELLED;
+    bool has_left = fleet->own.cancelled && *fleet->own.cancelled;
+    bool is_the_querys = err->cause == ERR_USAGE || err->cause == ERR_LIMIT || err->cause == ERR_NOT_FOUND || has_left;
     if (!member->url || is_the_querys)
         return false;
     members_lose(&fleet->members, member, err);

@@ -25,7 +25,9 @@ def test_the_help_the_example_and_the_manual_name_the_same_settings():
 
 def test_the_example_is_valid_also_without_its_comment_signs(tmp_path):
     assert "valid" in check(tmp_path, EXAMPLE.read_bytes()).stdout
-    uncommented = re.sub(rb"(?m)^#(?!tls-|token-|upstream-|consume-from)(?=[a-z])", b"", EXAMPLE.read_bytes())
+    uncommented = re.sub(
+        rb"(?m)^#(?!tls-|token-|upstream-|peer-token|peer-ca|consume-from)(?=[a-z])", b"", EXAMPLE.read_bytes()
+    )
     assert "valid" in check(tmp_path, uncommented).stdout
 
 

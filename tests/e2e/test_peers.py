@@ -260,6 +260,29 @@ def test_a_delete_reaches_every_replica_present_and_future(node, start_daemon):
         assert services(whole)["cart"] == 2
 
 
+def test_a_front_counts_once_while_the_number_of_shards_is_raised(node, start_daemon):
+    old, new = (start_daemon("--consume-from", node.url, "--shard", shard, *LISTEN) for shard in ("1/1", "2/2"))
+    for service in ("mail", "cart"):
+        report(old, service, 0, 1000)
+    wait_until_holding(new, 1)
+    front = start_daemon("--peers", f"{Server(new).url},{Server(old).url}")
+    report(front, "own", 0, 1)
+    assert services(front) == {"cart": 1, "mail": 1} and front.json("top")["total"] == 2200
+    assert "ask an aggregator" in front.ctl("delete", "--service", "cart", "--yes", status=2).stderr
+    old.stop()
+    assert services(front) == {"cart": 1} and front.json("top")["missing_shards"] == ["1/2"]
+
+
+def test_a_peer_whose_detail_is_gone_adds_to_one_that_has_it(start_daemon):
+    coarse = start_daemon("--keep-detail", "1h", *LISTEN)
+    for minute in range(60):
+        store(coarse, named.profile({"old": 600}), process="p", time_ms=(START + 60 * minute) * 1000, interval_ms=60000)
+    wait_until(lambda: coarse.json("top")["selection"]["coarse"], "downsampling")
+    front = start_daemon("--peers", Server(coarse).url)
+    report(front, "mail", 59 * 60, 50)
+    assert front.folded() == {"old": 600, "main;mail": 50, "main;shared": 100}
+
+
 def test_a_delete_that_cannot_be_read_is_set_aside(node, start_daemon):
     aggregator = start_daemon("--consume-from", node.url)
     store(aggregator, small_dump())

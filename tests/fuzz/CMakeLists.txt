@@ -25,6 +25,7 @@ memprofd_fuzzer(fuzz_dump 20000)
 memprofd_fuzzer(fuzz_elf 20000 lib/symbolizer/forms.c lib/symbolizer/functions.c lib/symbolizer/image.c
                 lib/symbolizer/lines.c lib/symbolizer/package.c)
 memprofd_fuzzer(fuzz_http 4000)
+memprofd_fuzzer(fuzz_peer 1000)
 memprofd_fuzzer(fuzz_protocol 5000)
 memprofd_fuzzer(fuzz_stored 30000)
 memprofd_fuzzer(fuzz_table 10000)

@@ -1,6 +1,7 @@
 /* One record of a JetStream stream, applied to a whole daemon as an aggregator does. The input is a byte of options,
  * and then a Record message or what its body holds. */
 #include "daemon/cluster/nats/apply.h"
+#include "lib/fleet/deletion.h"
 #include "tests/faults/support/samples.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -26,12 +27,25 @@ static void seed(uint8_t options, struct bytes content) {
     fuzz_seed_after(options | CONTENT, content);
 }
 
+static void seed_delete(void) {
+    SCOPED(deletion_list_deinit) deletion_list list = {0};
+    SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
+    Memprofd__Record record = MEMPROFD__RECORD__INIT;
+    uint8_t message[256];
+    struct err err;
+    assert_ok(selection_add_where(&selection, "zone=~n.*", &err) &&
+              deletion_list_add(&list, NULL, &selection, "shop", &err));
+    record.deletion = (ProtobufCBinaryData){list.at[0].encoded.len, list.at[0].encoded.data};
+    fuzz_seed_after(0, (struct bytes){message, memprofd__record__pack(&record, message)});
+}
+
 void fuzz_make_seeds(void) {
     rig_start(&rig);
     for (enum sample sample = SAMPLE_RAW; sample <= SAMPLE_JEMALLOC; sample++) {
         SCOPED(buf_deinit) struct buf content = fuzz_packed_content(sample_dump(sample));
         seed(0, buf_bytes(&content));
     }
+    seed_delete();
     /* A whole program would start the symbolizer for most inputs; fuzz_elf covers that. */
     seed(SYMBOLS, (struct bytes){sample_program().data, 256});
 }
