@@ -85,11 +85,7 @@ export class ProcessTimeline extends TimelinePanel {
     const end = Date.parse(process?.last_time ?? "");
     const hasEnded = process?.state === "exited" || process?.state === "vanished";
     const showsEnd = hasEnded && end < points[points.length - 1].time_ms + 2 * answer.step_ms;
-    // What a process reports as it exits stands for no time, so no point has it.
-    const last = showsEnd ? (isResident ? process.resident_bytes : process.totals.inuse_bytes) : 0;
-    const peak = [...points, { time_ms: end, max: last ?? 0 }].reduce((highest, point) =>
-      (point.max ?? 0) > (highest.max ?? 0) ? point : highest,
-    );
+    const peak = points.reduce((highest, point) => ((point.max ?? 0) > (highest.max ?? 0) ? point : highest));
     /** @type {import("./timeline.js").Mark[]} */
     const marks = peak.max ? [{ time: peak.time_ms, value: peak.max, text: `peak ${formatBytes(peak.max)}` }] : [];
     if (showsEnd) marks.push({ time: end, text: stateName(process) });

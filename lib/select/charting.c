@@ -241,6 +241,9 @@ static bool add_report(struct charting *chart, uint32_t group, const struct chun
         FOR_EACH_TOTAL (total, chart->fields & ~chart->gauges)
             *sum++ += fields & FIELD_BIT(total) ? report->counted[total] : 0;
     }
+    /* The report with which a process ends stands for no time, yet its height was reached. */
+    if (chart->maximums && report->end != END_NONE && !period_ms(report->stands) && period_has(range, report->time_ms))
+        return add_events(chart, group, fields, report->counted, (struct period){report->time_ms, 0}, err);
     return !chart->gauges || !period_ms(stands) || add_events(chart, group, fields, report->counted, stands, err);
 }
 

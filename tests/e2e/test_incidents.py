@@ -58,6 +58,8 @@ def test_a_process_that_is_killed_in_its_first_minute_leaves_its_heap(daemon, cg
     assert daemon.json("diff", *victim.flags, "--profile", "last", "--base-profile", "first")["change"] == about(400)
     memory = daemon.json("memory", *victim.flags)
     assert (memory["dominant"], memory["resident_bytes"]) == ("heap", row["resident_bytes"])
+    (series,) = daemon.json("series")["series"]
+    assert max(point["max"] for point in series["points"]) == about(408)
     (service,) = daemon.json("services")["services"]
     assert (service["running"], service["vanished"], service["out_of_memory"]) == (0, 1, 1)
     wait_until(lambda: metric(daemon, "out_of_memory_total") == [1], "the kill in the metrics")

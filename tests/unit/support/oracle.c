@@ -278,7 +278,8 @@ uint64_t oracle_maximum(const struct oracle *oracle, const struct selection *sel
             near[count++] = report;
     for (size_t at = 0; at < count; at++) {
         int64_t time_ms = MAX(near[at]->dump.time_ms, selection->since_ms);
-        uint64_t peak = near[at]->dump.peak ? total_of(near[at], FIELD_INUSE_BYTES) : 0;
+        bool is_final = near[at]->dump.end != END_NONE && near[at]->stands_until_ms <= near[at]->dump.time_ms;
+        uint64_t peak = near[at]->dump.peak || is_final ? total_of(near[at], FIELD_INUSE_BYTES) : 0;
         uint128_t sum = peak;
         for (size_t i = 0; i < count; i++) {
             if (near[i]->dump.peak || time_ms < near[i]->dump.time_ms || time_ms >= near[i]->stands_until_ms)
