@@ -23,6 +23,8 @@ void *vec_grow(void *items, size_t len, size_t *cap, size_t extra, size_t item_b
      ((v)->at = (typeof((v)->at))vec_grow((void *)(v)->at, (v)->len, &(v)->cap, extra, sizeof(typeof(*(v)->at))),      \
       (v)->cap - (v)->len >= (extra)))
 #define vec_push(v, ...) (vec_reserve(v, 1) && ((v)->at[(v)->len] = (__VA_ARGS__), (v)->len += 1, true))
+/* Past the last item. An empty one may be NULL, to which not even 0 may be added. */
+#define vec_end(v) ((v)->len ? (v)->at + (v)->len : (v)->at)
 #define vec_deinit(v) (free((void *)(v)->at), (v)->at = NULL, (v)->len = (v)->cap = 0)
 
 /* For SCOPED on any pointer from malloc. */

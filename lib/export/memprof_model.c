@@ -23,8 +23,8 @@ bool export_memprof_needs(const struct params *params, field_set available, fiel
     if ((available & FIELDS_CLANG) != FIELDS_CLANG)
         return err_set(err, ERR_UNSUPPORTED,
                        "a MemProf profile cannot be made of this data: clang needs each context's lifetime and access "
-                       "density, which only `memprofctl run --touch` and a build made with -fmemory-profile record. "
-                       "Profile with one of those, or use --format pprof");
+                       "density, which jemalloc, gperftools, Go, heaptrack and the plain sampler do not record. Profile with "
+                       "`memprofctl run --touch` or a build made with -fmemory-profile, or use --format pprof");
     *fields = (memprof_schema_fields(chosen_schema(params)) | FIELD_BIT(FIELD_SAMPLES)) & available;
     return true;
 }

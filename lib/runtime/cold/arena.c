@@ -50,7 +50,7 @@ static bool serves_operator_new(const struct jemalloc *candidate) {
     size_t size = sizeof before;
     if (candidate->control("thread.allocated", &before, &size, NULL, 0) != 0)
         return false;
-    void *block = programs_new(SIZE_CLASS);
+    void *volatile block = programs_new(SIZE_CLASS); /* clang would leave out an unused one */
     bool counted = candidate->control("thread.allocated", &after, &size, NULL, 0) == 0 && after - before == SIZE_CLASS;
     programs_delete(block);
     return counted;
