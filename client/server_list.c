@@ -86,7 +86,7 @@ static void await_answers(const struct server_list *servers, struct need need, s
 
 /* A collector among aggregators would claim all services, and answer for its own host alone. */
 static void pass_over_strangers(struct server_list *servers) {
-    struct server *const end = servers->items.at + servers->items.len;
+    struct server *const end = vec_end(&servers->items);
     bool has_aggregator = false;
     for (const struct server *server = servers->items.at; server < end; server++)
         has_aggregator |= server->shard.count > 0 && !server->stands_alone;
@@ -136,7 +136,7 @@ static void keep_better(struct server **best, struct server *server) {
 
 struct server *server_list_owner(const struct server_list *servers, const char *service) {
     struct server *best = NULL;
-    for (struct server *server = servers->items.at; server < servers->items.at + servers->items.len; server++)
+    for (struct server *server = servers->items.at; server < vec_end(&servers->items); server++)
         if (server->standing != STANDING_AWAY && (!service || shard_owns(server->shard, service)))
             keep_better(&best, server);
     return best;
@@ -144,7 +144,7 @@ struct server *server_list_owner(const struct server_list *servers, const char *
 
 struct server *server_list_replica(const struct server_list *servers, struct shard shard) {
     struct server *best = NULL;
-    for (struct server *server = servers->items.at; server < servers->items.at + servers->items.len; server++)
+    for (struct server *server = servers->items.at; server < vec_end(&servers->items); server++)
         if (server->standing != STANDING_AWAY && server->shard.number == shard.number &&
             server->shard.count == shard.count)
             keep_better(&best, server);

@@ -47,7 +47,7 @@ static bool send_report(struct relay *relay, const struct scraped *report, struc
                                        &(struct payload){.fd = fd, .len = report->dump.len}, note_wanted, binaries,
                                        err))
         return false;
-    for (struct kept_binary *binary = binaries->items.at; binary < binaries->items.at + binaries->items.len; binary++) {
+    for (struct kept_binary *binary = binaries->items.at; binary < vec_end(&binaries->items); binary++) {
         struct symbol_upload sent;
         if (binary->upload != UPLOAD_WANTED)
             continue;

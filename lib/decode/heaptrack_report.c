@@ -209,7 +209,7 @@ static bool report_step(struct heaptrack_log *log, struct err *err) {
                 (struct heaptrack_report){.elapsed_ms = (int64_t)log->now_ms, .resident_bytes = log->resident_bytes},
                 err))
         return false;
-    for (struct heaptrack_row *row = log->rows.at; log->rows.len && row < log->rows.at + log->rows.len; row++) {
+    for (struct heaptrack_row *row = log->rows.at; row < vec_end(&log->rows); row++) {
         row->objects = row->bytes = 0;
         row->released_less_made_ms -= heaptrack_row_lifetime_ms(log, row);
     }

@@ -137,7 +137,7 @@ static bool add_anchor(struct anchoring *job, const struct source_call *call, st
 }
 
 static bool add_anchors(struct anchoring *job, const struct call_table *table, struct err *err) {
-    for (const struct source_call *pair = job->pairs.at; pair < job->pairs.at + job->pairs.len; pair++) {
+    for (const struct source_call *pair = job->pairs.at; pair < vec_end(&job->pairs); pair++) {
         struct source_calls calls = source_calls_to(call_table_calls_of(table, pair->caller), pair->callee);
         for (size_t i = 0; calls.count > 1 && i < calls.count; i++)
             if (!add_anchor(job, &calls.at[i], err))

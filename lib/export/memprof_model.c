@@ -21,10 +21,11 @@ bool export_memprof_needs(const struct params *params, field_set available, fiel
     if (params_switch(params, "stable") && params_switch(params, "full-schema"))
         return err_set(err, ERR_USAGE, "--stable keeps only the fields that clang reads; leave out --full-schema");
     if ((available & FIELDS_CLANG) != FIELDS_CLANG)
-        return err_set(err, ERR_UNSUPPORTED,
-                       "a MemProf profile cannot be made of this data: clang needs each context's lifetime and access "
-                       "density, which jemalloc, gperftools, Go, heaptrack and the plain sampler do not record. Profile with "
-                       "`memprofctl run --touch` or a build made with -fmemory-profile, or use --format pprof");
+        return err_set(
+            err, ERR_UNSUPPORTED,
+            "a MemProf profile cannot be made of this data: clang needs each context's lifetime and access "
+            "density, which jemalloc, gperftools, Go, heaptrack and the plain sampler do not record. Profile with "
+            "`memprofctl run --touch` or a build made with -fmemory-profile, or use --format pprof");
     *fields = (memprof_schema_fields(chosen_schema(params)) | FIELD_BIT(FIELD_SAMPLES)) & available;
     return true;
 }

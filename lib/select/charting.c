@@ -342,7 +342,7 @@ bool charting_visit(struct charting *chart, chart_point_fn *visit, void *context
     size_t at = 0;
     if (chart->points.len)
         qsort_r(chart->points.at, chart->points.len, sizeof *chart->points.at, compare_points, chart);
-    for (const struct point *point = chart->points.at; point < chart->points.at + chart->points.len; point++) {
+    for (const struct point *point = chart->points.at; point < vec_end(&chart->points); point++) {
         period_list *standing = &charting_group(chart, point->group)->standing;
         if (point == chart->points.at || point[-1].group != point->group) {
             periods_join(standing);

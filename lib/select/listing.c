@@ -38,7 +38,7 @@ bool store_in_use(struct store_reader *reader, const struct selection *selection
     *known = all.newest_suffice;
     for (size_t i = 0; *known && i < all.services.len; i++) {
         const struct resolved *one = all.services.at[i];
-        for (const struct newest *it = one->newest.at; it < one->newest.at + one->newest.len; it++)
+        for (const struct newest *it = one->newest.at; it < vec_end(&one->newest); it++)
             *out = add_saturating(*out, periods_meet(it->stands, all.moment) ? it->inuse_bytes : 0);
     }
     return true;

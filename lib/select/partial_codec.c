@@ -49,7 +49,7 @@ bool partial_encode(const struct partial *partial, struct buf *out, struct err *
         buf_varint(out, (uint64_t)partial->standing.at[i].until_ms);
     }
     buf_varint(out, table->modules.len);
-    for (const struct module *module = table->modules.at; module < table->modules.at + table->modules.len; module++) {
+    for (const struct module *module = table->modules.at; module < vec_end(&table->modules); module++) {
         stored_bytes_put(out, (struct bytes){module->build_id.bytes, module->build_id.len});
         buf_append(out, module->path, strlen(module->path) + 1);
     }

@@ -269,7 +269,7 @@ static bool list_histories_of(void *context, struct scan *scan, struct err *err)
         return false;
     scan->peaks = false;
     scan->opens = true;
-    for (const struct tallied *item = tally.items.at; item < tally.items.at + tally.items.len; item++) {
+    for (const struct tallied *item = tally.items.at; item < vec_end(&tally.items); item++) {
         if (item->totals.profiles < MAX(histories->least, 1))
             continue;
         histories->run = item->totals.profiles > histories->most ? RUN_REPORTS : 1;

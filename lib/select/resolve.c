@@ -215,8 +215,7 @@ static bool find_standing(struct db *db, const struct selection *selection, stru
         if (!all->newest_suffice && (!scan_init_moment(&scan, db, one, selection, all->moment, err) ||
                                      !scan_chunks(&scan, note_standing, &all->standing, err)))
             return false;
-        for (const struct newest *it = one->newest.at; all->newest_suffice && it < one->newest.at + one->newest.len;
-             it++)
+        for (const struct newest *it = one->newest.at; all->newest_suffice && it < vec_end(&one->newest); it++)
             if (!add_standing(&all->standing, &(struct chunk_kind){.source = it->source, .fields = it->fields},
                               period_overlap(it->stands, all->moment), err))
                 return false;

@@ -86,7 +86,7 @@ static bool push_frame(struct heap_text *text, const struct named_frame *frame, 
  * other names were inlined into it. */
 static bool is_inlined(const struct record *record, size_t at) {
     const struct named_frame *frame = &record->frames.at[at], *outer = frame;
-    while (outer + 1 < record->frames.at + record->frames.len && outer[1].entry == frame->entry)
+    while (outer + 1 < vec_end(&record->frames) && outer[1].entry == frame->entry)
         outer++;
     return outer != frame &&
            (outer->function.len != frame->function.len ||

@@ -72,7 +72,7 @@ static bool count_labels(struct census *census, struct db *db, struct err *err) 
             continue;
         if (!series_read(db, series.series, &labels, err))
             return false;
-        for (const struct label *label = labels.at; label < labels.at + labels.len; label++) {
+        for (const struct label *label = labels.at; label < vec_end(&labels); label++) {
             struct census_scope part = {label->key, .reports = series.reports, .chunks = series.chunks, .children = 1};
             if (!count(census, series_label_bytes(label), part, &(bool){0}, err))
                 return false;

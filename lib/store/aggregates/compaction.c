@@ -197,7 +197,7 @@ static bool begin(struct compaction_step *step, struct err *err) {
 
 static bool store_rows(const struct compaction_step *step, struct db *db, struct service *service, struct err *err) {
     const struct partial_row *before = NULL;
-    for (const struct partial_row *row = step->batch.rows.at; row < step->batch.rows.at + step->batch.rows.len; row++) {
+    for (const struct partial_row *row = step->batch.rows.at; row < vec_end(&step->batch.rows); row++) {
         bool is_first = !before || before->kind != row->kind || strcmp(before->scope, row->scope) != 0;
         before = row;
         if (step->upkeep->store->compacting.changed >> row->kind & 1) {

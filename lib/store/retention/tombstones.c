@@ -16,7 +16,7 @@ struct tombstone_writing {
 
 static bool write_tombstones(struct db *db, void *context, struct err *err) {
     const struct tombstone_writing *writing = context;
-    for (const struct new_tombstone *it = writing->list->at; it < writing->list->at + writing->list->len; it++) {
+    for (const struct new_tombstone *it = writing->list->at; it < vec_end(writing->list); it++) {
         SCOPED(buf_deinit) struct buf stored = {0};
         struct service service;
         selection_encode(&it->selection, &stored);
