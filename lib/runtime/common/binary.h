@@ -25,4 +25,4 @@ void binary_deinit(struct binary *binary);
 /* Of the file that starts at `base` in fd, which may be the process's memory. None if it cannot be read. */
 struct build_id binary_build_id(int fd, uint64_t base);
 /* In the content of a PT_NOTE segment. */
-struct build_id binary_find_build_id(struct bytes notes);
+struct build_id binary_find_build_id(struct bytes segment);

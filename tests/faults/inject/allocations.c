@@ -18,9 +18,9 @@ static _Thread_local bool spared;
     }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-STAND_IN(malloc, (size_t bytes), (bytes))
-STAND_IN(calloc, (size_t count, size_t bytes), (count, bytes))
-STAND_IN(realloc, (void *block, size_t bytes), (block, bytes))
+STAND_IN(malloc, (size_t size), (size))
+STAND_IN(calloc, (size_t nmemb, size_t size), (nmemb, size))
+STAND_IN(realloc, (void *ptr, size_t size), (ptr, size))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A sanitizer calls this as each thread starts, and ends the process if it fails. */
