@@ -40,10 +40,8 @@ static void on_reply(void *context, struct reply *reply) {
     query->file = reply->file;
     query->file_bytes = reply->file_bytes;
     reply->file = -1;
-    if (reply->err && !means_no_data(self, reply->err))
-        respond_error(self->call.request, reply->err);
-    else if (!answer_require_whole(reply->answer, &err))
-        respond_error(self->call.request, &err);
+    if (reply->err ? !means_no_data(self, reply->err) : !answer_require_whole(reply->answer, &err))
+        respond_error(self->call.request, reply->err ? reply->err : &err);
     else if (self->answered == self->querier.queries.len)
         connect_respond(&self->call);
     else if (!ask_next(&self->call, &err))

@@ -38,7 +38,7 @@ struct member_answers {
 };
 
 #define FOR_EACH_ANSWER(answer, answers)                                                                               \
-    for (struct member_answer *answer = (answers)->at; answer < (answers)->at + (answers)->count; answer++)
+    for (struct member_answer * (answer) = (answers)->at; (answer) < (answers)->at + (answers)->count; (answer)++)
 
 void member_answers_deinit(struct member_answers *answers);
 /* Lists the members that answer for the selection. It fails if that is about one service or profile, which is away. */

@@ -35,7 +35,7 @@ static void service_merge_deinit(struct service_merge *merge) {
 static bool add_service(void *context, const struct listed_row *row, struct err *err) {
     struct service_merge *merge = context;
     struct service_row *last = merge->rows.len ? &merge->rows.at[merge->rows.len - 1] : NULL;
-    if (!last || strcmp(last->service, row->service.service) != 0)
+    if (!merge->rows.len || strcmp(last->service, row->service.service) != 0)
         return vec_push(&merge->rows, row->service) || err_nomem(err);
     struct selection own = *merge->selection;
     own.service = last->service;

@@ -43,7 +43,7 @@ struct fleet_members {
 };
 
 #define FOR_EACH_MEMBER(member, members)                                                                               \
-    for (typeof(&(members)->at[0]) member = (members)->at; member < (members)->at + (members)->count; member++)
+    for (typeof (&(members)->at[0])(member) = (members)->at; (member) < (members)->at + (members)->count; (member)++)
 
 /* `aggregator` is NULL unless this daemon is one. */
 void members_init(struct fleet_members *members, struct peers *peers, const char *instance,

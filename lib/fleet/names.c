@@ -84,7 +84,8 @@ static bool serve_frames(struct serving *serving, struct err *err) {
     for (size_t i = 0; i < table->locations.len; i++) {
         struct module_symbols *module = ids[i] == ID_NONE ? NULL : &frames.modules.at[own.locations.at[ids[i]].module];
         struct frame_chain chain = module && module->quality ? frames_at(&frames, ids[i]) : (struct frame_chain){0};
-        if (code_count(&serving->answer, chain.count))
+        code_count(&serving->answer, chain.count);
+        if (module && chain.count)
             code_module(&serving->answer, module);
         for (size_t k = 0; k < chain.count; k++) {
             struct frame frame = chain.frames[k];
@@ -129,14 +130,15 @@ static bool take_better(struct coder *c, const struct stack_table *table, const 
     SCOPED(frames_deinit) struct frames old = {.items = frames->items, .chain_ends = frames->chain_ends};
     frames->items = (typeof(frames->items)){0};
     frames->chain_ends = (typeof(frames->chain_ends)){0};
+    SCOPED(free_scoped) enum symbol_quality *held = calloc(frames->modules.len + 1, sizeof *held);
+    if (!held)
+        return err_nomem(err);
     for (size_t i = 0; i < frames->modules.len; i++)
-        if (!vec_push(&old.modules, frames->modules.at[i]))
-            return err_nomem(err);
+        held[i] = frames->modules.at[i].quality;
     for (uint32_t i = 0; i < table->locations.len; i++) {
         uint32_t module = table->locations.at[i].module;
         size_t start = frames->items.len;
-        if (ids[i] != ID_NONE &&
-            !read_chain(c, old.modules.at[module].quality, &frames->modules.at[module], frames, err))
+        if (ids[i] != ID_NONE && !read_chain(c, held[module], &frames->modules.at[module], frames, err))
             return false;
         struct frame_chain chain = frames->items.len == start ? frames_at(&old, i) : (struct frame_chain){0};
         for (size_t k = 0; k < chain.count; k++)

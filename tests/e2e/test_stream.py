@@ -74,7 +74,7 @@ def test_both_ends_start_and_work_without_the_broker(node, start_collector, star
     node.start()
     wait_until_holding(aggregator, 2, build_ids=1)
     assert exports(aggregator, "shop") == exports(collector, "shop")
-    assert aggregator.json("services") == collector.json("services") and messages(node) > 3
+    assert aggregator.json("services") == collector.json("services") | {"shard_warnings": []} and messages(node) > 3
     assert node.stream(PROFILES)["config"]["max_age"] == 7 * 86400 * 10**9
     assert node.stream(SYMBOLS)["config"]["max_age"] == 0
     metrics = Server(aggregator).get("/metrics").body.decode()

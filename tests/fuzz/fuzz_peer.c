@@ -28,7 +28,8 @@ static const struct {
 static struct {
     struct made_store asker, peer;
     struct symbols *symbols;
-    uint8_t query, calls, target;
+    size_t query;
+    uint8_t calls, target;
     bool seeding, as_request;
     struct bytes input;
 } world;
@@ -65,8 +66,8 @@ static void seed_from(const struct params *params) {
     assert_ok(serve("peer", params, body, &answer, &err) &&
               call_from_text(params_get(params, "request"), &request, &err));
     fclose(body);
-    seed(world.query, data, len);
-    seed(world.query | AS_REQUEST, request.data, request.len);
+    seed((uint8_t)world.query, data, len);
+    seed((uint8_t)world.query | AS_REQUEST, request.data, request.len);
 }
 
 /* Without the right to administer, so that the store stays as it is. */
