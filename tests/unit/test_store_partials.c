@@ -140,6 +140,27 @@ static void a_live_fleet_takes_few_blocks(void **state) {
     }
 }
 
+/* Each of these reports stands through sixty windows of a minute. */
+static void slow_reporters_get_few_partials(void **state) {
+    enum { PODS = 60, HOURS = 2 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = made_store_create((struct store_limits){0});
+    for (unsigned minute = 0; minute < HOURS * PODS; minute++) {
+        char name[16];
+        snprintf(name, sizeof name, "p%u", minute % PODS);
+        struct made_row row = {.values[FIELD_INUSE_BYTES] = 1};
+        made_dump_push(&made, &(struct made_dump){.process = name,
+                                                  .fields = FIELDS_INUSE,
+                                                  .interval_ms = HOUR_MS,
+                                                  .position = minute,
+                                                  .rows = &row,
+                                                  .row_count = 1});
+        made_store_settle(&made, MINUTE_MS);
+    }
+    made_store_settle(&made, MINUTE_MS);
+    assert_in_range(made_store_sql(&made, "SELECT count(*) FROM partial WHERE catalog IS NOT NULL"), HOURS, HOURS + 1);
+}
+
 /* The reports of the first half hour hold 100 bytes each, and the later ones 300. */
 static void a_downsampled_moment_is_its_hour(void **state) {
     enum { ROUNDS = 60 };
@@ -222,6 +243,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_range_takes_few_blocks),
         cmocka_unit_test(a_live_fleet_takes_few_blocks),
+        cmocka_unit_test(slow_reporters_get_few_partials),
         cmocka_unit_test(a_downsampled_moment_is_its_hour),
         cmocka_unit_test(a_report_that_comes_during_compaction_is_counted_once),
         HARM("a changed time", "UPDATE profile SET time_ms = time_ms - 1 WHERE id = 1", "its row is missing or wrong"),

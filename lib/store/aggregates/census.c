@@ -9,6 +9,15 @@ struct counting {
     int64_t now_ms;
 };
 
+/* A report that stands through many windows would be read for each of them, so gauges wait for a window in which a good
+ * share of those that stand are new. */
+unsigned census_kinds(const struct census *census, struct period window, double reports, uint64_t chunks) {
+    enum { CHUNKS_PER_REPORT = 4 };
+    if (reports < (period_ms(window) > DAY_MS ? LEAST_REPORTS_OF_DAYS : LEAST_REPORTS))
+        return 0;
+    return census->kinds & ~(reports * CHUNKS_PER_REPORT < (double)chunks ? 1U << SUM_WEIGHTED : 0);
+}
+
 void census_deinit(struct census *census) {
     vec_deinit(&census->scopes);
     string_set_deinit(&census->names);
@@ -41,11 +50,11 @@ static bool count_chunk(void *context, struct scan *scan, struct chunk *chunk, s
     const struct counting *counting = context;
     struct census *census = counting->census;
     const struct chunk_summary *summary = &chunk->summary;
-    double share =
-        (double)period_ms(period_overlap(chunk->extent, scan->filter.range)) / (double)period_ms(chunk->extent);
+    struct period times = {summary->first_ms, summary->last_ms + 1};
+    double share = (double)period_ms(period_overlap(times, scan->filter.range)) / (double)period_ms(times);
     struct census_scope part = {.series = chunk->kind.series,
                                 .process = chunk->process,
-                                .reports = 1 + (uint64_t)(share * (double)(summary->reports - 1)),
+                                .reports = share * (double)summary->reports,
                                 .chunks = 1};
     bool added;
     census->reports += part.reports;
@@ -92,15 +101,16 @@ static int compare_widths(const void *left, const void *right) {
 bool census_take(struct census *census, struct scan *scan, bool narrow, int64_t now_ms, struct err *err) {
     struct period window = scan->filter.range;
     bool has_processes = window.from_ms >= scan->service.coarse_until_ms;
-    size_t kept = 0, least_reports = period_ms(window) > DAY_MS ? LEAST_REPORTS_OF_DAYS : LEAST_REPORTS;
+    size_t kept = 0;
     if (!scan_chunks(scan, count_chunk, &(struct counting){census, narrow, now_ms}, err) ||
-        !count_labels(census, scan->db, err))
+        (census_kinds(census, window, census->reports, census->chunks) && !count_labels(census, scan->db, err)))
         return false;
     for (size_t i = 0; i < census->scopes.len; i++) {
         const struct census_scope *scope = &census->scopes.at[i];
         bool is_all = scope->chunks == census->chunks;
         bool has_children = scope->children >= LEAST_CHILDREN || (!scope->key && !has_processes);
-        if (scope->reports >= least_reports && (scope->process ? has_processes : is_all || has_children))
+        if (census_kinds(census, window, scope->reports, scope->chunks) &&
+            (scope->process ? has_processes : is_all || has_children))
             census->scopes.at[kept++] = *scope;
     }
     census->scopes.len = kept;

@@ -8,20 +8,23 @@
 struct census_scope {
     const char *key, *value;
     int64_t series, process;
-    uint64_t reports;  /* about */
+    double reports;    /* about so many have their time in the window */
     uint64_t chunks;   /* exactly */
     uint64_t children; /* a series' processes, or a label's series */
 };
 
 /* A zeroed one is ready. */
 struct census {
-    uint64_t reports, chunks;
+    double reports;
+    uint64_t chunks;
     unsigned kinds;                  /* a bit for each enum sum_kind that the service has anything of */
     int64_t moment_ms;               /* the time of the newest report with gauges that is not in the future, or 0 */
     VEC(struct census_scope) scopes; /* from the narrow to the wide */
     struct string_set names;
 };
 
+/* The kinds of sum that are worth planning for so many reports and chunks in the window, a bit for each. */
+unsigned census_kinds(const struct census *census, struct period window, double reports, uint64_t chunks);
 void census_deinit(struct census *census);
 /* Of the scan's range. Without `narrow` it finds no scopes. */
 bool census_take(struct census *census, struct scan *scan, bool narrow, int64_t now_ms, struct err *err);

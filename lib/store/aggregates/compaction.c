@@ -125,8 +125,8 @@ static bool compact_narrow(struct compaction_step *step, const struct census_sco
     }
     if (of->process && job->window.from_ms < step->scan.service.coarse_until_ms)
         return true;
-    return !(job->census.kinds & ~aliased) ||
-           (narrow_scan(&step->scan, of, err) && compact_scope(step, &scope, job->census.kinds & ~aliased, err));
+    unsigned kinds = census_kinds(&job->census, job->window, of->reports, of->chunks) & ~aliased;
+    return !kinds || (narrow_scan(&step->scan, of, err) && compact_scope(step, &scope, kinds, err));
 }
 
 static bool sum_instant(struct compaction_step *step, struct partial_row row, const struct term *terms, size_t count,
@@ -150,7 +150,7 @@ static bool compact_instant(struct compaction_step *step, const struct partial_s
     struct period moment = {job->census.moment_ms, job->census.moment_ms + 1};
     SCOPED(vec_scoped) term_list terms = {0};
     int64_t later;
-    if (job->census.reports < LEAST_INSTANT_BLOCKS || !period_has(job->window, moment.from_ms) ||
+    if (job->census.chunks < LEAST_INSTANT_BLOCKS || !period_has(job->window, moment.from_ms) ||
         moment.from_ms < scan->service.coarse_until_ms)
         return true;
     if (!db_int(scan->db, &later, err,
@@ -188,7 +188,8 @@ static bool begin(struct compaction_step *step, struct err *err) {
         return false;
     if (job->level == 0 && job->census.reports > BUSY_REPORTS)
         job->census.scopes.len = 0;
-    if (!compact_scope(step, &scope, job->census.kinds & ~(job->ended ? 0 : 1U << SUM_WEIGHTED), err))
+    unsigned kinds = census_kinds(&job->census, job->window, job->census.reports, job->census.chunks);
+    if (!compact_scope(step, &scope, kinds & ~(job->ended ? 0 : 1U << SUM_WEIGHTED), err))
         return false;
     for (size_t i = 0; i < step->batch.rows.len; i++)
         job->aliased |= 1U << step->batch.rows.at[i].kind;
@@ -227,8 +228,8 @@ static bool finish(const struct compaction_step *step, struct db *db, struct ser
     const struct compaction *job = step->job;
     int64_t now_ms = step->upkeep->now_ms, from_ms = job->window.from_ms;
     bool again = job->again || step->upkeep->store->compacting.added;
-    if (job->level == 0 && job->census.reports)
-        service->delay_ms = (int64_t)job->census.reports / REPORTS_PER_DELAY_MS;
+    if (job->level == 0 && job->census.chunks)
+        service->delay_ms = (int64_t)job->census.chunks / REPORTS_PER_DELAY_MS;
     if (!db_run(db, err, "DELETE FROM due_window WHERE service = ? AND level = ? AND from_ms = ?", DB_INT(job->service),
                 DB_INT(job->level), DB_INT(from_ms)))
         return false;
