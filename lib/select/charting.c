@@ -58,7 +58,7 @@ bool charting_find_point(struct charting *chart, uint32_t group, int64_t time_ms
     struct point wanted = {group, (uint32_t)chart->points.len, time_floor(time_ms, chart->step_ms), 0};
     uint64_t hash = hash_integer(hash_integer((uint64_t)wanted.start_ms) + group);
     struct id_probe probe = id_index_probe(&chart->index, hash);
-    while (id_index_next(&chart->index, &probe, &chart->last_point))
+    while (last && id_index_next(&chart->index, &probe, &chart->last_point))
         if (chart->points.at[chart->last_point].group == group &&
             chart->points.at[chart->last_point].start_ms == wanted.start_ms)
             return true;
@@ -179,9 +179,9 @@ static bool add_events(struct charting *chart, uint32_t group, field_set fields,
     chart->changes.at[chart->changes.len++] = (uint64_t)fields << GROUP_BITS | group;
     FOR_EACH_TOTAL (total, chart->gauges)
         chart->changes.at[chart->changes.len++] = fields & FIELD_BIT(total) ? values[total] : 0;
-    struct keyed *last = chart->events.len ? &chart->events.at[chart->events.len - 1] : NULL;
-    if (period_ms(period) && last && !chart->keeps_events && last->key == event_key(period.until_ms, EVENT_START) &&
-        (uint32_t)chart->changes.at[last->value] == group)
+    struct keyed *last = &chart->events.at[MAX(chart->events.len, 1) - 1];
+    if (period_ms(period) && chart->events.len && !chart->keeps_events &&
+        last->key == event_key(period.until_ms, EVENT_START) && (uint32_t)chart->changes.at[last->value] == group)
         last->key = event_key(period.until_ms, EVENT_REPLACE);
     else if (period_ms(period))
         chart->events.at[chart->events.len++] = (struct keyed){event_key(period.until_ms, EVENT_END), at};

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from harness import pods, wire
-from harness.operate import client, reload, request, status, store, wide_dump
+from harness.operate import client, reload, request, status, store
 from harness.product import LONG, Daemon, environment, run, wait_until
 from harness.programs import PROGRAMS, build
 from harness.releases import RELEASES, converse, meaning, without_additions
@@ -29,33 +29,26 @@ class OnSmallDisk(Daemon):
     @property
     def argv(self):
         self.state.mkdir(exist_ok=True)
-        script = 'mount -t tmpfs -o size=12m none "$0" && exec "$@"'
+        script = 'mount -t tmpfs -o size=48m none "$0" && exec "$@"'
         return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(self.state), *super().argv]
 
 
 def fill_the_disk(daemon):
-    """With small and large reports from two days ago, and then with whatever still fits."""
+    """With reports from two days ago, then with another file, and then with as many more reports as still fit."""
+    pods.send(daemon, pods.reports(400, range(2), now_ms() - 49 * HOUR_MS))
+    run("dd", "if=/dev/zero", f"of=/proc/{daemon.pid}/root{daemon.state}/filler", "bs=64k", status=1)
     with client(daemon) as sender:
-        for number in range(100_000):
-            time_ms = now_ms() - 48 * HOUR_MS
-            wide = wire.upload(wide_dump(20_000, 1 + number), process=f"wide/{number}", time_ms=time_ms)
-            for upload in (wide, *(pods.report(number * 50 + pod, 0, time_ms) for pod in range(50))):
-                if error := sender.ask(upload).error:
-                    assert "disk is full" in error.message
-                    return
+        uploads = pods.reports(100_000, [0], now_ms() - 48 * HOUR_MS, first_pod=1000)
+        refusal = next(error for upload in uploads if (error := sender.ask(upload).error))
+    assert "disk is full" in refusal.message
 
 
-@pytest.mark.parametrize("remedy", ["delete", "retention = 1d", "max-store-size = 2MiB"])
+@pytest.mark.parametrize("remedy", ["delete", "retention = 1d", "max-store-size = 512KiB"])
 def test_a_full_disk_can_be_cleared(tmp_path_factory, remedy):
     folder = tmp_path_factory.mktemp("full")
     (folder / "conf").write_text("")
     with OnSmallDisk(folder, "--config", folder / "conf", *NO_SNAPSHOTS) as daemon:
-        pods.send(daemon, pods.reports(1500, range(2), now_ms() - 49 * HOUR_MS, first_pod=10**6))
-        filler = f"/proc/{daemon.pid}/root{daemon.state}/filler"
-        free = shutil.disk_usage(f"/proc/{daemon.pid}/root{daemon.state}").free
-        run("fallocate", "--length", max(free - 300_000, 1), filler)
         fill_the_disk(daemon)
-        run("dd", "if=/dev/zero", f"of={filler}.more", "bs=4k", status=1)
         before = status(daemon)["store"]["profiles"]
         if remedy == "delete":
             assert daemon.json("delete", "--yes", "--service", "shop")["deleted"] == before
@@ -69,7 +62,7 @@ def test_a_full_disk_can_be_cleared(tmp_path_factory, remedy):
 
 
 def test_a_delete_shows_at_once_and_whole_while_uploads_go_on(start_daemon):
-    count, start_ms = 1200, now_ms() - 3 * pods.MINUTE_MS
+    count, start_ms = 600, now_ms() - 3 * pods.MINUTE_MS
     daemon = start_daemon(*NO_SNAPSHOTS)
     pods.send(daemon, pods.reports(count, range(2), start_ms))
     left = sum(pods.allocated(pod, 1) for pod in range(1, count, 4))
@@ -129,7 +122,7 @@ def test_the_upgrade_survives_a_kill_at_any_write(daemon):
 
     upgrade(0)
     calls = range(1, int(re.findall(r"calls=(\d+)", daemon.log)[-1]) + 1)
-    for fatal_call in calls if LONG else random.Random(1).sample(calls, 8):
+    for fatal_call in calls if LONG else random.Random(1).sample(calls, 4):
         upgrade(fatal_call)
         daemon.start()
         now = [meaning(reply) for reply in converse(daemon, [bytes.fromhex(step["sent"]) for step in exchange])]

@@ -172,7 +172,8 @@ def test_a_dump_that_the_store_refuses_takes_no_other_of_its_batch_along(node, s
     aggregator.stop()
     with open_store(aggregator) as database:
         database.execute(
-            "CREATE TRIGGER too_large BEFORE INSERT ON profile WHEN NEW.stacks = 2 BEGIN SELECT zeroblob(1 << 40); END"
+            "CREATE TRIGGER too_large BEFORE INSERT ON block WHEN substr(NEW.data, 1, 1) = x'02'"  # of two stacks
+            " BEGIN SELECT zeroblob(1 << 40); END"
         )
     good = [noisy_dump(seed) for seed in range(30)]
     store(collector, b"".join(dump + noisy_dump(seed, 2) for seed, dump in enumerate(good)))
