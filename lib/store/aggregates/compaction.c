@@ -133,9 +133,9 @@ static bool sum_instant(struct compaction_step *step, struct partial_row row, co
                         struct err *err) {
     SCOPED(vec_scoped) term_list planned = {0};
     SCOPED(buf_deinit) struct buf members = {0};
-    if (!vec_reserve(&planned, count))
-        return err_nomem(err);
-    memcpy(planned.at, terms, (planned.len = count) * sizeof *terms);
+    for (size_t i = 0; i < count; i++)
+        if (!terms_add(&planned, terms[i], err))
+            return false;
     instant_members_encode(terms, count, &members);
     row.members = buf_bytes(&members);
     return buf_ok(&members, err) && plan_instant(step->scan.db, step->job->service, &planned, err) &&

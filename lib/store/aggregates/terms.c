@@ -21,11 +21,12 @@ void term_group_describe(uint64_t group, struct partial_row *row) {
 
 /* A chunk's reports come one after the other, so most of their terms cancel at once. */
 bool terms_add(term_list *terms, struct term term, struct err *err) {
-    struct term *last = terms->len ? &terms->at[terms->len - 1] : NULL;
-    if (!last || last->id != term.id || last->group != term.group || last->base != term.base)
+    size_t last = terms->len - 1;
+    if (!terms->len || terms->at[last].id != term.id || terms->at[last].group != term.group ||
+        terms->at[last].base != term.base)
         return !term.weight || vec_push(terms, term) || err_nomem(err);
-    last->weight += term.weight;
-    terms->len -= last->weight == 0;
+    terms->at[last].weight += term.weight;
+    terms->len -= terms->at[last].weight == 0;
     return true;
 }
 

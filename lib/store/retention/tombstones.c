@@ -168,8 +168,10 @@ bool upkeep_purge(struct upkeep *upkeep, struct err *err) {
               (db_int(&upkeep->reader->db, &service, err, "SELECT service FROM tombstone ORDER BY id LIMIT 1") &&
                begin(upkeep, service, err));
     struct purge_step step = {.upkeep = upkeep, .purge = store->purge};
+    if (!step.purge)
+        return false;
     ok = ok && upkeep_write(upkeep, WRITE_REMOVES, write_step, &step, err);
-    if (!ok || (store->purge->next = step.next) == store->purge->stretches.len)
+    if (!ok || (step.purge->next = step.next) == step.purge->stretches.len)
         purge_abandon(store);
     return ok;
 }
