@@ -14,7 +14,8 @@ struct world {
     struct oracle oracle;
     int64_t span_ms;
     bool coarse;
-    bool peaks_differ; /* a peak has lost the report that it was measured from, or the other way round */
+    bool lost_last_totals; /* they were deleted, and the totals before them may be downsampled */
+    bool peaks_differ;     /* a peak has lost the report that it was measured from, or the other way round */
 };
 
 static const char *const hosts[] = {"north", "south", NULL};
@@ -147,7 +148,8 @@ static void check_select(struct world *world) {
                                            FIELDS_ALLOC | FIELDS_GAUGE, FIELD_BIT(FIELD_MAX_DENSITY)};
     SCOPED(selection_deinit) struct selection selection = invent_selection(world);
     field_set fields = ONE_OF(world, field_sets);
-    bool for_compiler = (!world->coarse || selection.until_ms == TIME_NONE) && one_in(world, 4);
+    bool for_compiler =
+        (!world->coarse || selection.until_ms == TIME_NONE) && one_in(world, 4) && !world->lost_last_totals;
     struct coverage coverage;
     selection.sources = one_in(world, 8) ? SOURCES_MEMPROF : 0;
     SCOPED(profile_deinit) struct profile got = made_store_select(
@@ -299,6 +301,9 @@ static uint64_t note_removed(struct world *world, const struct selection *select
             continue;
         report->state = ORACLE_REMOVED;
         profiles += !report->dump.peak;
+        world->lost_last_totals |= world->coarse && report->dump.source == SOURCE_MEMPROF_AGENT &&
+                                   report->dump.process &&
+                                   (!report->later_reports || report[1].dump.labels[0] != report->dump.labels[0]);
         world->peaks_differ |= report->dump.source == SOURCE_SAMPLER;
     }
     return profiles;
