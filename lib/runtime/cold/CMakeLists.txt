@@ -23,6 +23,9 @@ set_target_properties(memprofd-cold PROPERTIES
   EXPORT_NAME cold VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS memprofd-cold EXPORT memprofd)
+# jemalloc's licence asks that its notice goes along with each copy.
+install(FILES /usr/share/doc/libjemalloc-dev/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright.jemalloc
+  OPTIONAL)
 
 configure_file(memprofd-cold.pc.in memprofd-cold.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/memprofd-cold.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -14,7 +14,8 @@ struct buckets {
     uint32_t first[]; /* places; 0 ends a chain */
 };
 
-uint8_t object_filter[OBJECT_FILTER_SIZE];
+uint64_t object_filter[OBJECT_FILTER_SIZE / OBJECT_FILTER_WORD];
+static uint8_t filter_counts[OBJECT_FILTER_SIZE];
 static struct object *chunks[MAX_CHUNKS];
 static uint32_t place_count = 1, first_free;
 static struct buckets *_Atomic buckets;
@@ -83,9 +84,12 @@ static bool add_free_place(void) {
 
 /* A count that has reached the top stays there. */
 static void count_in_filter(uintptr_t address, int change) {
-    uint8_t *count = &object_filter[object_filter_slot(address)];
+    unsigned slot = object_filter_slot(address);
+    uint8_t *count = &filter_counts[slot];
+    uint64_t *word = &object_filter[slot / OBJECT_FILTER_WORD], bit = UINT64_C(1) << slot % OBJECT_FILTER_WORD;
     if (*count < UINT8_MAX)
         *count = (uint8_t)(*count + change);
+    __atomic_store_n(word, *count ? *word | bit : *word & ~bit, __ATOMIC_RELAXED);
     atomic_signal_fence(memory_order_release);
 }
 

@@ -17,10 +17,10 @@ struct object {
     uint16_t moved : 1;  /* it was given pages of its own, so only free() may release it */
 };
 
-/* A count of the objects for each hash of an address. One cache line serves 16 KiB of heap, and only a sample writes.
- */
-enum { OBJECT_FILTER_SIZE = 1 << 16 };
-extern uint8_t object_filter[OBJECT_FILTER_SIZE] __attribute__((visibility("hidden")));
+/* A bit for each hash of an address, which is set if an object has that hash. It is small enough to stay in the
+ * processor's cache, and only a sample writes. */
+enum { OBJECT_FILTER_SIZE = 1 << 16, OBJECT_FILTER_WORD = 64 };
+extern uint64_t object_filter[OBJECT_FILTER_SIZE / OBJECT_FILTER_WORD] __attribute__((visibility("hidden")));
 
 static inline uint16_t object_filter_slot(uintptr_t address) {
     return (uint16_t)((address >> 8) ^ (address >> 24));
@@ -28,8 +28,9 @@ static inline uint16_t object_filter_slot(uintptr_t address) {
 
 /* False for nearly every address that is no object's. Thread: any. */
 static inline bool objects_may_hold(const void *pointer) {
-    return __builtin_expect(__atomic_load_n(&object_filter[object_filter_slot((uintptr_t)pointer)], __ATOMIC_RELAXED),
-                            0);
+    unsigned slot = object_filter_slot((uintptr_t)pointer);
+    uint64_t word = __atomic_load_n(&object_filter[slot / OBJECT_FILTER_WORD], __ATOMIC_RELAXED);
+    return __builtin_expect((word >> slot % OBJECT_FILTER_WORD & 1) != 0, false);
 }
 
 /* Without the lock it reads only valid memory, but is right only if nothing has changed meanwhile. */

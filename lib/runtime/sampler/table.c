@@ -17,9 +17,12 @@ struct sample_table table;
 static bool make_usable(struct sample_table *growing, size_t bytes) {
     if (bytes <= growing->usable)
         return true;
-    if (bytes > growing->capacity ||
-        syscall(SYS_mprotect, growing->base, page_ceiling(bytes), PROT_READ | PROT_WRITE) != 0)
-        return false;
+    if (bytes > growing->accessible) {
+        size_t wanted = MIN(page_ceiling(bytes + (bytes / 2)), growing->capacity);
+        if (bytes > wanted || syscall(SYS_mprotect, growing->base, wanted, PROT_READ | PROT_WRITE) != 0)
+            return false;
+        growing->accessible = wanted;
+    }
     for (; growing->usable < bytes; growing->usable += PAGE_BYTES) {
         uint8_t *page = growing->base + growing->usable;
         if (growing->is_shared && syscall(SYS_clock_gettime, CLOCK_MONOTONIC, page + PAGE_BYTES / 2) != 0)

@@ -11,7 +11,7 @@
 /* A zeroed one is none. */
 struct sample_table {
     uint8_t *base;
-    size_t used, usable, capacity;
+    size_t used, usable, accessible, capacity;
     int64_t started_monotonic_ms;
     bool is_shared;
 };
