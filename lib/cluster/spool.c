@@ -16,6 +16,7 @@
 
 #define WAITING ""
 #define SENT ".sent"
+#define RESEND ".resend"
 #define REFUSED ".refused"
 #define DAMAGED ".damaged"
 
@@ -24,6 +25,7 @@ enum { DISK_BLOCK_BYTES = 4096, NUMBER_DIGITS = 16 };
 struct spool_entry {
     uint64_t number, bytes;
     int64_t time_ms;
+    bool was_sent;
 };
 
 struct spool {
@@ -52,6 +54,10 @@ static struct short_text name_of(uint64_t number, const char *state) {
     struct short_text name;
     snprintf(name.s, sizeof name.s, "%0*" PRIx64 "%s", NUMBER_DIGITS, number, state);
     return name;
+}
+
+static const char *waiting_state(const struct spool_entry *entry) {
+    return entry->was_sent ? RESEND : WAITING;
 }
 
 static struct spool *lock(struct spool *spool) {
@@ -94,22 +100,23 @@ static bool load_entry(struct spool *spool, const char *name, struct err *err) {
         return true;
     const char *state = name + NUMBER_DIGITS;
     bool sent = strcmp(state, SENT) == 0, refused = strcmp(state, REFUSED) == 0;
+    bool was_sent = sent || strcmp(state, RESEND) == 0;
     uint64_t number = strtoull(name, NULL, 16);
     spool->last_number = number;
-    if (!sent && !refused && strcmp(state, WAITING) != 0)
+    if (!was_sent && !refused && strcmp(state, WAITING) != 0)
         return true;
     struct stat status;
     if (fstatat(spool->dir_fd, name, &status, 0) != 0)
         return err_errno(err, "cannot examine %s/%s", spool->dir, name);
     struct spool_entry entry = {number, roundup((uint64_t)status.st_size, DISK_BLOCK_BYTES),
-                                time_of_timespec(status.st_mtim)};
+                                time_of_timespec(status.st_mtim), was_sent};
     if (refused) {
         spool->refused_bytes += entry.bytes;
         return vec_push(&spool->refused, entry) || err_nomem(err);
     }
     /* A power cut can keep a later rename and lose an earlier one. */
     bool kept = sent && spool->next == spool->entries.len;
-    if (sent && !kept && !change_state(spool, number, SENT, WAITING, err))
+    if (sent && !kept && !change_state(spool, number, SENT, RESEND, err))
         return false;
     spool->next += kept;
     *(kept ? &spool->kept_bytes : &spool->waiting_bytes) += entry.bytes;
@@ -250,7 +257,7 @@ bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t co
     if (!vec_reserve(&held->entries, count))
         return err_nomem(err);
     for (size_t i = 0; i < count; i++) {
-        struct spool_entry entry = {++held->last_number, drafts[i]->bytes, now_ms};
+        struct spool_entry entry = {++held->last_number, drafts[i]->bytes, now_ms, false};
         if (renameat(AT_FDCWD, drafts[i]->file.temporary, held->dir_fd, name_of(entry.number, WAITING).s) != 0)
             return err_errno(err, "cannot add a file to %s", held->dir);
         drafts[i]->file.temporary[0] = '\0';
@@ -264,7 +271,7 @@ bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t co
 /* Takes the first that waits out of the queue. */
 static bool set_aside(struct spool *spool, const char *state, struct err *err) {
     struct spool_entry *entry = &spool->entries.at[spool->next];
-    if (!change_state(spool, entry->number, WAITING, state, err))
+    if (!change_state(spool, entry->number, waiting_state(entry), state, err))
         return false;
     spool->waiting_bytes -= entry->bytes;
     memmove(entry, entry + 1, (--spool->entries.len - spool->next) * sizeof *entry);
@@ -285,21 +292,40 @@ static bool read_item(const char *path, struct spool_item *item, struct err *err
     return true;
 }
 
-bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err) {
+static bool read_next(struct spool *spool, struct spool_item *out, bool *was_sent, struct err *err) {
     SCOPED(unlock) struct spool *held = lock(spool);
     if (held->next == held->entries.len)
         return true;
     struct spool_entry *entry = &held->entries.at[held->next];
     char path[PATH_MAX];
     out->number = entry->number;
-    if (path_format(path, err, "%s/%s", held->dir, name_of(entry->number, WAITING).s) && read_item(path, out, err))
+    *was_sent = entry->was_sent;
+    if (path_format(path, err, "%s/%s", held->dir, name_of(entry->number, waiting_state(entry)).s) &&
+        read_item(path, out, err))
         return true;
     if (err->cause == ERR_DAMAGED)
         set_aside(held, DAMAGED, err);
     return false;
 }
 
+static bool repack_as_resent(struct spool_item *item, struct err *err) {
+    SCOPED(packed_dump_deinit) struct packed_dump unpacked = PACKED_DUMP_INIT;
+    if (!packed_dump_read(item->packed, packed_dump_content_bytes(item->packed), &unpacked, err))
+        return false;
+    unpacked.envelope.resent = true;
+    if (!packed_dump_write(&unpacked.envelope, unpacked.dump, &item->repacked, err))
+        return false;
+    item->packed = buf_bytes(&item->repacked);
+    return true;
+}
+
+bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err) {
+    bool was_sent = false;
+    return read_next(spool, out, &was_sent, err) && (!was_sent || repack_as_resent(out, err));
+}
+
 void spool_item_deinit(struct spool_item *item) {
+    buf_deinit(&item->repacked);
     file_content_deinit(&item->content);
 }
 
@@ -308,10 +334,11 @@ bool spool_mark_sent(struct spool *spool, const struct spool_item *item, int64_t
     struct spool_entry *entry = &held->entries.at[held->next];
     if (entry->number != item->number) /* spool_resend() has put others before it */
         return true;
-    if (!change_state(held, entry->number, WAITING, SENT, err))
+    if (!change_state(held, entry->number, waiting_state(entry), SENT, err))
         return false;
     utimensat(held->dir_fd, name_of(entry->number, SENT).s, NULL, 0);
     entry->time_ms = now_ms;
+    entry->was_sent = true;
     held->waiting_bytes -= entry->bytes;
     held->kept_bytes += entry->bytes;
     held->next++;
@@ -341,6 +368,7 @@ static bool queue_refused(struct spool *spool, uint64_t *count, struct err *err)
         struct spool_entry entry = spool->refused.at[spool->refused.len - 1];
         struct short_text name = name_of(entry.number, REFUSED);
         entry.number = ++spool->last_number;
+        entry.was_sent = false;
         if (renameat(spool->dir_fd, name.s, spool->dir_fd, name_of(entry.number, WAITING).s) == 0) {
             spool->entries.at[spool->entries.len++] = entry;
             spool->waiting_bytes += entry.bytes;
@@ -362,7 +390,7 @@ bool spool_resend(struct spool *spool, int64_t since_ms, uint64_t *count, struct
     held->resends++;
     for (; held->next > from; held->next--) {
         const struct spool_entry *entry = &held->entries.at[held->next - 1];
-        if (!change_state(held, entry->number, SENT, WAITING, err))
+        if (!change_state(held, entry->number, SENT, RESEND, err))
             return false;
         held->kept_bytes -= entry->bytes;
         held->waiting_bytes += entry->bytes;
@@ -383,7 +411,7 @@ bool spool_backup(struct spool *spool, const char *dir, struct err *err) {
     SCOPED(unlock) struct spool *held = lock(spool);
     bool ok = file_make_folders(dir, STATE_FOLDER_MODE, err);
     for (size_t i = held->next; ok && i < held->entries.len; i++)
-        ok = back_up(held, name_of(held->entries.at[i].number, WAITING), dir, err);
+        ok = back_up(held, name_of(held->entries.at[i].number, waiting_state(&held->entries.at[i])), dir, err);
     for (size_t i = 0; ok && i < held->refused.len; i++)
         ok = back_up(held, name_of(held->refused.at[i].number, REFUSED), dir, err);
     return ok;

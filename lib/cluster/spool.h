@@ -3,6 +3,7 @@
  *
  *     NUMBER           waits; its time is that of its arrival
  *     NUMBER.sent      its time is that of its sending
+ *     NUMBER.resend    was sent, and waits to be sent again
  *     NUMBER.refused   the upstream would not take it; it stays, and takes room, until it is sent again
  *     NUMBER.damaged   failed its checksum, and is the operator's to remove
  *
@@ -10,6 +11,7 @@
  * for spool_figures(). */
 #pragma once
 
+#include "lib/base/buf.h"
 #include "lib/base/file.h"
 #include "lib/profile/envelope.h"
 
@@ -52,12 +54,13 @@ bool spool_add(struct spool *spool, struct spool_draft *const *drafts, size_t co
 struct spool_item {
     uint64_t number;
     const char *service;
-    struct bytes packed;
+    struct bytes packed; /* within one of the next two */
     struct file_content content;
+    struct buf repacked;
 };
 
-/* The first that waits, if there is one. A damaged or vanished file gives ERR_DAMAGED, and leaves the queue. The caller
- * ends *out even after a failure. */
+/* The first that waits, if there is one. Its envelope says whether it is resent. A damaged or vanished file gives
+ * ERR_DAMAGED, and leaves the queue. The caller ends *out even after a failure. */
 bool spool_peek(struct spool *spool, struct spool_item *out, struct err *err);
 void spool_item_deinit(struct spool_item *item);
 /* A crash can undo this, and the packed dump is then sent twice. */

@@ -38,6 +38,7 @@ struct envelope {
     uint64_t inherited_bytes; /* of a dump from the moment of the fork, which ends the payload */
     uint64_t via[VIA_MAX];    /* the collectors that it has passed, the latest first */
     size_t via_len;
+    bool resent; /* a collector has delivered it before */
     struct process_facts facts;
     struct memory_figures memory;
     VEC(struct mapped_file) mapped_files;

@@ -88,7 +88,7 @@ bool store_maintain(struct store *store, int64_t now_ms, int64_t *next_ms, struc
 struct deletion {
     tombstone_list tombstones;
     uint64_t profiles;
-    bool any;
+    struct period times; /* of the reports of the service in hand */
 };
 
 static bool count_deleted(void *context, struct scan *scan, struct chunk *chunk, struct err *err) {
@@ -96,18 +96,21 @@ static bool count_deleted(void *context, struct scan *scan, struct chunk *chunk,
     struct chunk_summary summary;
     if (!scan_summarize(scan, chunk, &summary, err))
         return false;
-    deletion->any |= summary.reports > 0;
+    if (summary.reports)
+        deletion->times = period_hull(deletion->times, (struct period){summary.first_ms, summary.last_ms + 1});
     deletion->profiles += chunk->kind.flags & CHUNK_PEAK && !scan->filter.selection->profile_id ? 0 : summary.reports;
     return true;
 }
 
 static bool delete_from_service(void *context, struct scan *scan, struct err *err) {
     struct deletion *deletion = context;
-    struct new_tombstone tombstone = {scan->service.id, scan->service.revision, *scan->filter.selection};
-    deletion->any = false;
+    deletion->times = (struct period){0};
     scan->peaks = true;
-    return scan_chunks(scan, count_deleted, deletion, err) &&
-           (!deletion->any || vec_push(&deletion->tombstones, tombstone) || err_nomem(err));
+    if (!scan_chunks(scan, count_deleted, deletion, err))
+        return false;
+    struct new_tombstone tombstone = {scan->service.id, scan->service.revision, *scan->filter.selection,
+                                      deletion->times};
+    return !period_ms(deletion->times) || vec_push(&deletion->tombstones, tombstone) || err_nomem(err);
 }
 
 bool store_delete(struct store *store, const struct selection *selection, uint64_t *deleted, struct err *err) {

@@ -96,6 +96,7 @@ bool wire_envelope_init(struct wire_envelope *out, const struct envelope *envelo
     message->inherited_bytes = envelope->inherited_bytes;
     message->via = (uint64_t *)envelope->via;
     message->n_via = envelope->via_len;
+    message->resent = envelope->resent;
     message->host = (char *)envelope->facts.host;
     message->command = (ProtobufCBinaryData){strlen(envelope->facts.command), (uint8_t *)envelope->facts.command};
     message->pid = envelope->facts.pid;
@@ -164,6 +165,7 @@ bool wire_read_envelope(const Memprofd__Envelope *message, struct envelope *out,
     out->peak = message->peak;
     out->paired = message->paired;
     out->differenced = message->differenced;
+    out->resent = message->resent;
     out->dropped = message->dropped;
     out->inherited_bytes = message->inherited_bytes;
     for (out->via_len = 0; out->via_len < message->n_via && out->via_len < VIA_MAX; out->via_len++)

@@ -144,6 +144,30 @@ def test_what_was_sent_can_be_sent_again(start_collector, centre, link, start_da
     assert "no forward-to" in centre.ctl("resend", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    "selection, left",
+    [("--where zone=~a|b", 4), ("--host h1", 5), ("--since 2 --until 3", 5), ("--profile first", 6), ("--since 0", 0)],
+)
+def test_resending_does_not_undo_a_delete_but_pushing_again_does(start_collector, centre, link, selection, left):
+    def push_all():
+        for i, zone in enumerate("abc"):
+            labels = [{"key": "zone", "value": zone}]
+            store(collector, small_dump(1 << i), process=f"h{i}/1", labels=labels, time_ms=1000 * (i + 1))
+        wait_until_forwarded(collector)
+
+    collector = start_collector()
+    push_all()
+    centre.ctl("delete", "--yes", *selection.split())
+    link.cut()
+    assert collector.json("resend")["profiles"] == 3
+    collector.restart()
+    link.mend()
+    wait_until_forwarded(collector)
+    assert centre.json("top", "--metric", "alloc_bytes")["total"] == left
+    push_all()
+    assert centre.total() == 7
+
+
 def test_what_was_sent_goes_after_spool_keep(start_collector, centre):
     collector = start_collector("--spool-keep", "100ms")
     store(collector, small_dump())

@@ -243,6 +243,9 @@ def test_a_delete_reaches_every_replica_present_and_future(node, start_daemon):
         report(first, "cart", 60, 5000, "later", "zone=z0")
         assert first.json("delete", "--local", "--service", "shop", "--yes")["deleted"] == 1
 
+        first.ctl("resend")
+        wait_until_forwarded(first)
+
         unlisted, whole = aggregator("2/2"), aggregator("1/1")
         for replica in (second, asleep.start(), unlisted, whole):
             wait_until_current(replica)

@@ -1,5 +1,6 @@
 #include "lib/store/ingest/record.h"
 
+#include "lib/store/index/deletions.h"
 #include "lib/store/index/scan.h"
 #include "lib/store/ingest/links.h"
 
@@ -164,13 +165,31 @@ static bool add(struct store *store, struct service *service, struct report_reco
     return process_history_write(&history, err) && service_write(db, service, err);
 }
 
+/* An end marker comes after the reports of its process, so it is needless if none of those is here. */
+static bool was_deleted(struct db *db, const struct report_record *record, bool *deleted, struct err *err) {
+    const struct envelope *envelope = record->envelope;
+    int64_t found = DB_NONE;
+    if (!record->is_marker)
+        return deletions_cover(db, envelope, record->report.time_ms, deleted, err);
+    bool ok = db_int(db, &found, err,
+                     "SELECT 1 FROM process WHERE service = (SELECT id FROM service WHERE name = ?) AND name = ?",
+                     DB_TEXT(envelope->service), DB_TEXT(envelope->process));
+    *deleted = found == DB_NONE;
+    return ok;
+}
+
 bool record_write(struct store *store, struct report_record *record, struct err *refusal, struct err *err) {
     struct db *db = &store->writer;
     uint64_t words[] = {htole64(record->identity.low), htole64(record->identity.high)};
     struct bytes identity = {(const uint8_t *)words, sizeof words};
     struct service service;
     int64_t id;
-    record->outcome = RECORD_STORED;
+    bool deleted = false;
+    if (record->envelope->resent && !was_deleted(db, record, &deleted, err))
+        return false;
+    record->outcome = deleted ? RECORD_REPEATED : RECORD_STORED;
+    if (deleted)
+        return true;
     if (!db_int(db, &id, err, "SELECT id FROM service WHERE name = ?", DB_TEXT(record->envelope->service)) ||
         !service_read(db, id, &service, err) ||
         (!record->is_marker && !find_repeat(store, &service, identity, record->arrived_ms, &record->report.id, err)))

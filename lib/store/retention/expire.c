@@ -14,7 +14,7 @@ static struct rows services_by_age(struct upkeep *upkeep, struct err *err) {
 }
 
 static bool add_expiry(tombstone_list *list, int64_t service, int64_t through, int64_t before_ms, struct err *err) {
-    struct new_tombstone tombstone = {service, through, SELECTION_INIT};
+    struct new_tombstone tombstone = {.service = service, .through = through, .selection = SELECTION_INIT};
     tombstone.selection.until_ms = before_ms;
     return vec_push(list, tombstone) || err_nomem(err);
 }

@@ -1,5 +1,6 @@
 #include "lib/store/retention/tombstones.h"
 
+#include "lib/store/index/deletions.h"
 #include "lib/store/ingest/links.h"
 
 enum {
@@ -24,6 +25,7 @@ static bool write_tombstones(struct db *db, void *context, struct err *err) {
             return false;
         service_revise(writing->store, &service);
         if (!service_write(db, &service, err) ||
+            (!writing->expires && !deletions_add(db, service.name, &it->selection, it->times, err)) ||
             !db_run(db, err, "INSERT INTO tombstone VALUES (NULL, ?, ?, ?, ?)", DB_INT(it->service),
                     DB_BLOB(buf_bytes(&stored)), DB_INT(it->through), DB_INT(writing->expires)))
             return false;

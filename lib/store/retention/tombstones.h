@@ -8,6 +8,7 @@
 struct new_tombstone {
     int64_t service, through;
     struct selection selection; /* borrowed */
+    struct period times;        /* of the reports that it hides; not needed if it expires */
 };
 
 typedef VEC(struct new_tombstone) tombstone_list;
