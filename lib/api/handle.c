@@ -71,6 +71,15 @@ void memprofd_on_warning(struct memprofd_profile *profile, memprofd_warning_fn *
     profile->warn_context = context;
 }
 
+bool memprofd_set_cold_lifetime(struct memprofd_profile *profile, uint32_t seconds, struct memprofd_error *error) {
+    struct err err;
+    bool ok = local_dumps_is_empty(&profile->dumps) ||
+              err_set(&err, ERR_USAGE, "the cold lifetime must be set before the first dump is read");
+    if (ok)
+        profile->dumps.long_run_ms = (uint64_t)seconds * SECOND_MS;
+    return handle_result(ok, &err, error);
+}
+
 static bool add_binary(struct memprofd_profile *profile, const char *path, struct err *err) {
     struct elf_file elf;
     if (!elf_file_read_binary(path, &elf, err))
@@ -98,6 +107,8 @@ static bool add_paths(struct string_set *paths, const struct string_set *from, s
 static bool merge(struct memprofd_profile *profile, const struct memprofd_profile *from, struct err *err) {
     if (profile == from)
         return err_set(err, ERR_USAGE, "a profile cannot be merged into itself");
+    if (profile->dumps.long_run_ms != from->dumps.long_run_ms)
+        return err_set(err, ERR_USAGE, "the two profiles have different cold lifetimes");
     return local_dumps_add(&profile->dumps, &from->dumps, err) && add_paths(&profile->binaries, &from->binaries, err) &&
            add_paths(&profile->mapped, &from->mapped, err);
 }

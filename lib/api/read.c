@@ -62,6 +62,7 @@ static bool read_bytes(struct memprofd_profile *profile, const struct file_conte
     SCOPED(reading_deinit) struct api_reading reading = {profile, ENVELOPE_INIT, .dumps = LOCAL_DUMPS_INIT};
     SCOPED(buf_deinit) struct buf plain = {0};
     struct bytes file;
+    reading.dumps.long_run_ms = profile->dumps.long_run_ms;
     if (!local_unpack(content, DECODE_DEFAULT_MAX_BYTES, false, &plain, &file, err))
         return false;
     reading.envelope.file_time_ms = written_ms == TIME_NONE ? time_now_ms() : written_ms;

@@ -16,6 +16,18 @@ static bool read_options(const char *format, const char *const *options, struct 
     return params_add(out, "format", format, err) && params_check(out, lists, err);
 }
 
+/* A single run is treated alike whether it is short or long. */
+static bool check_cold_lifetime(const struct memprofd_profile *handle, const struct local_sum *sum,
+                                const struct params *params, struct err *err) {
+    uint64_t lifetime_ms;
+    if (!hint_cold_lifetime_read(params, &lifetime_ms, err))
+        return false;
+    if (lifetime_ms != handle->dumps.long_run_ms && sum->coverage.profiles > 1)
+        handle_warn(handle, "short runs may take hints away, as they were told from long ones by another lifetime than "
+                            "--cold-lifetime; give the same to memprofd_set_cold_lifetime() before reading");
+    return true;
+}
+
 static bool export(const struct memprofd_profile *handle, const char *format, const char *const *options, FILE *out,
                    json_t **report, struct err *err) {
     SCOPED(params_deinit) struct params params = {0};
@@ -27,7 +39,8 @@ static bool export(const struct memprofd_profile *handle, const char *format, co
         return err_set(err, ERR_NOT_FOUND, "no dump has been read");
     SCOPED(local_sum_deinit) struct local_sum room = LOCAL_SUM_INIT;
     const struct local_sum *sum = handle_sum(handle, exporter->mode, &room, err);
-    return sum && handle_open_symbols(handle, &symbols, err) &&
+    return sum && (exporter->mode != SELECT_FOR_COMPILER || check_cold_lifetime(handle, sum, &params, err)) &&
+           handle_open_symbols(handle, &symbols, err) &&
            local_sum_export(sum, exporter, &params, symbols, "memprofd_add_binary()", out, report, err);
 }
 

@@ -4,10 +4,10 @@ import re
 import shutil
 
 import pytest
-from harness import allocators, raw
+from harness import allocators, heaptrack, hints, raw
 from harness.operate import small_dump
 from harness.product import BUILD, ROOT, ctl, run
-from harness.programs import build_memprof, cached, run_memprof
+from harness.programs import PROGRAMS, build, build_memprof, cached, run_memprof
 
 USER = BUILD / "bin" / "test-library"
 USER_SOURCE = ROOT / "tests" / "library" / "library_user.c"
@@ -93,6 +93,22 @@ def test_a_jemalloc_dump_finds_its_own_binaries_or_says_which_is_gone(tmp_path):
     assert warning.startswith(f"warning {host} is gone, or is on another host, so its frames get no names")
 
 
+def test_a_short_run_takes_no_hint_away_under_any_cold_lifetime(tmp_path):
+    long, short = hints.profiled(22), hints.profiled(22, hold_ms=0)
+    steps = ["binary", long.program, "file", long.dump, "file", short.dump, "option", "--cold-lifetime=1s"]
+    steps += ["write", tmp_path / "out"]
+    assert "memprofd_set_cold_lifetime()" in call(*steps)[0]
+    assert "memprofd_set_cold_lifetime()" not in " ".join(call("lifetime", 1, *steps))
+    assert hints.hints_given(22, tmp_path / "out", tmp_path)[hints.IDLE] == "cold"
+
+
+def test_heaptracks_files_give_the_totals_of_heaptrack_print(tmp_path):
+    file = heaptrack.record(build("tides", "g++", "-O2", "-g", PROGRAMS / "tides.cpp"))
+    totals = ("total", "alloc_objects", "total", "inuse_bytes")
+    expected = [f"total {heaptrack.printed_total(file, cost, tmp_path)}" for cost in ("allocations", "leaked")]
+    assert call("file", file, *totals) == call("memory", file, "file", file, *totals) == expected
+
+
 def test_a_file_with_a_bad_dump_adds_nothing(tmp_path):
     good = small_dump(100)
     (tmp_path / "two").write_bytes(good + good)
@@ -113,6 +129,8 @@ def test_a_file_with_a_bad_dump_adds_nothing(tmp_path):
         ("binary dump", UNSUPPORTED, "ELF"),
         ("write out", NOT_FOUND, "no dump has been read"),
         ("merge itself", USAGE, "itself"),
+        ("file dump lifetime 1", USAGE, "before the first dump"),
+        ("new - lifetime 1 merge earlier", USAGE, "different cold lifetimes"),
         ("total mean_lifetime", USAGE, "not one of alloc_bytes"),
         ("file dump stacks inuse_bytes", UNSUPPORTED, "no inuse_bytes"),
         ("file dump format json write out", USAGE, '"json" is not one of'),

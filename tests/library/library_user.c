@@ -82,6 +82,8 @@ static bool take_step(const char *step, const char *value, struct memprofd_error
         return read_from_memory(value, error);
     if (strcmp(step, "binary") == 0)
         return memprofd_add_binary(profile, value, error);
+    if (strcmp(step, "lifetime") == 0)
+        return memprofd_set_cold_lifetime(profile, (uint32_t)strtoul(value, NULL, 10), error);
     if (strcmp(step, "merge") == 0)
         return memprofd_merge(profile, strcmp(value, "itself") == 0 ? profile : earlier, error);
     if (strcmp(step, "total") == 0)
