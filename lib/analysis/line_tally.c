@@ -60,14 +60,17 @@ static bool add_frame(struct line_tally *tally, uint32_t id, struct err *err) {
     return true;
 }
 
-static bool find_frames(struct line_tally *tally, const struct pattern *functions, struct err *err) {
+static bool find_frames(struct line_tally *tally, struct function_choice functions, struct err *err) {
     const struct view *view = tally->view;
     SCOPED(free_scoped) bool *matches = calloc(view->functions.items.len + 1, sizeof *matches);
     if (!matches || !(tally->frame_lines = calloc(view->frames.len + 1, sizeof *tally->frame_lines)))
         return err_nomem(err);
-    for (size_t i = 0; i < view->functions.items.len; i++)
-        if (!pattern_match(functions, view->functions.items.at[i].text, &matches[i], err))
+    for (size_t i = 0; i < view->functions.items.len; i++) {
+        const char *name = view->functions.items.at[i].text;
+        matches[i] = strcmp(name, functions.text) == 0;
+        if (!matches[i] && functions.pattern && !pattern_match(functions.pattern, name, &matches[i], err))
             return false;
+    }
     for (uint32_t id = 0; id < view->frames.len; id++) {
         tally->frame_lines[id] = ID_NONE;
         if (matches[view->frames.at[id].function] && !add_frame(tally, id, err))
@@ -164,7 +167,7 @@ static bool put_lines(const struct line_tally *tally, struct err *err) {
     return true;
 }
 
-bool line_tally(struct view *view, const struct measure *measure, const struct pattern *functions, size_t limit,
+bool line_tally(struct view *view, const struct measure *measure, struct function_choice functions, size_t limit,
                 const atomic_bool *cancelled, json_t *answer, struct err *err) {
     SCOPED(line_tally_deinit) struct line_tally tally = {.view = view, .metric = measure->metric};
     if (!find_frames(&tally, functions, err))

@@ -10,7 +10,7 @@ static const struct param_spec source_params[] = {
     {0},
 };
 
-static bool list_functions(struct query *query, const struct pattern *functions, uint64_t limit, json_t *answer,
+static bool list_functions(struct query *query, struct function_choice functions, uint64_t limit, json_t *answer,
                            struct err *err) {
     SCOPED(load_deinit) struct load load = LOAD_INIT;
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
@@ -24,23 +24,27 @@ static bool list_functions(struct query *query, const struct pattern *functions,
         return false;
     return load_is_empty(&load) || json_u64_at(answer, "function_count") ||
            json_warn(answer, err, "no function with any %s matches %s; `memprofctl top --sort cum` lists the names",
-                     metric->name, params_get(query->params, "function"));
+                     metric->name, functions.text);
 }
 
 static bool run(const struct query *asked, json_t *answer, struct err *err) {
     struct query settled = *asked, *query = &settled;
     const char *text = params_get(query->params, "function");
     uint64_t limit = DEFAULT_FUNCTIONS;
-    struct pattern *functions;
+    struct pattern *pattern = NULL;
+    struct err bad_pattern;
     if (!text)
         return err_set(err, ERR_USAGE, "give a pattern for the functions to list");
     if (!params_u64(query->params, "limit", 0, UINT32_MAX, &limit, err) || !view_check(query->params, err))
         return false;
-    if (!pattern_create(text, PATTERN_ANYWHERE, &functions, err))
-        return err_prefix(err, "the functions' pattern");
-    bool ok = list_functions(query, functions, limit, answer, err);
-    pattern_destroy(functions);
-    return ok;
+    bool is_pattern = pattern_create(text, PATTERN_ANYWHERE, &pattern, &bad_pattern);
+    bool ok = (is_pattern || bad_pattern.cause == ERR_USAGE) &&
+              list_functions(query, (struct function_choice){text, pattern}, limit, answer, err);
+    pattern_destroy(pattern);
+    if (is_pattern || (ok && json_u64_at(answer, "function_count")))
+        return ok;
+    *err = bad_pattern;
+    return err_prefix(err, "the functions' pattern");
 }
 
 const struct query_command query_source = {

@@ -126,6 +126,12 @@ def test_a_profiles_paths_stay_harmless(daemon, tmp_path):
     assert shown_lines == [*range(7, 34), *range(147, 154)]
 
 
+def test_a_whole_name_needs_no_escaping(daemon):
+    names = ["load(int)", "parse(int, char**)", "Table::operator[](int)"]
+    named.push(daemon, {f"main;{name}": 1 for name in names})
+    assert [listing(daemon, pattern=name)["name"] for name in names] == names
+
+
 def test_mistakes_are_named(daemon, tmp_path):
     assert "no profile" in daemon.ctl("source", "main").stderr
     named.push(daemon, {"main": 1})
