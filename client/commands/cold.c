@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/times.h"
 #include "lib/memprof/delivery.h"
+#include "lib/memprof/hint.h"
 
 static const struct param_spec show_params[] = {
     {.name = "stacks", .help = "show each context's callers under it"},
@@ -50,12 +51,24 @@ static void print_deliveries(const json_t *answer) {
     }
 }
 
+/* Those that clang must be told. They may come from the daemon's settings, which the asker need not know. */
+static void print_threshold_flags(const json_t *thresholds) {
+    unsigned long long lifetime_s = json_u64_at(thresholds, "cold_lifetime_ms") / SECOND_MS;
+    double density = json_number_at(thresholds, "cold_density");
+    if (lifetime_s != HINT_COLD_LIFETIME_S)
+        printf(" --cold-lifetime %llus", lifetime_s);
+    if (density != HINT_COLD_DENSITY)
+        printf(" --cold-density %g", density);
+}
+
 /* Leaves out a remedy that adds nothing to a simpler one. */
 static void print_remedies(const json_t *answer) {
     const json_t *remedies = member(answer, "remedies"), *remedy;
     double plain = json_number_at(json_array_get(remedies, 0), "bytes"), most = plain;
     size_t i;
-    printf("promised  %s by `memprofctl flags`\n", text_of_bytes(plain).s);
+    printf("promised  %s by `memprofctl flags", text_of_bytes(plain).s);
+    print_threshold_flags(member(answer, "thresholds"));
+    puts("`");
     json_array_foreach (remedies, i, remedy) {
         double bytes = json_number_at(remedy, "bytes");
         if (bytes <= (i + 1 < json_array_size(remedies) ? plain : most))

@@ -5,7 +5,7 @@ function(_memprofd_flags out)
   get_target_property(memprofctl memprofd::memprofctl LOCATION)
   execute_process(COMMAND ${memprofctl} flags ${ARGN} OUTPUT_VARIABLE line COMMAND_ERROR_IS_FATAL ANY)
   separate_arguments(words UNIX_COMMAND "${line}")
-  list(FILTER words EXCLUDE REGEX "^-(fmemory-profile-use=|L|l|Wl,-rpath,)")
+  list(FILTER words EXCLUDE REGEX "^-(fmemory-profile-use=|L|l|Wl,-rpath,|Wl,--(push|pop)-state)")
   # CMake would drop each repeated -mllvm.
   string(REPLACE "-mllvm;" "SHELL:-mllvm " words "${words}")
   set(${out} "${words}" PARENT_SCOPE)

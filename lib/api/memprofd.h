@@ -54,8 +54,8 @@ MEMPROFD_API void memprofd_destroy(struct memprofd_profile *profile);
 typedef void memprofd_warning_fn(void *context, const char *message);
 MEMPROFD_API void memprofd_on_warning(struct memprofd_profile *profile, memprofd_warning_fn *warn, void *context);
 
-/* The "--cold-lifetime" with which the profile will be written for clang, if that is not 200 seconds. It tells short runs
- * from long ones as they are read, so it must come before the first dump. */
+/* The "--cold-lifetime" with which the profile will be written for clang, if that is not 200 seconds. It tells short
+ * runs from long ones as they are read, so it must come before the first dump. */
 MEMPROFD_API bool memprofd_set_cold_lifetime(struct memprofd_profile *profile, uint32_t seconds,
                                              struct memprofd_error *error);
 

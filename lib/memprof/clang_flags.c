@@ -70,6 +70,7 @@ static bool add_for_cloning(const struct flags *flags, struct err *err) {
                                add(flags, err, "-Wl,-mllvm,-import-instr-evolution-factor=0.2")));
 }
 
+/* Under --as-needed the linker would drop the library if it came before the objects, as it does in LDFLAGS. */
 static bool add_for_linking(const struct flags *flags, struct err *err) {
     char folder[PATH_MAX];
     if (!installed_find_library("libmemprofd-cold.so", folder, err))
@@ -78,7 +79,8 @@ static bool add_for_linking(const struct flags *flags, struct err *err) {
     bool is_systems = strncmp(folder, "/usr/lib", strlen("/usr/lib")) == 0;
     return (!flags->thinlto || add_for_cloning(flags, err)) && add(flags, err, "-Wl,--build-id") &&
            (is_systems || (add(flags, err, "-L%s", folder) && add(flags, err, "-Wl,-rpath,%s", folder))) &&
-           add(flags, err, "-lmemprofd-cold");
+           add(flags, err, "-Wl,--push-state,--no-as-needed") && add(flags, err, "-lmemprofd-cold") &&
+           add(flags, err, "-Wl,--pop-state");
 }
 
 bool clang_flags_add(const struct params *options, const char *profile, json_t *words, bool *reads_callees,

@@ -31,8 +31,10 @@ const struct obstacle_text obstacles[OBSTACLE_COUNT] = {
     [OBSTACLE_INDISTINCT] = {"indistinct", DELIVERY_NONE, "its stack ends before it differs from one of another class"},
     [OBSTACLE_OTHER_BINARY] = {"other_binary", DELIVERY_NONE,
                                "the caller that tells it apart lies beyond its binary, where ThinLTO cannot clone"},
-    [OBSTACLE_NO_CALLEES] = {"no_callees", DELIVERY_NONE,
-                             "ThinLTO must clone through an indirect call, which needs --memprof-version 4"},
+    [OBSTACLE_NO_CALLEES] =
+        {"no_callees", DELIVERY_NONE,
+         "ThinLTO must clone through an indirect call, which needs clang 22 and --memprof-version 4 "
+         "(snapshot-memprof-version, for snapshots)"},
     [OBSTACLE_LOCAL_CALLEE] = {"local_callee", DELIVERY_NONE,
                                "an indirect call leads to a function of internal linkage, which ThinLTO cannot follow"},
     [OBSTACLE_MANY_CALLEES] = {"many_callees", DELIVERY_NONE,

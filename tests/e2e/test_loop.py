@@ -1,5 +1,6 @@
 """From a profile of an ordinary build to hints that arrive. What clang really does is the expected value."""
 
+import re
 import shlex
 
 import pytest
@@ -102,6 +103,14 @@ def test_thinlto_clones_through_a_virtual_call_into_another_file(daemon):
     assert cold_rows(daemon.json("cold", *OUR_THRESHOLD, "--memprof-version", 4))[10001]["delivery"] == "cloning"
     profile = stable_export(daemon, "--memprof-version", 4)
     assert arriving(hinted(22, main, profile, "--thinlto", more=[source])) == {10001}
+
+
+def test_the_command_that_cold_names_delivers_wherever_its_flags_stand(start_daemon):
+    daemon = start_daemon("--snapshot-cold-lifetime", "1s")
+    sample(daemon, ordinary(22))
+    (command,) = re.findall(r"^promised .* by `memprofctl (.*)`$", daemon.ctl("cold").stdout, re.M)
+    flags = shlex.split(ctl(*command.split(), stable_export(daemon)).stdout)
+    assert PLAIN in arriving(build("hinted", "clang++-22", "-std=c++20", "-O2", "-Wl,--as-needed", *flags, CALLS))
 
 
 def test_the_flags_that_doctor_names_make_more_match(start_daemon):
