@@ -1,6 +1,7 @@
 """series, diff and leaks."""
 
 import itertools
+import time
 
 import pytest
 
@@ -227,6 +228,21 @@ def test_a_version_that_was_rolled_out_is_taken_at_full_strength_and_at_a_like_a
     assert "like age" in answer["warnings"][0]
     empty = daemon.ctl("diff", "--where", "version=2", "--base-where", "version=3", "--metric", "inuse_bytes", status=1)
     assert "the base" in empty.stderr and "--base-profile last" in empty.stderr
+
+
+def test_a_version_that_ran_for_longer_than_keep_detail_is_compared_as_any_other(start_daemon):
+    daemon = start_daemon("--keep-detail", "1d")
+    now = (int(time.time()) - START) // 60
+    for version, size, minutes in ((0, 10, [0, 1]), (1, 1000, [0, now - 31, now - 30]), (2, 1500, [now - 9, now - 8])):
+        for process in range(2 + (version == 1)):
+            flags = {"labels": [{"key": "version", "value": str(version)}], "exits": version < 2}
+            live(daemon, f"v{version}/{process}", minutes, lambda _: {"main;f": size}, **flags)
+    wait_until(lambda: not daemon.json("processes", "--until", START + HOUR)["processes"], "the hour to be summed")
+    flags = ("diff", "--where", "version=2", "--base-where")
+    answer = daemon.json(*flags, "version=1")
+    assert (answer["total"], answer["base_total"], answer["base"]["coarse"]) == (3000, 3000, True)
+    assert daemon.json(*flags, "version=1", "--per", "process")["change"] == 500
+    assert "--base-since" in daemon.ctl(*flags, "version=0", status=1).stderr
 
 
 def test_an_answer_past_keep_detail_covers_whole_hours_and_says_so(daemon):

@@ -8,8 +8,7 @@
 static const char *const side_names[SIDE_COUNT] = {"the selection", "the base"};
 
 static bool is_of_a_moment(const struct load *load) {
-    return load->available && load->coverage.moment_ms != TIME_NONE && !load->selection.profile_id &&
-           !load->coverage.coarse;
+    return load->available && load->coverage.moment_ms != TIME_NONE && !load->selection.profile_id;
 }
 
 static bool move_to(struct load *load, const struct generation *generation, struct store_reader *reader,
@@ -46,15 +45,23 @@ static bool explain(struct load *const loads[static SIDE_COUNT], const struct ge
 
 static bool find_generation(const struct load *load, enum side side, int64_t newest_ms, struct store_reader *reader,
                             struct generation *out, struct err *err) {
+    const char *prefix = side == SIDE_BASE ? "base-" : "";
     if (!generation_find(reader, &load->selection, newest_ms, out, err))
         return false;
+    if (!out->count && load->coverage.coarse) { /* no process is known, so the side stays at its own moment */
+        out->has_ended = false;
+        return load->coverage.standing > 0 ||
+               err_set(err, ERR_NOT_FOUND,
+                       "%s has ended and is older than keep-detail; give it a range with --%ssince and --%suntil",
+                       side_names[side], prefix, prefix);
+    }
     if (!out->has_ended)
         out->moment_ms = load->coverage.moment_ms;
     return out->count ||
            err_set(err, ERR_NOT_FOUND,
                    "%s has nothing in use, as its processes reported only as they ended; compare with --%sprofile last "
                    "or --metric alloc_bytes",
-                   side_names[side], side == SIDE_BASE ? "base-" : "");
+                   side_names[side], prefix);
 }
 
 bool moments_choose(struct load *main_load, struct load *base, const struct metric *metric, struct store_reader *reader,

@@ -22,7 +22,7 @@ const char *per_name(enum per per) {
 /* In-use values come only from the processes that were running, not from all that ever ran. */
 static bool count_processes(const struct metric *metric, const struct coverage *coverage, double *out,
                             struct err *err) {
-    if (coverage->coarse)
+    if (coverage->coarse && !metric_is_gauge(metric))
         return err_set(err, ERR_UNSUPPORTED, "--per process: data older than keep-detail knows no process");
     double processes = metric_is_gauge(metric) ? coverage->standing : (double)coverage->processes;
     *out = processes > 0 ? processes : 1;
