@@ -62,6 +62,8 @@ void monitor_metrics(const struct daemon *daemon, struct buf *out) {
     struct err problem;
     monitor_metric(out, "healthy", "1 if the daemon can store profiles.", monitor_health(daemon, &problem));
     monitor_metric(out, "start_time_seconds", "When the daemon started.", (double)daemon->started_ms / SECOND_MS);
+    monitor_metric(out, "max_series", "The limit on active series, or 0 for none.",
+                   (double)daemon->settings->max_series);
     struct figures figures = figures_of(daemon);
     for (const struct figure *figure = figures.at; figure < figures.at + COUNT_OF(figures.at); figure++) {
         struct short_text name;
@@ -76,10 +78,11 @@ bool monitor_status(const struct daemon *daemon, json_t **out, struct err *err) 
     struct err problem;
     bool healthy = monitor_health(daemon, &problem);
     json_auto_t *status =
-        json_pack("{s:s, s:o, s:b, s:o, s:o, s:o, s:{}}", "version", MEMPROFD_VERSION, "started",
+        json_pack("{s:s, s:o, s:b, s:o, s:o, s:o, s:o, s:{}}", "version", MEMPROFD_VERSION, "started",
                   json_of_time(daemon->started_ms), "healthy", healthy, "problem",
                   json_of_text(healthy ? NULL : problem.msg), "state_dir", json_of_text(daemon->settings->state_dir),
-                  "snapshot_dir", json_of_text(daemon->settings->snapshot_dir), "counters");
+                  "snapshot_dir", json_of_text(daemon->settings->snapshot_dir), "max_series",
+                  json_of_u64(daemon->settings->max_series), "counters");
     if (!status)
         return err_nomem(err);
     struct figures figures = figures_of(daemon);

@@ -20,6 +20,15 @@ static void add_contents(struct table *table, const json_t *answer) {
     table_printf(table, "%s of %s, %s, %s in %s", many(store, "profiles", "profile").s,
                  many(store, "services", "service").s, many(store, "stacks", "stack").s, bytes(store, "disk_bytes").s,
                  json_text_at(answer, "state_dir"));
+    uint64_t most = json_u64_at(answer, "max_series");
+    if (most) {
+        bool is_full = json_u64_at(store, "active_series") >= most;
+        table_text(table, "Series");
+        table_printf(table, "%s active, of at most %s%s", count(store, "active_series").s, text_of_count(most).s,
+                     is_full ? "; new ones are refused (max-series)" : "");
+        if (is_full)
+            table_style(table, STYLE_WARN);
+    }
     table_text(table, "Symbols");
     table_printf(table, "%s, %s", many(symbols, "build_ids", "build id").s, bytes(symbols, "disk_bytes").s);
 }

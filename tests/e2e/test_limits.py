@@ -56,6 +56,7 @@ def test_a_new_series_past_the_limit_is_refused(start_daemon):
     assert reply.cause == "LIMIT" and "max-series" in reply.error.message
     store(daemon, small_dump(4))
     assert daemon.total() == 5 and status(daemon)["healthy"]
+    assert "1 active, of at most 1; new ones are refused" in daemon.ctl("status").stdout
 
 
 def test_a_stalled_client_is_dropped_but_a_program_may_wait_to_dump(start_daemon):
