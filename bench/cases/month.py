@@ -1,4 +1,4 @@
-"""Queries over 30 days of a service with 100 processes, as its profiles and its stacks multiply."""
+"""Queries over 30 days of a service with 100 processes, as its profiles multiply."""
 
 from __future__ import annotations
 
@@ -43,5 +43,5 @@ def month(bench: Bench, stacks: int, reports_a_day: int) -> None:
 
 
 def run(bench: Bench) -> None:
-    for stacks, reports_a_day in ((100_000, 2), (100_000, 24), (10_000, 24)):
+    for stacks, reports_a_day in ((100_000, 2), (100_000, 24)):
         month(bench, stacks, reports_a_day)
