@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness.allocators import AGENT, agent_environment, flat, host_for, jemalloc_dump, plain_host
-from harness.last_release import last_release
+from harness.last_release import is_in_history, last_release
 from harness.operate import small_dump
 from harness.product import LONG, MEMPROFD, ROOT, run
 from harness.releases import RELEASES, converse, meaning, without_additions
@@ -43,6 +43,7 @@ def test_a_releases_client_gets_the_same_replies(daemon, version):
 
 
 @pytest.mark.parametrize("allocator", ["memprof-22", "jemalloc", "gperftools"])
+@pytest.mark.skipif(not is_in_history(), reason="this checkout lacks the last release's source")
 def test_the_last_releases_agent_reports_with_its_symbols(daemon, tmp_path, allocator):
     env = agent_environment(allocator, daemon.socket)
     agent = last_release("memprofd-agent") / "lib" / AGENT.name

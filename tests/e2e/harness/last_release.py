@@ -12,6 +12,11 @@ LAST_VERSION = "0.1.0"
 LAST_COMMIT = "acbd867"
 
 
+def is_in_history() -> bool:
+    """It is not in a shallow clone, or in an archive of the source."""
+    return bool(run("git", "-C", ROOT, "cat-file", "-e", LAST_COMMIT, status=None).returncode == 0)
+
+
 def last_release(target: str = "all") -> Path:
     """A build folder of the last release, made once from git with the default options. MEMPROFD_RELEASE_BIN can name
     the bin folder of such a build instead, as a shallow clone needs."""
