@@ -21,7 +21,7 @@ struct world {
 static const char *const hosts[] = {"north", "south", NULL};
 
 #define FOR_EACH_OF(name, world)                                                                                       \
-    for (struct oracle_report *name = (world)->reports; (name) < (world)->reports + (world)->oracle.count; (name)++)
+    for (struct oracle_report * (name) = (world)->reports; (name) < (world)->reports + (world)->oracle.count; (name)++)
 
 static uint64_t below(struct world *world, uint64_t bound) {
     return random_below(&world->random, bound);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #define FOR_EACH_OF(name, oracle)                                                                                      \
-    for (struct oracle_report *name = (oracle)->reports; (name) < (oracle)->reports + (oracle)->count; (name)++)
+    for (struct oracle_report * (name) = (oracle)->reports; (name) < (oracle)->reports + (oracle)->count; (name)++)
 
 static uint64_t capped(uint128_t sum) {
     return sum > UINT64_MAX ? UINT64_MAX : (uint64_t)sum;
