@@ -8,11 +8,16 @@ from pathlib import Path
 from typing import Iterator
 
 from harness.product import Daemon
+from harness.programs import build
 from harness.sampler import ALLOCATORS
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 JEMALLOC = {"LD_PRELOAD": ALLOCATORS["jemalloc"]}
 JEMALLOC_PROFILING = JEMALLOC | {"MALLOC_CONF": "prof:true"}
+
+
+def calls_program() -> Path:
+    return build("calls", "gcc", "-O2", "-g", PROGRAMS / "calls.c")
 
 
 @contextlib.contextmanager

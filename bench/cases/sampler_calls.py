@@ -5,17 +5,16 @@ from __future__ import annotations
 import statistics
 
 from harness import product
-from harness.programs import build
 from harness.sampler import MIB, leaves, preloaded
 from measure import Bench
-from profilers import JEMALLOC, JEMALLOC_PROFILING, PROGRAMS, sampling_daemon
+from profilers import JEMALLOC, JEMALLOC_PROFILING, calls_program, sampling_daemon
 
 RUNS = 7
 
 
 def _medians(words: tuple[object, ...], *settings: dict[str, str]) -> list[float]:
     """The settings take turns, so that a change in the machine's speed meets them all."""
-    program = build("calls", "gcc", "-O2", "-g", PROGRAMS / "calls.c")
+    program = calls_program()
     turns = [[float(product.run(program, *words, env=env).stdout) for env in settings] for _ in range(RUNS)]
     return [statistics.median(figures) for figures in zip(*turns)]
 

@@ -7,10 +7,9 @@ import subprocess
 import time
 
 from harness import product
-from harness.programs import build
 from harness.sampler import preloaded
 from measure import Bench, cpu_seconds
-from profilers import PROGRAMS, sampling_daemon
+from profilers import calls_program, sampling_daemon
 
 PROCESSES, HEAP_MIB = 200, 32
 # A young process reports more often. From then on, each reports once in the minute that is measured.
@@ -18,7 +17,7 @@ YOUTH_SECONDS, SECONDS = 70, 60
 
 
 def run(bench: Bench) -> None:
-    argv = [str(build("calls", "gcc", "-O2", "-g", PROGRAMS / "calls.c")), "holds", str(HEAP_MIB)]
+    argv = [str(calls_program()), "holds", str(HEAP_MIB)]
     with sampling_daemon(bench.folder) as daemon, contextlib.ExitStack() as running:
         env = product.environment(preloaded(daemon.socket))
         for _ in range(PROCESSES):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import os
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -21,7 +20,7 @@ from harness import product
 from harness.product import wait_until
 from harness.programs import build
 from harness.sampler import preloaded
-from harness.servers import serving
+from harness.servers import redis_server, serving
 from measure import Bench, cost_of, cpu_seconds
 from profilers import JEMALLOC, JEMALLOC_PROFILING, PROGRAMS, sampling_daemon
 
@@ -46,10 +45,9 @@ def _command(argv: tuple[object, ...], env: Environment) -> float:
 
 
 def _redis(env: Environment) -> float:
-    """Only the server's time counts. The tools' package has the server too, which tells by its name what it is."""
+    """Only the server's time counts."""
     with tempfile.TemporaryDirectory() as folder:
-        program, socket = Path(folder, "redis-server"), Path(folder, "sock")
-        program.symlink_to(str(shutil.which("redis-check-rdb")))
+        program, socket = redis_server(Path(folder)), Path(folder, "sock")
         argv = [*ON_ONE_CORE, program, "--port", 0, "--unixsocket", socket, "--save", ""]
         with serving(argv, Path(folder, "log"), env) as server:
             wait_until(socket.exists)

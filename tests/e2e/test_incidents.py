@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from harness.incidents import HOST, line_in_shop, shop
 from harness.operate import proc_figure
 from harness.product import run, wait_until
 from harness.sampler import MIB, preloaded
-from harness.servers import children, expose, nginx, public_folder, serving
+from harness.servers import children, expose, nginx, public_folder, redis_server, serving
 from harness.web import LISTEN, Server
 
 LIMIT = 512 * MIB
@@ -218,8 +217,7 @@ def test_the_pages_that_redis_shares_with_its_saving_child_count_once(daemon, tm
     def resident():
         return daemon.json("memory")["resident_bytes"] or 0
 
-    (tmp_path / "redis-server").symlink_to(shutil.which("redis-check-rdb"))
-    argv = [tmp_path / "redis-server", "--port", 0, "--unixsocket", "redis.sock", "--enable-debug-command", "local"]
+    argv = [redis_server(tmp_path), "--port", 0, "--unixsocket", "redis.sock", "--enable-debug-command", "local"]
     with serving([*argv, "--rdb-key-save-delay", 10**6], tmp_path / "log", preloaded(daemon.socket)) as server:
         wait_until(lambda: ask("ping") == "PONG")
         assert ask("debug", "populate", 1000, "key", 100000) == "OK"

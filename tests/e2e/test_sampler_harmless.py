@@ -14,7 +14,7 @@ from harness.allocators import finish, holding
 from harness.operate import frozen
 from harness.product import LONG, ROOT, run, wait_until
 from harness.sampler import ALLOCATORS, MIB, SAMPLER, SOURCES, leaves, plugin, preloaded, run_alone, stock, tables
-from harness.servers import UNPRIVILEGED, expose, nginx, postgres, public_folder, serving
+from harness.servers import UNPRIVILEGED, expose, nginx, postgres, public_folder, redis_server, serving
 
 AWKWARD = "threads forks raw_forks signals loads stacks closes unshares confined unnoticed leaves_main".split()
 DENSE = 256
@@ -223,9 +223,7 @@ def test_redis_keeps_and_saves_its_keys(daemon, tmp_path):
     def ask(*words):
         return run("redis-cli", "-s", "redis.sock", *words, cwd=tmp_path, status=None).stdout.strip()
 
-    # The tools' package has the server too, which tells by its name what it is.
-    (tmp_path / "redis-server").symlink_to(shutil.which("redis-check-rdb"))
-    argv = [tmp_path / "redis-server", "--port", 0, "--unixsocket", "redis.sock", "--enable-debug-command", "local"]
+    argv = [redis_server(tmp_path), "--port", 0, "--unixsocket", "redis.sock", "--enable-debug-command", "local"]
     with serving(argv, tmp_path / "log", preloaded(daemon.socket, sample_bytes=DENSE * 16)) as server:
         wait_until(lambda: ask("ping") == "PONG")
         assert ask("debug", "populate", 50000, "key", 100) == "OK"

@@ -68,6 +68,13 @@ def serving(argv: Sequence[object], log: Path, env: dict[str, str] | None, **opt
         process.wait()
 
 
+def redis_server(folder: Path) -> Path:
+    """A link in that folder. The package of Redis's tools has the server too, which tells by its name what it is."""
+    link = folder / "redis-server"
+    link.symlink_to(program("redis-check-rdb"))
+    return link
+
+
 class Nginx:
     def __init__(self, folder: Path, process: Any) -> None:
         self.folder, self.process = folder, process
