@@ -23,6 +23,15 @@ PATIENCE = 120.0  # seconds; only a hang runs into it
 T = TypeVar("T")
 
 
+class Refusal(AssertionError):
+    """memprofctl said why it could not do as it was asked. A crash or a sanitizer's finding is not one."""
+
+
+# What looking for something raises while it is not there yet: a refused question, a missing member or row, null in
+# place of a number, and a file that is absent or half written.
+NOT_YET = (Refusal, LookupError, StopIteration, TypeError, ValueError, FileNotFoundError)
+
+
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
     """Ours, without what would lead a program to the user's own daemon or to a symbol server."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("MEMPROFD_", "DEBUGINFOD_"))}
@@ -36,7 +45,11 @@ def run(*argv: object, status: int | None = 0, env: dict[str, str] | None = None
         options.setdefault("stdin", subprocess.DEVNULL)
     words = [str(word) for word in argv]
     result = subprocess.run(words, env=environment(env), **options)
-    assert status in (None, result.returncode), f"{' '.join(words)} exited with {result.returncode}:\n{result.stderr}"
+    if status not in (None, result.returncode):
+        complaint = os.fsdecode(result.stderr or "")
+        is_refusal = result.returncode == 1 and complaint.startswith("memprofctl: ") and "Sanitizer" not in complaint
+        failure = Refusal if is_refusal else AssertionError
+        raise failure(f"{' '.join(words)} exited with {result.returncode}:\n{complaint}")
     return result
 
 
@@ -46,14 +59,21 @@ def ctl(*args: object, **options: Any) -> Any:
 
 
 def wait_until(condition: Callable[[], T], what: str = "the condition", patience: float = PATIENCE) -> T:
-    """Returns the condition's first true value."""
+    """Returns the condition's first true value. An error in NOT_YET counts as false, and the last one is shown if the
+    wait is in vain. Any other error, such as a failed assert, ends the wait at once."""
     deadline = time.monotonic() + patience
     pause = 0.002
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+    while True:
+        error = None
+        try:
+            if value := condition():
+                return value
+        except NOT_YET as raised:
+            error = raised
+        if time.monotonic() >= deadline:
+            raise AssertionError(f"gave up waiting for {what}") from error
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
-    return value
 
 
 @contextlib.contextmanager
@@ -107,9 +127,12 @@ class Daemon:
         wait_until(self._serves, "the daemon to serve")
         return self
 
+    def _assert_has_not_died(self) -> None:
+        assert not self.process or self.process.poll() is None, f"the daemon ended:\n{self.log}"
+
     def _serves(self) -> bool:
         """It listens before it has fully started. Once it has closed the probe, that counts against no limit."""
-        assert self.process and self.process.poll() is None, f"the daemon ended:\n{self.log}"
+        self._assert_has_not_died()
         with contextlib.suppress(FileNotFoundError, ConnectionError), socket.socket(socket.AF_UNIX) as probe:
             probe.connect(str(self.socket))
             probe.settimeout(PATIENCE)
@@ -147,7 +170,11 @@ class Daemon:
         return client
 
     def ctl(self, *args: object, **options: Any) -> Any:
-        return ctl("--socket", self.socket, *args, **options)
+        try:
+            return ctl("--socket", self.socket, *args, **options)
+        except Refusal:
+            self._assert_has_not_died()
+            raise
 
     def json(self, *args: object, **options: Any) -> Any:
         return json.loads(self.ctl("--json", *args, **options).stdout)
