@@ -6,7 +6,7 @@ import pytest
 from harness.allocators import JEMALLOC, TCMALLOC
 from harness.product import BUILD, run
 from harness.programs import PROGRAMS, build
-from harness.sampler import SAMPLER, preloaded
+from harness.sampler import SAMPLER, by_leaf, preloaded, read_folded, run_alone
 
 LIBRARY = BUILD / "lib" / "libmemprofd-cold.so"
 RPATH = f"-Wl,-rpath,{LIBRARY.parent}"
@@ -41,6 +41,12 @@ def test_cold_blocks_share_no_page_with_others_even_once_they_are_freed(link, pr
 @pytest.mark.parametrize("allocator", ["", JEMALLOC], ids=["glibc", "jemalloc"])
 def test_it_works_under_the_sampler(tmp_path, allocator):
     assert faults(host(LIBRARY), **preloaded(tmp_path / "absent") | {"LD_PRELOAD": f"{SAMPLER} {allocator}"}) == set()
+
+
+def test_the_sampler_counts_the_first_cold_object_and_not_the_allocators_start(tmp_path):
+    program = build("first_cold", "g++", "-g", PROGRAMS / "first_cold.cpp", LIBRARY, RPATH)
+    run_alone(tmp_path, "--sample-bytes", 1, "-o", tmp_path / "heap.folded", program)
+    assert by_leaf(read_folded(tmp_path / "heap.folded"))["main"] == 24
 
 
 def test_an_operator_delete_that_passes_nothing_on_gets_no_block_of_the_arena():

@@ -3,6 +3,7 @@
 #include "lib/runtime/cold/advice.h"
 #include "lib/runtime/cold/arena.h"
 #include "lib/runtime/cold/release.h"
+#include "lib/runtime/common/unsampled.h"
 
 #include <pthread.h>
 
@@ -24,11 +25,19 @@ static void start(void) {
     starting = false;
 }
 
+/* It starts inside an operator new, so the sampler would take what it allocates for that call's object. */
+static void start_unsampled(void) {
+    if (memprofd_run_unsampled)
+        memprofd_run_unsampled(start);
+    else
+        start();
+}
+
 __attribute__((noinline)) static void *allocate_cold(size_t size, size_t alignment) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (starting)
         return NULL;
-    pthread_once(&once, start);
+    pthread_once(&once, start_unsampled);
     void *block = size >= least_cold_bytes ? arena_allocate(size, alignment) : NULL;
     if (block)
         advice_note_allocation();

@@ -10,9 +10,7 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 typedef void *new_fn(size_t size, uintptr_t second, uintptr_t third, uintptr_t fourth);
 typedef void delete_fn(void *pointer, uintptr_t second, uintptr_t third);
@@ -103,11 +101,10 @@ static void release_for_move(void *pointer, size_t alignment) {
 
 static inline void *new_by_operator(enum new_form form, size_t size, uintptr_t second, uintptr_t third,
                                     uintptr_t fourth) {
-    uint64_t countdown = sampler_thread.countdown, slow_bytes = sampler_thread.slow_bytes;
+    uint64_t countdown = sampler_thread.countdown, slow_calls = sampler_thread.slow_calls;
     void *pointer = ((new_fn *)operators[form])(size, second, third, fourth);
-    /* What an operator allocates to set itself up is not the object. */
-    uint64_t seen = sampler_thread.slow_bytes - slow_bytes + (countdown - MIN(countdown, sampler_thread.countdown));
-    if (is_standard[form] || (seen && seen >= size) || sampler_passes(size))
+    bool is_counted = countdown != sampler_thread.countdown || slow_calls != sampler_thread.slow_calls;
+    if (is_standard[form] || is_counted || sampler_passes(size))
         return pointer;
     sampler_start();
     size_t alignment = forms[form].traits & ALIGNED ? second : 0;
@@ -122,17 +119,11 @@ static __attribute__((noinline)) void *new_slowly(size_t size, uintptr_t second,
     if (traits & HINTED) {
         uintptr_t hint = traits & ALIGNED && traits & NOTHROW ? fourth : traits & (ALIGNED | NOTHROW) ? third : second;
         sampler_thread.hint = (uint8_t)hint < COLD_BELOW ? HINT_COLD : HINT_NOT_COLD;
-        /* The cold allocator sets itself up in the first such call, which must not make that context look busy. */
-        static atomic_bool has_been_cold;
-        bool is_first = sampler_thread.hint == HINT_COLD && !has_been_cold && !atomic_exchange(&has_been_cold, true);
-        sampler_thread.least_size = is_first ? size : 0;
     }
     void *pointer =
         is_direct[form] ? new_directly(form, size, second, third) : new_by_operator(form, size, second, third, fourth);
-    if (traits & HINTED) {
+    if (traits & HINTED)
         sampler_thread.hint = HINT_NONE;
-        sampler_thread.least_size = 0;
-    }
     return pointer;
 }
 

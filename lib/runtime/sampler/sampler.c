@@ -1,5 +1,6 @@
 #include "lib/runtime/sampler/sampler.h"
 
+#include "lib/runtime/common/unsampled.h"
 #include "lib/runtime/sampler/announce.h"
 #include "lib/runtime/sampler/config.h"
 #include "lib/runtime/sampler/life.h"
@@ -121,10 +122,10 @@ static void record(void *context) {
 }
 
 void *sampler_consider(void *pointer, size_t size, const struct placement *placement) {
-    sampler_thread.slow_bytes += MAX(size, 1);
+    sampler_thread.slow_calls++;
     if (!config.sample_bytes && config.is_final)
         sampler_thread.countdown = UINT64_MAX;
-    if (!pointer || thread_is_inside || !config.sample_bytes || size < sampler_thread.least_size || !is_picked(size))
+    if (!pointer || thread_is_inside || !config.sample_bytes || !is_picked(size))
         return pointer;
     struct sample sample = {.object = {.address = (uintptr_t)pointer, .size = size}};
     if (config.touch)
@@ -160,4 +161,13 @@ void sampler_restore(const struct object *object) {
     copy.watch = 0;
     if (copy.address)
         life_run(restore, &copy);
+}
+
+void memprofd_run_unsampled(void (*work)(void)) {
+    struct sampler_thread before = sampler_thread;
+    bool was_inside = thread_is_inside;
+    thread_is_inside = true;
+    work();
+    thread_is_inside = was_inside;
+    sampler_thread = before;
 }

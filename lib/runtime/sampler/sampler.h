@@ -12,9 +12,8 @@
 extern __thread struct sampler_thread {
     uint64_t countdown;  /* an allocation of fewer bytes is not sampled */
     uint64_t beyond;     /* what the distance to the next sample has past the countdown */
-    uint64_t slow_bytes; /* that sampler_consider() has been given */
+    uint64_t slow_calls; /* of sampler_consider() */
     enum sampled_hint hint;
-    size_t least_size; /* while it is set, smaller allocations are the allocator's own, and are not sampled */
 } sampler_thread __attribute__((visibility("hidden")));
 
 /* Counts the bytes. If it is false, the sampler may not have started: call sampler_start(), allocate, and give the
