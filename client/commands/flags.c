@@ -36,22 +36,15 @@ static bool run_flags(const struct command *command, const struct invocation *in
            check_profile(path, reads_callees, answer, err) && command_print(command, invocation, answer, err);
 }
 
-/* Quoted for a shell where it must be, which only a path can need. */
-static void put_word(const char *word, struct buf *line) {
-    bool plain = !strpbrk(word, " \t\n!\"#$&'()*;<>?[\\]^`{|}");
-    buf_printf(line, "%s%s", line->len ? " " : "", plain ? "" : "'");
-    for (; *word; word++)
-        buf_printf(line, *word == '\'' ? "'\\'%c" : "%c", *word);
-    buf_printf(line, "%s", plain ? "" : "'");
-}
-
 static bool show_flags(const struct invocation *invocation, const json_t *answer, struct err *err) {
     (void)invocation;
     SCOPED(buf_deinit) struct buf line = {0};
     const json_t *word;
     size_t i;
-    json_array_foreach (json_object_get(answer, "flags"), i, word)
-        put_word(json_string_value(word), &line);
+    json_array_foreach (json_object_get(answer, "flags"), i, word) {
+        buf_printf(&line, "%s", i ? " " : "");
+        buf_shell_word(&line, json_string_value(word));
+    }
     if (!buf_ok(&line, err))
         return false;
     text_put_escaped((const char *)line.data, stdout);

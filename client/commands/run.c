@@ -78,9 +78,11 @@ static bool write_output(struct run *run, struct err *err) {
 
 /* Only for a person: a log or a pipe gets nothing but what the command has written. */
 static bool point_to_daemon(void) {
-    const char *service = getenv("MEMPROFD_SERVICE"), *quote = service && strchr(service, ' ') ? "'" : "";
-    if (service && isatty(STDERR_FILENO))
-        command_say("the profiles went to the daemon; see: memprofctl top --service %s%s%s", quote, service, quote);
+    SCOPED(buf_deinit) struct buf word = {0};
+    const char *service = getenv("MEMPROFD_SERVICE");
+    buf_shell_word(&word, service ? service : "");
+    if (!word.failed && isatty(STDERR_FILENO))
+        command_say("the profiles went to the daemon; see: memprofctl top --service %s", word.data);
     return true;
 }
 

@@ -65,3 +65,11 @@ void buf_printf(struct buf *buf, const char *fmt, ...) {
     va_end(args);
     buf->len += (size_t)len;
 }
+
+void buf_shell_word(struct buf *buf, const char *word) {
+    const char *quote = !word[0] || word[0] == '~' || strpbrk(word, " \t\n!\"#$&'()*;<>?[\\]^`{|}") ? "'" : "";
+    buf_printf(buf, "%s", quote);
+    for (; *word; word++)
+        buf_printf(buf, *word == '\'' ? "'\\'%c" : "%c", *word);
+    buf_printf(buf, "%s", quote);
+}

@@ -23,6 +23,8 @@ void buf_u64le(struct buf *buf, uint64_t value);
 void buf_varint(struct buf *buf, uint64_t value);
 /* Also leaves a NUL after the text, which len does not count. */
 void buf_printf(struct buf *buf, const char *fmt, ...) PRINTF_LIKE(2);
+/* The same for a word, in quotes if a shell would read it as anything else. */
+void buf_shell_word(struct buf *buf, const char *word);
 
 static inline bool buf_ok(const struct buf *buf, struct err *err) {
     return !buf->failed || err_nomem(err);
