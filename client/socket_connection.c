@@ -84,10 +84,11 @@ static bool receive_done(struct socket_exchange *exchange, const Memprofd__Done 
         return err_nomem(err);
     if (!receive_bytes(exchange, text, done->json_size, err))
         return false;
-    json_error_t problem = {0};
-    exchange->answer = done->json_size ? json_loadb((char *)text, done->json_size, 0, &problem) : json_object();
     exchange->done = true;
-    return exchange->answer || err_set(err, ERR_MALFORMED, "cannot read the daemon's answer: %s", problem.text);
+    if (!done->json_size)
+        return (exchange->answer = json_object()) || err_nomem(err);
+    return json_parse((struct bytes){text, done->json_size}, &exchange->answer, err) ||
+           err_prefix(err, "cannot read the daemon's answer");
 }
 
 static bool receive_message(struct socket_exchange *exchange, struct err *err) {

@@ -119,14 +119,16 @@ static bool write_index(const json_t *index, const char *folder, struct err *err
     char path[PATH_MAX];
     if (!path_format(path, err, "%s/" INDEX_NAME, folder))
         return false;
-    json_auto_t *old_index = json_load_file(path, 0, NULL);
-    SCOPED(free_scoped) char *text = json_dumps(index, JSON_INDENT(2) | JSON_SORT_KEYS);
-    if (!text)
-        return err_nomem(err);
-    size_t len = strlen(text);
-    text[len++] = '\n';
+    SCOPED(file_content_deinit) struct file_content old_text = {0};
+    json_auto_t *old_index = NULL;
+    if (!(file_load(path, &old_text, err) && json_parse(old_text.bytes, &old_index, err)) && err->cause == ERR_NOMEM)
+        return false;
+    SCOPED(buf_deinit) struct buf text = {0};
+    if (!json_write(index, JSON_INDENT(2) | JSON_SORT_KEYS, &text, err))
+        return false;
+    buf_u8(&text, '\n');
     bool changed;
-    return replace_if_changed(folder, INDEX_NAME, (struct bytes){(const uint8_t *)text, len}, &changed, err) &&
+    return buf_ok(&text, err) && replace_if_changed(folder, INDEX_NAME, buf_bytes(&text), &changed, err) &&
            remove_stale(old_index, index, folder, err);
 }
 

@@ -85,19 +85,12 @@ static bool run_for_file(struct ask *ask, struct err *err) {
     return memory && run_into(ask, memory, &second);
 }
 
-static int append_text(const char *text, size_t len, void *out) {
-    buf_append(out, text, len);
-    return 0;
-}
-
 static bool answer(struct ask *ask, struct err *err) {
     const struct query_command *command = query_find(ask->name);
     if (!snapshot_params_add(ask->settings, TIME_NONE, &ask->snapshot_params, err) ||
         !(command && command->gives_file ? run_for_file(ask, err) : run_into(ask, NULL, err)))
         return false;
-    if (json_dump_callback(ask->answer, append_text, &ask->reply.json, JSON_COMPACT) != 0)
-        return err_nomem(err);
-    return buf_ok(&ask->reply.json, err);
+    return json_write(ask->answer, JSON_COMPACT, &ask->reply.json, err);
 }
 
 static void run(void *context) {

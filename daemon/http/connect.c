@@ -76,13 +76,9 @@ static bool read_json(struct connect_call *call, struct err *err) {
         values += call->body.data[i] == ',' || call->body.data[i] == '[' || call->body.data[i] == '{';
     if (values > JSON_MAX_VALUES)
         return err_set(err, ERR_LIMIT, "the request has more than %d values", JSON_MAX_VALUES);
-    json_error_t problem;
-    json_auto_t *object = json_loadb(call->body.len ? (const char *)call->body.data : "", call->body.len, 0, &problem);
-    if (!object)
-        return json_error_code(&problem) == json_error_out_of_memory
-                   ? err_nomem(err)
-                   : err_set(err, ERR_MALFORMED, "the body is not JSON: %s, at byte %d", problem.text,
-                             problem.position);
+    json_auto_t *object = NULL;
+    if (!json_parse(buf_bytes(&call->body), &object, err))
+        return err->cause == ERR_MALFORMED && err_prefix(err, "the body is not JSON");
     SCOPED(buf_deinit) struct buf binary = {0};
     if (!protobuf_from_json(call->method.request, object, &binary, err))
         return false;

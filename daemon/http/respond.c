@@ -84,14 +84,14 @@ void respond_bytes(struct request *request, const char *type, struct bytes body)
 }
 
 static void respond_json_as(struct request *request, unsigned status, const json_t *answer) {
-    SCOPED(free_scoped) char *text = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
-    if (!text) {
+    SCOPED(buf_deinit) struct buf text = {0};
+    struct err no_memory;
+    bool written = json_write(answer, JSON_COMPACT, &text, &no_memory);
+    buf_u8(&text, '\n');
+    if (written && !text.failed)
+        respond_as(request, status, JSON_TYPE, buf_bytes(&text));
+    else
         peer_cut(request->peer);
-        return;
-    }
-    size_t len = strlen(text);
-    text[len++] = '\n';
-    respond_as(request, status, JSON_TYPE, (struct bytes){(const uint8_t *)text, len});
 }
 
 void respond_json(struct request *request, const json_t *answer) {

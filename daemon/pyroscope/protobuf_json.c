@@ -157,11 +157,8 @@ static bool is_default(const ProtobufCFieldDescriptor *field, const void *value)
 
 /* Takes over `value`. */
 static bool write_json(json_t *value, struct buf *out, struct err *err) {
-    SCOPED(free_scoped) char *text = json_dumps(value, JSON_ENCODE_ANY);
-    json_decref(value);
-    if (text)
-        buf_append(out, text, strlen(text));
-    return text || err_nomem(err);
+    json_auto_t *owned = value;
+    return json_write(owned, JSON_ENCODE_ANY, out, err);
 }
 
 static bool write_value(const ProtobufCFieldDescriptor *field, const void *value, struct buf *out, struct err *err) {

@@ -63,3 +63,12 @@ bool json_warn(json_t *answer, struct err *err, const char *fmt, ...) {
     free(sentence);
     return added;
 }
+
+static int append_text(const char *text, size_t len, void *out) {
+    buf_append(out, text, len);
+    return 0;
+}
+
+bool json_write(const json_t *value, size_t flags, struct buf *out, struct err *err) {
+    return json_dump_callback(value, append_text, out, flags) == 0 ? buf_ok(out, err) : err_nomem(err);
+}

@@ -2,7 +2,7 @@
  * "o" and json_object_set_new pass on as a failure. */
 #pragma once
 
-#include "lib/base/err.h"
+#include "lib/base/buf.h"
 
 #include <jansson.h>
 
@@ -23,3 +23,10 @@ bool json_warn(json_t *answer, struct err *err, const char *fmt, ...) PRINTF_LIK
 const char *json_text_at(const json_t *object, const char *key);
 uint64_t json_u64_at(const json_t *object, const char *key);
 double json_number_at(const json_t *object, const char *key);
+
+/* Call these two, and never jansson's own parser or json_dumps(), which overlook a failed allocation. */
+
+/* Reads an object or an array, for which the caller gets a reference. Fails with ERR_MALFORMED or ERR_NOMEM. */
+bool json_parse(struct bytes text, json_t **out, struct err *err);
+/* Appends the text. The flags are jansson's. */
+bool json_write(const json_t *value, size_t flags, struct buf *out, struct err *err);

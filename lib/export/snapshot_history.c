@@ -61,10 +61,12 @@ bool history_manifest(const struct history *history, uint64_t number, json_t **o
     SCOPED(file_content_deinit) struct file_content content = {0};
     if (!history_manifest_path(history, number, path, err) || !file_load(path, &content, err))
         return false;
-    json_error_t problem;
-    json_auto_t *manifest = json_loadb((const char *)content.bytes.data, content.bytes.len, 0, &problem);
+    json_auto_t *manifest = NULL;
+    struct err problem = {.msg = "not an object"};
+    if (!json_parse(content.bytes, &manifest, &problem) && problem.cause == ERR_NOMEM)
+        return err_nomem(err);
     if (!json_is_object(manifest))
-        return err_set(err, ERR_DAMAGED, "%s is not a manifest: %s", path, manifest ? "not an object" : problem.text);
+        return err_set(err, ERR_DAMAGED, "%s is not a manifest: %s", path, problem.msg);
     *out = json_incref(manifest);
     return true;
 }

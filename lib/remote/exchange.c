@@ -276,8 +276,8 @@ static bool explain(const struct remote *remote, CURLcode code, struct err *err)
 static bool read_answer(const struct http_transfer *transfer, json_t **answer, struct err *err) {
     long status = 0;
     curl_easy_getinfo(transfer->remote->curl, CURLINFO_RESPONSE_CODE, &status);
-    if (transfer->answer.len > 0)
-        *answer = json_loadb((const char *)transfer->answer.data, transfer->answer.len, 0, NULL);
+    if (!json_parse(buf_bytes(&transfer->answer), answer, err) && err->cause == ERR_NOMEM)
+        return false;
     if (status == STATUS_OK && json_is_object(*answer))
         return true;
     const json_t *error = json_object_get(*answer, "error");

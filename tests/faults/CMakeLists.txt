@@ -15,7 +15,7 @@ file(GLOB sources CONFIGURE_DEPENDS inject/*.c)
 add_library(fault_injection OBJECT ${sources})
 target_compile_options(fault_injection PRIVATE -fno-sanitize=all -fno-builtin)
 target_link_options(fault_injection INTERFACE
-  LINKER:--wrap=fwrite,--wrap=fflush,--wrap=log_write,--wrap=pthread_getattr_np,--wrap=json_loadb)
+  LINKER:--wrap=fwrite,--wrap=fflush,--wrap=log_write,--wrap=pthread_getattr_np)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(test IN LISTS tests)

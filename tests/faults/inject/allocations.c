@@ -1,7 +1,6 @@
 /* The program's own malloc() comes before libc's and a sanitizer's, also for the libraries. */
 #include "tests/faults/inject/fault.h"
 
-#include <jansson.h>
 #include <pthread.h>
 #include <stddef.h>
 
@@ -32,15 +31,4 @@ int spared_getattr(pthread_t thread, pthread_attr_t *attributes) {
     int code = real_getattr(thread, attributes);
     spared = false;
     return code;
-}
-
-/* jansson's parser ignores a failed allocation, and then writes past a string: github.com/akheron/jansson/issues/362 */
-json_t *real_load(const char *text, size_t len, size_t flags, json_error_t *error) __asm__("__real_json_loadb");
-json_t *spared_load(const char *text, size_t len, size_t flags, json_error_t *error) __asm__("__wrap_json_loadb");
-
-json_t *spared_load(const char *text, size_t len, size_t flags, json_error_t *error) {
-    spared = true;
-    json_t *json = real_load(text, len, flags, error);
-    spared = false;
-    return json;
 }
