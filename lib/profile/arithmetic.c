@@ -3,11 +3,12 @@
 #include <sys/param.h>
 
 #define LONE_REPORT_STANDS_MS (15 * MINUTE_MS)
+#define LEAST_STANDS_MS (5 * SECOND_MS) /* the next report must have time to arrive */
 #define MOST_AHEAD_MS HOUR_MS
 
 int64_t report_stands_ms(int64_t interval_ms, int64_t gap_ms) {
     if (interval_ms > 0)
-        return 2 * MIN(interval_ms, TIME_MAX_MS);
+        return MAX(2 * MIN(interval_ms, TIME_MAX_MS), LEAST_STANDS_MS);
     return gap_ms == TIME_NONE ? LONE_REPORT_STANDS_MS : 2 * MIN(MAX(gap_ms, MINUTE_MS), DAY_MS);
 }
 

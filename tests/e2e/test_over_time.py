@@ -84,6 +84,12 @@ def test_a_range_between_two_reports_is_empty_except_for_memory_in_use(daemon):
         assert "no profile matches" in daemon.ctl("export", *between, *flags, "-o", "-", status=1).stderr
 
 
+def test_a_process_with_a_short_interval_has_five_seconds_for_its_next_report(daemon):
+    store(daemon, named.profile({"main;f": 100}), process="one", time_ms=START * 1000, interval_ms=20)
+    states = [daemon.json("processes", "--until", START + seconds)["processes"][0]["state"] for seconds in (5, 6)]
+    assert states == ["running", "vanished"]
+
+
 def test_diff_matches_two_builds_by_name(daemon, tmp_path):
     for version, clang, args in [(1, 19, []), (2, 22, ["twice"])]:
         program = build_memprof("ledger.cpp", clang=clang)

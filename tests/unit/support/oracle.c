@@ -103,7 +103,7 @@ static void stand(struct oracle_report *const *reports, size_t count, size_t at,
     const struct made_dump *dump = &report->dump;
     int64_t gap_ms = at ? dump->time_ms - reports[at - 1]->dump.time_ms : 0;
     int64_t interval_ms = dump->interval_ms ? dump->interval_ms : MIN(MAX(gap_ms, MINUTE_MS), DAY_MS);
-    int64_t until_ms = dump->time_ms + (at || dump->interval_ms ? 2 * interval_ms : 15 * MINUTE_MS);
+    int64_t until_ms = dump->time_ms + (at || dump->interval_ms ? MAX(2 * interval_ms, 5 * SECOND_MS) : 15 * MINUTE_MS);
     bool ended_later = at + 1 == count && !dump->end && ended_ms >= dump->time_ms;
     for (size_t later = at + 1; later < count; later++)
         until_ms = MIN(until_ms, reports[later]->dump.time_ms);
