@@ -59,7 +59,9 @@ static void done(void *context) {
         refresher->failures++;
         log_event(LEVEL_ERROR, "service metrics failed", "error", refresher->err.msg);
     }
-    int64_t pause_ms = MIN(refresher->cost_ms * USUAL_PAUSE_RATIO, refresher->kind->longest_pause_ms);
+    /* The first rounds are dear, as the caches are cold, and find little, as the reports are only starting to come. */
+    int64_t uptime_ms = time_now_ms() - refresher->task.daemon->started_ms;
+    int64_t pause_ms = MIN(refresher->cost_ms * USUAL_PAUSE_RATIO, MIN(refresher->kind->longest_pause_ms, uptime_ms));
     pause_ms = MAX(pause_ms, MAX(refresher->cost_ms * LEAST_PAUSE_RATIO, SHORTEST_PAUSE_MS));
     refresher->not_before_ms = time_monotonic_ms() + pause_ms;
     if (refresher->is_outdated || refresher->survey.ages || failed)
