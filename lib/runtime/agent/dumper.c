@@ -75,14 +75,15 @@ static void read_memory(struct dumper *dumper, int self, uint64_t *rss, struct m
 
 static void measure(struct dumper *dumper, struct memory_figures *memory) {
     struct agent *agent = dumper->agent;
-    pthread_mutex_lock(&agent->dumping);
-    struct allocator_usage usage = agent->allocator->usage();
-    pthread_mutex_unlock(&agent->dumping);
     SCOPED(fd_scoped) int self = procfs_open(0);
     struct cgroup cgroup;
     read_memory(dumper, self, &dumper->dumped_rss, memory);
     if (cgroup_find(&cgroup, self, self))
         (void)cgroup_read_limit(&cgroup, memory);
+    /* Last, since what a growing heap gains meanwhile is scaled away, whereas what it lacked would count as other. */
+    pthread_mutex_lock(&agent->dumping);
+    struct allocator_usage usage = agent->allocator->usage();
+    pthread_mutex_unlock(&agent->dumping);
     add_allocators_parts(memory, usage);
 }
 

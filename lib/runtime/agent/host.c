@@ -9,11 +9,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* How long the host can be kept waiting, apart from the exit timeout. */
-enum { FORK_WAIT_MS = 2000, START_WAIT_MS = 250, THREADS_WAIT_MS = 2000, HANDOVER_WAIT_MS = 250 };
+enum { FORK_WAIT_MS = 2000, START_WAIT_MS = 250, THREADS_WAIT_MS = 2000, HANDOVER_WAIT_MS = 2000 };
 /* Outside exit(), the caller may be a signal handler that has interrupted malloc(), and then no dump can be taken. */
 enum { LAST_DUMP_WAIT_MS = 10000, SUDDEN_DUMP_WAIT_MS = 1000 };
 enum { AGENT_THREADS = 2, THREAD_WATCH_US = 50000, THREAD_END_US = 200 };
@@ -123,8 +124,9 @@ static bool end_life(int64_t dump_wait_ms) {
 }
 
 bool host_end_life(void) {
+    int64_t stated_ms = host.settings.exit_timeout_is_stated ? host.settings.exit_timeout_ms : 0;
     /* A child's first dump hangs if another thread of its parent was in the allocator at the fork. */
-    return end_life(host.agent.phase == AGENT_INHERITING ? 0 : SUDDEN_DUMP_WAIT_MS);
+    return end_life(host.agent.phase == AGENT_INHERITING ? 0 : MAX(SUDDEN_DUMP_WAIT_MS, stated_ms));
 }
 
 bool host_owes_report(void) {

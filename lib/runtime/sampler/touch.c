@@ -144,7 +144,7 @@ static bool sleep_unless_stopped(int64_t ms) {
 
 static void *watch_objects(void *unused) {
     struct round round = {.period_ms = MIN_PERIOD_MS};
-    int64_t started_ms = time_monotonic_ms();
+    int64_t started_ms = time_monotonic_ms(), last_cost_us = 0;
     thread_is_inside = true;
     pthread_setname_np(pthread_self(), "memprofd-touch");
     /* With descriptors of its own, it can neither be seen by the program nor be robbed of one. */
@@ -157,7 +157,10 @@ static void *watch_objects(void *unused) {
         for (round.next = 1, round.done = false; !round.done && config.sample_bytes;)
             life_run(look_at_some, &round);
         int64_t wanted_ms = MIN((round.read_ms - started_ms) / PERIODS_PER_AGE, config.settings.interval_ms);
-        round.period_ms = MAX(MAX(wanted_ms, MIN_PERIOD_MS), (thread_cpu_us() - cpu_before_us) * CPU_SHARE / 1000);
+        /* One round alone can seem dear: the time for which a virtual machine is paused counts as the thread's. */
+        int64_t cost_us = thread_cpu_us() - cpu_before_us;
+        round.period_ms = MAX(MAX(wanted_ms, MIN_PERIOD_MS), MIN(cost_us, last_cost_us) * CPU_SHARE / 1000);
+        last_cost_us = cost_us;
     }
     return unused;
 }
