@@ -118,7 +118,9 @@ static void raise_descriptor_limit(void) {
 /* False only before the command has started. *shown says whether all went well afterwards. */
 static bool profile_command(struct run *run, bool *shown, struct err *err) {
     struct program_verdict verdict;
-    if (!read_export_options(run, err) || !connection_find_socket(run->options, run->daemon_socket, err))
+    int exit_timeout_ms;
+    if (!environment_exit_timeout(&exit_timeout_ms, err) || !read_export_options(run, err) ||
+        !connection_find_socket(run->options, run->daemon_socket, err))
         return false;
     const char *daemon_socket = run->daemon_socket[0] ? run->daemon_socket : NULL;
     bool daemon_reads = daemon_socket && !run->exporter && local_daemon_is_there(daemon_socket);
@@ -138,10 +140,11 @@ static bool profile_command(struct run *run, bool *shown, struct err *err) {
     if (daemon_reads) {
         while (child_wait(-1, TIME_NONE))
             ;
-        local_daemon_flush(daemon_socket);
+        if (!local_daemon_flush(daemon_socket, exit_timeout_ms))
+            command_say("warning: the daemon has not stored the last reports yet, so its answers may lack them");
         return point_to_daemon();
     }
-    session_follow(&run->session);
+    session_follow(&run->session, exit_timeout_ms);
     if (!(*shown = show_recording(run, err)))
         command_say("%s", err->msg);
     return true;

@@ -8,6 +8,7 @@
 #include "lib/base/sampler_table.h"
 #include "lib/profile/envelope.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 const struct param_spec environment_params[] = {
@@ -108,6 +109,14 @@ bool environment_prepare(const struct params *options, const char *command, cons
                          struct err *err) {
     return set_service(options, command, err) && set_labels(options, err) && set_sampling(options, err) &&
            set_socket(socket, err) && set_preload(library, err);
+}
+
+bool environment_exit_timeout(int *out_ms, struct err *err) {
+    int64_t ms = REPORT_EXIT_TIMEOUT_MS;
+    if (is_set("MEMPROFD_EXIT_TIMEOUT") && !duration_parse(getenv("MEMPROFD_EXIT_TIMEOUT"), &ms, err))
+        return err_prefix(err, "MEMPROFD_EXIT_TIMEOUT");
+    *out_ms = (int)MIN(ms, INT_MAX);
+    return true;
 }
 
 void environment_drop_preload(void) {

@@ -5,10 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SIGN_OF_LIFE_MS = 250, FLUSH_MS = 10000 };
+enum { FLUSH_MS = 10000 };
 
 static int connect_to(const char *socket) {
     char path[PATH_MAX];
@@ -40,7 +41,7 @@ bool local_daemon_answers(const char *socket, int patience_ms) {
     return request_flush(connection, patience_ms);
 }
 
-bool local_daemon_flush(const char *socket) {
+bool local_daemon_flush(const char *socket, int patience_ms) {
     SCOPED(fd_scoped) int connection = connect_to(socket);
-    return request_flush(connection, SIGN_OF_LIFE_MS) && hears_within(connection, FLUSH_MS);
+    return request_flush(connection, patience_ms) && hears_within(connection, MAX(patience_ms, FLUSH_MS));
 }

@@ -7,6 +7,5 @@
 bool local_daemon_is_there(const char *socket);
 /* Whether it shows in that time that it is neither stalled nor gone. */
 bool local_daemon_answers(const char *socket, int patience_ms);
-/* Waits until it has stored the processes that have ended. False, within a quarter of a second, if it is stalled or
- * gone. */
-bool local_daemon_flush(const char *socket);
+/* Waits until it has stored the processes that have ended. False if it is gone, or does not answer in that time. */
+bool local_daemon_flush(const char *socket, int patience_ms);

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { MAX_BACKLOG_BYTES = 64 << 20, REST_MS = 1000, SIGN_OF_LIFE_MS = 100, LAST_SIGN_OF_LIFE_MS = 1000 };
+enum { MAX_BACKLOG_BYTES = 64 << 20, REST_MS = 1000, SIGN_OF_LIFE_MS = 100 };
 
 bool relay_init(struct relay *relay, const struct params *options, const char *socket, const char *scratch,
                 struct err *err) {
@@ -102,8 +102,8 @@ int64_t relay_step(struct relay *relay, struct binaries *binaries) {
     return TAILQ_EMPTY(&relay->backlog) ? TIME_NONE : MAX(relay->rest_until_ms - time_monotonic_ms(), 0);
 }
 
-void relay_finish(struct relay *relay, struct binaries *binaries) {
-    while (!TAILQ_EMPTY(&relay->backlog) && send_oldest(relay, binaries, LAST_SIGN_OF_LIFE_MS))
+void relay_finish(struct relay *relay, struct binaries *binaries, int patience_ms) {
+    while (!TAILQ_EMPTY(&relay->backlog) && send_oldest(relay, binaries, patience_ms))
         ;
     for (; !TAILQ_EMPTY(&relay->backlog); relay->lost++)
         drop_oldest(relay);

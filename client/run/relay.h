@@ -25,8 +25,8 @@ void relay_deinit(struct relay *relay);
 void relay_add(struct relay *relay, const struct scraped *report);
 /* Sends one report at most. Returns the time until it has more to do, or TIME_NONE. */
 int64_t relay_step(struct relay *relay, struct binaries *binaries);
-/* Sends the rest, and says what a daemon did not get. */
-void relay_finish(struct relay *relay, struct binaries *binaries);
+/* Sends the rest while the daemon answers in that time, and says what it did not get. */
+void relay_finish(struct relay *relay, struct binaries *binaries, int patience_ms);
 
 static inline bool relay_has_delivered_all(const struct relay *relay) {
     return relay->was_reached && !relay->lost;

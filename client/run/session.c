@@ -64,11 +64,11 @@ static int64_t step_and_relay(struct run_session *session) {
     return relay_ms != TIME_NONE && (delay_ms == TIME_NONE || relay_ms < delay_ms) ? relay_ms : delay_ms;
 }
 
-void session_follow(struct run_session *session) {
+void session_follow(struct run_session *session, int exit_timeout_ms) {
     while (child_wait(scraper_fd(session->scraper), step_and_relay(session)))
         ;
     scraper_wind_up(session->scraper);
     while (step(session, true) != TIME_NONE)
         ;
-    relay_finish(&session->relay, &session->recording.binaries);
+    relay_finish(&session->relay, &session->recording.binaries, exit_timeout_ms);
 }

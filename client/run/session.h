@@ -21,4 +21,4 @@ bool session_open(struct run_session *session, const struct params *options, con
                   struct err *err);
 void session_deinit(struct run_session *session);
 /* Reads until the command has ended, and then takes a last report of any process that it has left running. */
-void session_follow(struct run_session *session);
+void session_follow(struct run_session *session, int exit_timeout_ms);

@@ -51,3 +51,5 @@ static inline void memory_set(struct memory_figures *memory, enum memory_figure 
 
 /* No process reports more often. */
 enum { REPORT_MIN_INTERVAL_MS = 10 };
+/* The default of MEMPROFD_EXIT_TIMEOUT. */
+enum { REPORT_EXIT_TIMEOUT_MS = 2000 };

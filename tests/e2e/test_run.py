@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from harness.operate import frozen
-from harness.product import MEMPROFCTL, PATIENCE, ctl, environment, run, wait_until
+from harness.product import MEMPROFCTL, PATIENCE, USUAL_WAIT, ctl, environment, run, wait_until
 from harness.programs import build_memprof
 from harness.sampler import MIB, SAMPLER, by_leaf, leaves, preloaded, read_folded, run_alone, stock
 from harness.servers import UNPRIVILEGED, public_folder
@@ -65,9 +65,18 @@ def test_a_daemon_that_pauses_still_gets_every_process_beside_the_file(daemon, t
 
 def test_it_says_what_a_stalled_daemon_did_not_get(daemon, tmp_path):
     with frozen(daemon):
-        result = daemon.ctl("run", "-o", tmp_path / "heap.folded", stock("known.c"), "large")
+        result = daemon.ctl("run", "-o", tmp_path / "heap.folded", stock("known.c"), "large", env=USUAL_WAIT)
     assert "the daemon did not get" in result.stderr
     assert by_leaf(read_folded(tmp_path / "heap.folded"))["large"] == 8 * MIB
+
+
+def test_it_waits_for_a_daemon_that_pauses_and_warns_of_one_that_stalls(daemon):
+    script = 'kill -STOP $1; "$0" large; (unset LD_PRELOAD; exec sh -c "sleep 0.5; kill -CONT $1") >&- 2>&- &'
+    assert daemon.ctl("run", "sh", "-c", script, stock("known.c"), daemon.pid).stderr == ""
+    assert leaves(daemon, "alloc_bytes")["large"] == 8 * MIB
+    with frozen(daemon):
+        assert "not stored the last reports" in daemon.ctl("run", "true", env={"MEMPROFD_EXIT_TIMEOUT": "10ms"}).stderr
+    assert "MEMPROFD_EXIT_TIMEOUT" in daemon.ctl("run", "true", env={"MEMPROFD_EXIT_TIMEOUT": "soon"}, status=2).stderr
 
 
 def test_a_program_that_is_started_after_a_change_of_user_is_sampled(tmp_path):

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define DEFAULT_INTERVAL_MS MINUTE_MS
-#define DEFAULT_EXIT_TIMEOUT_MS (2 * SECOND_MS)
 enum { LINE_BYTES = 1200 };
 
 void runtime_say_to(int fd, const char *fmt, ...) {
@@ -106,7 +105,7 @@ static bool read_labels(struct runtime_settings *out, struct err *err) {
 
 bool runtime_settings_read(struct runtime_settings *out, struct err *err) {
     out->interval_ms = DEFAULT_INTERVAL_MS;
-    out->exit_timeout_ms = DEFAULT_EXIT_TIMEOUT_MS;
+    out->exit_timeout_ms = REPORT_EXIT_TIMEOUT_MS;
     out->exit_timeout_is_stated = runtime_variable("MEMPROFD_EXIT_TIMEOUT");
     out->follows_forks = true;
     return runtime_switch("MEMPROFD_VERBOSE", &out->verbose, err) &&

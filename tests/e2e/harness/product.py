@@ -19,6 +19,7 @@ MEMPROFCTL = BUILD / "bin" / "memprofctl"
 SAMPLES = ROOT.parent / "shared" / "samples"
 LONG = os.environ.get("MEMPROFD_LONG") == "1"
 PATIENCE = 120.0  # seconds; only a hang runs into it
+USUAL_WAIT = {"MEMPROFD_EXIT_TIMEOUT": ""}
 
 T = TypeVar("T")
 
@@ -33,9 +34,10 @@ NOT_YET = (Refusal, LookupError, StopIteration, TypeError, ValueError, FileNotFo
 
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
-    """Ours, without what would lead a program to the user's own daemon or to a symbol server."""
+    """Ours, without what would lead a program to the user's own daemon or to a symbol server. A profiled
+    program's end waits for the daemon however slow that is, unless `extra` is USUAL_WAIT."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("MEMPROFD_", "DEBUGINFOD_"))}
-    return kept | (extra or {})
+    return kept | {"MEMPROFD_EXIT_TIMEOUT": f"{PATIENCE:.0f}s"} | (extra or {})
 
 
 def run(*argv: object, status: int | None = 0, env: dict[str, str] | None = None, **options: Any) -> Any:
