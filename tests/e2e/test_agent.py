@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness.allocators import AGENT, JEMALLOC, OFTEN, PLAIN_FLAGS, TCMALLOC
 from harness.allocators import agent_environment, finish, flat, holding, host_for, plain_host
-from harness.allocators import run_host, said, wait_for_reports
+from harness.allocators import run_host, said, wait_for_agents, wait_for_reports
 from harness.operate import frozen
 from harness.product import LONG, run, wait_until
 from harness.programs import PROGRAMS, build, cached
@@ -153,8 +153,7 @@ def test_an_allocation_before_a_fork_counts_once(allocator, step, daemon, tmp_pa
     with holding(host_for(allocator), f"keep 100 1024 churn 50 64 {step} hold keep 11 1024", env, tmp_path) as host:
         if step != "fork":
             host.wait()
-        # On a busy machine the child does not wait for its agent to record what it has inherited.
-        wait_until(lambda: set(said(tmp_path, r"reporting .*/(\d+)/")) - {str(host.pid)}, "the child's agent")
+        wait_for_agents(tmp_path, 2)
         finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 111
     assert flat(daemon, "churn_objects", "alloc_bytes") == 50 * 64
@@ -164,8 +163,11 @@ def test_an_allocation_before_a_fork_counts_once(allocator, step, daemon, tmp_pa
 @pytest.mark.parametrize("step", ["miss", "quit", "quick", "exec"])
 def test_what_was_allocated_since_the_last_report_survives_an_end_without_exit(allocator, step, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, verbose="1")
-    with holding(host_for(allocator), f"keep 5 1024 hold keep 20 1024 {step} keep 100 1024", env, tmp_path) as host:
+    steps = f"keep 5 1024 hold keep 20 1024 {step} hold keep 100 1024"
+    with holding(host_for(allocator), steps, env, tmp_path) as host:
         wait_until(lambda: said(tmp_path, "dump 1 is stored"), "the first report")
+        print(file=host.stdin, flush=True)
+        wait_for_agents(tmp_path, 1 if step in ("quit", "quick") else 2)
         host.communicate()
         assert host.returncode == 0
     assert flat(daemon, "keep_objects", "alloc_objects") == (25 if step in ("quit", "quick") else 125)
@@ -282,8 +284,10 @@ def test_the_exit_file_has_the_rest_of_a_run_whose_daemon_has_gone_and_nothing_c
 
 
 def test_exit_files_add_nothing_to_what_a_stalled_daemon_still_receives(daemon, tmp_path):
-    with frozen(daemon):
-        run_host("memprof-22", daemon, tmp_path, "churn 7 64 fork churn 30 64", exit_timeout="100ms")
+    env = agent_environment("memprof-22", daemon.socket, exit_timeout="100ms", verbose="1")
+    with frozen(daemon), holding(host_for("memprof-22"), "churn 7 64 fork hold churn 30 64", env, tmp_path) as host:
+        wait_for_agents(tmp_path, 2)
+        finish(host)
     wait_until(lambda: len(daemon.json("processes")["processes"]) == 2, "both reports")
     files = list(tmp_path.glob("memprof.profraw.*"))
     daemon.push(*files, "--binary", host_for("memprof-22"))

@@ -13,7 +13,7 @@ from harness.allocators import agent_environment, finish, flat, holding, host_fo
 from harness.cgroups import Cgroup
 from harness.operate import wait_for_log
 from harness.product import PATIENCE, wait_until
-from harness.servers import public_folder
+from harness.servers import children, public_folder
 
 MIB = 1 << 20
 
@@ -75,7 +75,8 @@ def test_a_stretched_interval_is_declared():
 
 def test_a_process_that_is_killed_has_vanished_and_one_that_outlives_the_daemon_has_not(daemon, tmp_path):
     env = agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1")
-    with holding(plain_host(), f"hold fill 16 {MIB} hold", env, tmp_path) as host:
+    # That is growth for one report. A kill in the middle of a second would go unnoticed.
+    with holding(plain_host(), f"hold fill 12 {MIB} hold", env, tmp_path) as host:
         wait_until(lambda: said(tmp_path, "is stored"), "a report")
         daemon.restart()
         print(file=host.stdin, flush=True)
@@ -104,9 +105,11 @@ def test_near_its_limit_a_process_reports_after_less_than_a_quarters_growth(daem
     env = cgroup.around(agent_environment("jemalloc", daemon.socket, interval="1h", verbose="1"))
     # A child starts at its full size, so its first report is not taken in mid-growth.
     with holding(plain_host(), f"fill 1 {96 * MIB} fork hold fill 1 {20 * MIB} hold", env, tmp_path) as host:
-        wait_until(lambda: len(daemon.json("processes")["processes"]) == 2, "the child's first report")
+        (child,) = children(host.pid)
+        last = ("--process", f"{socket.gethostname()}/{child}", "--profile", "last")
+        wait_until(lambda: daemon.total("inuse_bytes", *last), "the child's first report")
         print(file=host.stdin, flush=True)
-        wait_until(lambda: daemon.total("inuse_bytes", "--profile", "last") >= 116 * MIB, "an early report")
+        wait_until(lambda: daemon.total("inuse_bytes", *last) >= 116 * MIB, "an early report")
         finish(host)
 
 

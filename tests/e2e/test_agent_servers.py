@@ -3,18 +3,18 @@
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
 from harness import wire
 from harness.allocators import AGENT, JEMALLOC, OFTEN, agent_environment, finish, flat, holding, host_for, plain_host
-from harness.allocators import said, wait_for_reports
+from harness.allocators import wait_for_agents, wait_for_reports
 from harness.operate import frozen, small_dump
-from harness.product import run, wait_until
+from harness.product import USUAL_WAIT, run, wait_until
 from harness.servers import UNPRIVILEGED, children, expose, nginx, postgres, public_folder
 
 SAMPLING = {"MALLOC_CONF": "prof:true,prof_accum:true,lg_prof_sample:16"}
-USUAL_WAIT = {"exit_timeout": ""}
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_the_agent_survives_nginx_upgrade(daemon, folder):
         os.kill(server.master, signal.SIGUSR2)
         wait_until(lambda: server.master not in (0, old[0]), "the new master")
         new = family(server)
-        wait_for_more(daemon, new)
+        wait_for_more(daemon, old + new)
         rows = daemon.json("processes", "--service", "shop", "--where", "tier=web")["processes"]
         assert {int(row["process"].split("/")[1]) for row in rows} >= {*old, *new}
 
@@ -92,7 +92,7 @@ def test_a_process_that_is_kept_out_says_so_once(daemon, folder):
 
 def test_postgres_takes_every_client_while_the_daemon_is_stalled_and_nothing_is_lost(daemon, folder):
     clients = 150  # more than twice the children that the server allows itself
-    env = server_environment(daemon, folder, **USUAL_WAIT)
+    env = server_environment(daemon, folder) | USUAL_WAIT
     daemon.socket.chmod(0o777)
     (folder / "script").write_text("select 1")
     limits = {"max_connections": 20, "max_wal_senders": 0, "max_worker_processes": 0, "autovacuum_max_workers": 1}
@@ -105,16 +105,18 @@ def test_postgres_takes_every_client_while_the_daemon_is_stalled_and_nothing_is_
 
 
 def test_only_the_first_of_many_programs_waits_for_a_stalled_daemon(daemon, tmp_path):
-    env = agent_environment("jemalloc", daemon.socket, **USUAL_WAIT)
+    env = agent_environment("jemalloc", daemon.socket) | USUAL_WAIT
 
     def waits(size):
-        """Counts the agent's long polls, which a busy machine cannot make more."""
+        """Counts the agent's polls of 50 ms after main(), which ends with wait(). A busy machine cannot make more."""
         settings = [f"-E{name}={value}" for name, value in env.items()]
-        trace = run("strace", "-fqq", "-e", "trace=poll,ppoll", *settings, plain_host(), "keep", 1, size).stderr
-        return trace.count(", 50")
+        trace = run("strace", "-fqq", "-e", "trace=poll,ppoll,wait4", *settings, plain_host(), "keep", 1, size).stderr
+        return trace.rpartition("wait4(")[2].count(", 50")
 
     with frozen(daemon):
-        assert waits(1024) <= 6
+        start = time.monotonic()
+        first = waits(1024)
+        assert first <= 1 + (0.25 + (time.monotonic() - start) / 10) / 0.05, "250 ms, and a tenth of its age"
         assert waits(2048) <= 1
     wait_until(lambda: daemon.total("alloc_bytes") >= 3072 and len(reports(daemon)) == 2, "both reports")
     forget_stalls(daemon)
@@ -134,7 +136,7 @@ def test_unshare_and_nsenter_work(allocator, daemon, tmp_path):
 def test_a_program_reports_on_inside_its_new_namespace(allocator, daemon, tmp_path):
     env = agent_environment(allocator, daemon.socket, **OFTEN)
     with holding(host_for(allocator), "keep 5 1024 unshare hold keep 100 1024", env, tmp_path) as host:
-        wait_until(lambda: len(said(tmp_path, "reporting")) == 2, "the agent's return")
+        wait_for_agents(tmp_path, 2)
         wait_for_reports(tmp_path, 0)
         finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 105

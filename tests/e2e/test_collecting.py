@@ -19,7 +19,7 @@ from harness.allocators import (
     plain_host,
 )
 from harness.binaries import build_id
-from harness.product import SAMPLES, run
+from harness.product import SAMPLES, run, wait_until
 from harness.programs import PROGRAMS, build, cached
 
 METRICS = {
@@ -179,6 +179,7 @@ def test_a_rebuilt_program_lends_no_names(vouched, program, daemon, tmp_path):
     dump = jemalloc_dump(program, tmp_path)
     os.utime(dump, ns=(program.stat().st_ctime_ns,) * 2)
     program.write_bytes(plain_host("-Dkeep_objects=impostor").read_bytes())  # the same inode, and the same code
+    wait_until(lambda: program.touch() or program.stat().st_ctime_ns > dump.stat().st_mtime_ns, "the clock's next tick")
     expect_no_names(daemon, dump, "has changed since the dump", *(["--binary", program] if vouched else []))
 
 

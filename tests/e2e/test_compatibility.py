@@ -6,7 +6,8 @@ import shutil
 import sys
 
 import pytest
-from harness.allocators import AGENT, agent_environment, flat, host_for, jemalloc_dump, plain_host
+from harness.allocators import AGENT, agent_environment, finish, flat, holding, host_for, jemalloc_dump, plain_host
+from harness.allocators import wait_for_agents
 from harness.last_release import is_in_history, last_release
 from harness.operate import small_dump
 from harness.product import LONG, MEMPROFD, ROOT, run
@@ -45,10 +46,12 @@ def test_a_releases_client_gets_the_same_replies(daemon, version):
 @pytest.mark.parametrize("allocator", ["memprof-22", "jemalloc", "gperftools"])
 @pytest.mark.skipif(not is_in_history(), reason="this checkout lacks the last release's source")
 def test_the_last_releases_agent_reports_with_its_symbols(daemon, tmp_path, allocator):
-    env = agent_environment(allocator, daemon.socket)
+    env = agent_environment(allocator, daemon.socket, verbose="1")
     agent = last_release("memprofd-agent") / "lib" / AGENT.name
     env["LD_PRELOAD"] = env["LD_PRELOAD"].replace(str(AGENT), str(agent))
-    run(host_for(allocator), *"keep 10 4096 fork keep 5 4096".split(), env=env, cwd=tmp_path)
+    with holding(host_for(allocator), "keep 10 4096 fork hold keep 5 4096", env, tmp_path) as host:
+        wait_for_agents(tmp_path, 2)
+        finish(host)
     assert flat(daemon, "keep_objects", "alloc_objects") == 15
     assert [row["exited"] for row in daemon.json("processes")["processes"]] == [True, True]
 

@@ -17,7 +17,7 @@ from typing import Callable
 
 import pytest
 from harness import raw, wire
-from harness.operate import client, request, status, store
+from harness.operate import NO_SNAPSHOTS, client, request, status, store
 from harness.product import LONG, Daemon, environment, wait_until
 from harness.programs import PROGRAMS, build, build_memprof, run_memprof
 
@@ -29,7 +29,6 @@ OWN_SIZE = 1000
 STORE_CALLS = "pwrite64 ftruncate64 fdatasync fsync unlink"
 FILE_CALLS = "fflush fsync rename link unlink"
 NOT_COPIED = ["log", "sock.tables"]
-NO_SNAPSHOTS = ("--snapshot-interval", "0")
 
 
 def upload(number):
@@ -163,8 +162,8 @@ def test_a_kill_loses_nothing_that_was_acknowledged(start_daemon, template, name
     old, new = latest_snapshots(template), latest_snapshots(daemon)
     strikes = 0
     for turn in range(ROUNDS):
-        # Stopping writes too, so the first moment is kept early enough to be sure of.
-        fatal_call = chance.randint(1, calls if turn else (calls + 3) // 4)
+        # Stopping writes too, and the number of commits varies. So the moments move forward until one has struck.
+        fatal_call = chance.randint(1, calls if strikes else max(calls // 4 ** (turn + 1), 1))
         print(f"killing at call {fatal_call} of {calls}")
         acknowledged, struck = run_until_killed(daemon, template, phase, fatal_call, signal.SIGKILL)
         strikes += struck

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import raw
-from harness.operate import frozen, reload
+from harness.operate import NO_SNAPSHOTS, frozen, reload
 from harness.product import ctl, reserved_port, run, wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Response, Server
@@ -67,9 +67,9 @@ def test_curl_sends_a_dump_and_its_binary(server, tmp_path):
     assert any("shop::Catalog::load" in stack for stack in server.daemon.folded())
 
 
-def test_memprofctl_gives_the_same_over_http_as_over_the_socket(server, start_daemon, tmp_path):
+def test_memprofctl_gives_the_same_over_http_as_over_the_socket(start_daemon, tmp_path):
     program = build_memprof("storefront.cpp")
-    local = start_daemon()
+    server, local = Server(start_daemon(*LISTEN, *NO_SNAPSHOTS)), start_daemon(*NO_SNAPSHOTS)
     pushes = [
         [
             "push",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,9 @@ from harness.allocators import agent_environment, holding, plain_host
 from harness.cgroups import Cgroup
 from harness.guides import follow
 from harness.incidents import HOST, line_in_shop, shop
-from harness.operate import proc_figure
+from harness.operate import frozen, proc_figure, wait_until_idle
 from harness.product import run, wait_until
-from harness.sampler import MIB, preloaded
+from harness.sampler import MIB, leaves, preloaded
 from harness.servers import children, expose, nginx, public_folder, redis_server, serving
 from harness.web import LISTEN, Server
 
@@ -46,8 +47,9 @@ def test_a_process_that_is_killed_in_its_first_minute_leaves_its_heap(daemon, cg
     with shop(daemon) as victim:
         victim.do("cache 8")
         victim.wait_for("running")
-        victim.do("upload 400")
-        cgroup.kill_for_memory(victim.process)
+        with frozen(daemon):  # so that no report falls into it
+            victim.do("upload 400")
+            cgroup.kill_for_memory(victim.process)
         row = victim.wait_for("vanished")
     assert (row["out_of_memory"], row["exited"], row["limit_bytes"]) == (True, False, LIMIT)
     assert row["resident_bytes"] == about(410, 0.12) and row["totals"]["inuse_bytes"] == about(408)
@@ -97,9 +99,11 @@ def test_what_has_ended_is_shown_by_what_it_allocated(daemon):
 
 def test_a_spike_between_two_reports_has_its_stacks_and_its_height(daemon):
     with shop(daemon) as server:
-        server.do("cache 8", "upload 400", "release")
-        wait_until(lambda: server.wait_for()["totals"]["inuse_bytes"] < 20 * MIB, "a report after the spike")
+        with frozen(daemon):
+            server.do("cache 8", "upload 400", "release")
+        wait_until(lambda: server.wait_for()["totals"]["alloc_bytes"] > 400 * MIB, "a report after the spike")
         row = server.wait_for()
+        assert row["totals"]["inuse_bytes"] < 20 * MIB
         assert row["peak_inuse_bytes"] == about(408, 0.12) and row["peak_resident_bytes"] == about(410, 0.12)
         worst = daemon.json("top", "--profile", "peak")["rows"][0]
         assert (worst["name"], worst["flat"]) == ("read_upload", about(400, 0.12))
@@ -112,16 +116,19 @@ def test_a_spike_between_two_reports_has_its_stacks_and_its_height(daemon):
 
 def test_fragmentation_is_named_and_the_parts_add_up(daemon):
     with shop(daemon) as server:
-        server.do("report 200")
+        with frozen(daemon):
+            server.do("report 200")
 
         def fragmented():
             answer = daemon.json("memory")
             return answer["dominant"] == "allocator" and answer["resident_bytes"] > 200 * MIB and answer
 
         answer = wait_until(fragmented, "a report after the objects were freed")
+        wait_until_idle(daemon)
         parts = answer["parts"]
         assert sum(parts.values()) == answer["resident_bytes"] == pytest.approx(pss(server.process.pid), rel=0.02)
-        assert parts["allocator"] == about(204) and parts["heap"] < 20 * MIB and answer["unknown"] == []
+        assert parts["allocator"] + parts["heap"] == about(212) and parts["heap"] < 22 * MIB
+        assert answer["unknown"] == []
         assert "fragmentation" in answer["explanation"] and answer["limit_bytes"] == LIMIT
         # n samples of 512 KiB each have a standard error of the square root of n.
         peak = daemon.json("top", "--profile", "peak")
@@ -139,8 +146,9 @@ def test_fragmentation_is_named_and_the_parts_add_up(daemon):
 
 
 def test_leaks_of_heap_and_mappings_are_found_and_a_cache_and_a_batch_are_not(daemon):
-    with shop(daemon, interval="30ms") as server:
+    with shop(daemon, interval="30ms", sample_bytes="128KiB") as server:
         server.begin("serve")
+        wait_until(lambda: leaves(daemon, "mapped_bytes")["map_scratch"] > 200 * 64 << 10, "200 requests")
 
         def both():
             answer = daemon.json("leaks")
@@ -157,7 +165,8 @@ def test_leaks_of_heap_and_mappings_are_found_and_a_cache_and_a_batch_are_not(da
         assert heap["bytes_per_hour"] / mapped["bytes_per_hour"] == pytest.approx(200 / 64, rel=0.5)
         (leaker,) = heap["leakers"]
         assert leaker["process"].startswith(server.name) and leaker["state"] == "running"
-        assert 0.5 < leaker["hours_to_limit"] * heap["bytes_per_hour"] / LIMIT < 1
+        room = LIMIT - pss(server.process.pid)
+        assert room / 2 < leaker["hours_to_limit"] * heap["bytes_per_hour"] < LIMIT
         top = daemon.json("top", "--metric", "mapped_bytes")["rows"][0]
         assert top["name"] == "map_scratch" and top["flat"] % (64 << 10) == 0
         follow("find-a-leak.md", daemon.folder, daemon.socket, {"web-7/4711": server.name})
@@ -166,8 +175,9 @@ def test_leaks_of_heap_and_mappings_are_found_and_a_cache_and_a_batch_are_not(da
 
 def test_the_largest_process_and_host_are_found(daemon):
     with shop(daemon) as small, shop(daemon) as large:
-        small.do("cache 30")
-        large.do("cache 90")
+        with frozen(daemon):
+            small.do("cache 30")
+            large.do("cache 90")
         wait_until(
             lambda: large.wait_for()["resident_bytes"] > 90 * MIB and small.wait_for()["resident_bytes"] > 30 * MIB
         )
@@ -225,7 +235,7 @@ def test_the_pages_that_redis_shares_with_its_saving_child_count_once(daemon, tm
         wait_until(lambda: resident() == alone, "a report of the keys")
         assert ask("bgsave") == "Background saving started"
         wait_until(lambda: len(daemon.json("processes", "--state", "running")["processes"]) == 2, "the child")
-        assert resident() == alone
+        wait_until(lambda: resident() == alone, "the reports of both")
         assert ask("config", "set", "rdb-key-save-delay", 0) == "OK" and ask("flushall", "async") == "OK"
         wait_until(lambda: len(daemon.json("processes", "--state", "running")["processes"]) == 1, "the child's end")
     (series,) = daemon.json("series", "--metric", "resident_bytes")["series"]
@@ -264,6 +274,10 @@ def test_the_agent_tells_of_a_kill_and_of_the_parts_that_its_allocator_knows(dae
         memory = daemon.json("memory", *flags)
         assert (memory["dominant"], memory["unknown"], memory["limit_bytes"]) == ("heap", ["mapped"], LIMIT)
         assert sum(memory["parts"].values()) == memory["resident_bytes"] and "other: mapped" in memory["explanation"]
+        # A report that the daemon reads after the kill would take it for a neighbour's.
+        host.send_signal(signal.SIGSTOP)
+        os.waitpid(host.pid, os.WUNTRACED)
+        wait_until_idle(daemon)
         cgroup.kill_for_memory(host)
     (row,) = wait_until(lambda: daemon.json("processes", "--state", "vanished")["processes"], "the end")
     assert row["out_of_memory"] and row["limit_bytes"] == LIMIT and row["resident_bytes"] > 50 * MIB

@@ -15,7 +15,6 @@ import pytest
 from harness import wire
 from harness.operate import (
     client,
-    counter,
     frozen,
     profiles,
     request,
@@ -23,6 +22,7 @@ from harness.operate import (
     status,
     store,
     wait_for_log,
+    wait_until_idle,
     wide_dump,
 )
 from harness.product import MEMPROFD, PATIENCE, Daemon, ctl, environment, run, wait_until
@@ -191,7 +191,7 @@ def test_retention_removes_profiles_and_then_their_symbols(start_daemon, program
     daemon.push("--binary", program, run_memprof(program, tmp_path))
     daemon.flags = ["--retention", "1h", "--symbol-grace", "0"]
     daemon.restart()
-    wait_until(lambda: counter(daemon, "jobs") == 0)
+    wait_until_idle(daemon)
     assert status(daemon)["symbols"]["build_ids"] > 0
     daemon.flags = ["--retention", "2s", "--symbol-grace", "0"]
     daemon.restart()

@@ -23,6 +23,7 @@ from harness.operate import (
     status,
     store,
     wait_for_log,
+    wait_until_idle,
     wide_dump,
 )
 from harness.product import LONG, wait_until
@@ -197,7 +198,7 @@ def test_memory_and_descriptors_level_off_when_every_profile_is_from_a_new_proce
     with ThreadPoolExecutor(8) as pool:
         for start in range(0, rounds * each, each):
             list(pool.map(send, range(start, start + each)))
-            wait_until(lambda: counter(daemon, "jobs") == 0)
+            wait_until_idle(daemon)
             memory.append(memory_bytes(daemon))
             open_files.append(descriptors(daemon))
     print(memory, open_files)

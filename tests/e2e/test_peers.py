@@ -13,7 +13,7 @@ from harness import named, nats, showcase
 from harness.connect import QUERIER
 from harness.fleet import exports, wait_until_forwarded
 from harness.nats import wait_until_current, wait_until_holding
-from harness.operate import counter, frozen, profiles, small_dump, status, store
+from harness.operate import NO_SNAPSHOTS, counter, frozen, profiles, small_dump, status, store, wait_for_snapshots
 from harness.product import MEMPROFD, PATIENCE, Daemon, ctl, reserved_port, run, wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Server, make_certificate
@@ -81,7 +81,9 @@ def fleet(tmp_path_factory):
         wait_until_current(*parts)
         wait_until(lambda: sum(profiles(part) for part in parts) == 2 * profiles(whole), "all profiles")
         assert all(profiles(part) for part in parts)
-        wait_until(lambda: all(part.json("cold", "--service", "idle")["has_snapshot"] for part in parts), "snapshots")
+        for part in parts:
+            wait_until(lambda: status(part)["symbols"]["build_ids"] == status(whole)["symbols"]["build_ids"], "symbols")
+            wait_for_snapshots(part)
         yield whole, parts
 
 
@@ -130,10 +132,9 @@ QUERIES = [
 @pytest.mark.parametrize("query", QUERIES)
 def test_each_shard_answers_as_a_daemon_that_holds_everything(fleet, query):
     whole, parts = fleet
-    expected = ask(whole, query)
-    assert isinstance(expected, dict), expected
-    assert ask(parts[1], query) == expected
-    assert ask(parts[2], query) == expected
+    before, first, second, after = (ask(daemon, query) for daemon in (whole, parts[1], parts[2], whole))
+    assert isinstance(before, dict), before
+    assert first in (before, after) and second in (before, after), "a silent process may stop counting meanwhile"
 
 
 def test_files_are_the_same_bytes(fleet):
@@ -233,6 +234,7 @@ def test_a_delete_reaches_every_replica_present_and_future(node, start_daemon):
         for sequence in (1, 2):
             store(first, small_dump(sequence), service="shop", process="p", time_ms=1000, sequence=sequence)
         wait_until_holding(second, 5)
+        wait_until_holding(asleep, 5)
         wait_until_current(first)
         assert services(first) == {"cart": 3, "mail": 3, "shop": 2}
         asleep.stop()
@@ -302,7 +304,8 @@ def test_daemons_without_a_stream_add_up_and_lend_their_names(start_daemon, tmp_
     dump = run_memprof(program, tmp_path / "dumps")
     with addresses(2) as listened:
         twice = ("--peers", f"http://{listened[0]},http://{listened[1]},http://{listened[1]}/")
-        first, second, whole = (*(start_daemon("--listen", address, *twice) for address in listened), start_daemon())
+        first, second = (start_daemon("--listen", address, *twice, *NO_SNAPSHOTS) for address in listened)
+        whole = start_daemon(*NO_SNAPSHOTS)
         for daemon in (second, whole):
             daemon.push("--binary", program, "--time", START, "--process", "b", dump, service="cart")
         for i in range(8):

@@ -151,7 +151,7 @@ def test_the_child_of_daemon_holds_the_heap_that_its_parent_left(daemon, tmp_pat
             return [row["process"] for row in daemon.json("processes")["processes"] if not row["exited"]]
 
         wait_until(lambda: len(daemon.json("processes")["processes"]) == 2 and len(running()) == 1)
-        assert leaves(daemon, "inuse_bytes", "--process", running()[0])["large"] == 8 * MIB
+        assert wait_until(lambda: leaves(daemon, "inuse_bytes", "--process", running()[0])["large"], "names") == 8 * MIB
         assert leaves(daemon, "alloc_bytes")["large"] == 8 * MIB
         finish(parent)
 
@@ -207,7 +207,6 @@ def test_touch_tells_cold_from_hot(daemon, tmp_path, allocator):
     env["LD_PRELOAD"] += f" {ALLOCATORS[allocator]}"
     thresholds = ("--cold-lifetime", "0")
     with holding(stock("touches.c"), "", env, tmp_path) as host:
-        wait_until(lambda: daemon.json("profiles")["profiles"])
 
         def cold():
             return {name for name in by_leaf(daemon.folded("--metric", "cold_bytes", *thresholds)) if "make_" in name}

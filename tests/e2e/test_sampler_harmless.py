@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 from harness.allocators import finish, holding
 from harness.operate import frozen
-from harness.product import LONG, ROOT, run, wait_until
+from harness.product import LONG, ROOT, USUAL_WAIT, run, wait_until
 from harness.sampler import ALLOCATORS, MIB, SAMPLER, SOURCES, leaves, plugin, preloaded, run_alone, stock, tables
+from harness.sampler import wait_for_last_reports
 from harness.servers import UNPRIVILEGED, expose, nginx, postgres, public_folder, redis_server, serving
 
 AWKWARD = "threads forks raw_forks signals loads stacks closes unshares confined unnoticed leaves_main".split()
@@ -29,7 +30,7 @@ def behave(env, steps=AWKWARD):
 @pytest.mark.threads
 def test_awkward_programs_are_unharmed_and_counted(daemon):
     behave(preloaded(daemon.socket, sample_bytes=1, interval="20ms"))
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     if LONG:
         return
     allocated = leaves(daemon, "alloc_bytes")
@@ -56,7 +57,7 @@ def test_a_stalled_daemon_holds_nobody_up_and_loses_nothing(daemon):
         behave(preloaded(daemon.socket, sample_bytes=DENSE), ["unnoticed", "stacks"])
         for _ in range(30):
             run(stock("known.c"), "large", env=preloaded(daemon.socket))
-        daemon.ctl("run", stock("known.c"), "large")
+        daemon.ctl("run", stock("known.c"), "large", env=USUAL_WAIT)
     wait_until(lambda: leaves(daemon, "alloc_bytes").get("large") == 31 * 8 * MIB)
 
 
@@ -75,7 +76,7 @@ def test_an_idle_program_is_found_again_after_each_restart(daemon, tmp_path):
             end()
         finish(host)
     daemon.start()
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     assert [row["exited"] for row in daemon.json("processes")["processes"]] == [True]
     allocated = leaves(daemon, "alloc_bytes")
     assert (allocated["large"], allocated["spike"]) == (8 * MIB, 64 * MIB)
@@ -103,7 +104,7 @@ def test_a_daemon_with_few_descriptors_follows_every_process(daemon, tmp_path):
         assert all(row["resident_bytes"] for row in daemon.json("processes", "--limit", 0)["processes"])
         for host in hosts:
             finish(host)
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     assert [row["exited"] for row in daemon.json("processes", "--limit", 0)["processes"]] == [True] * count
 
 
@@ -145,7 +146,7 @@ def test_rubbish_in_a_table_hurts_neither_the_daemon_nor_another_program(daemon,
             wait_until(lambda: "table refused" in daemon.log)
             finish(bad)
         finish(good)
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     assert leaves(daemon, "alloc_bytes", "--service", "shop")["large"] == 8 * MIB
     daemon.ctl("verify")
 
@@ -213,7 +214,7 @@ def test_postgresql_answers(start_daemon):
                 sql = f"select count(distinct md5(n::text)) from generate_series(1, {count}) n"
                 assert server.query(sql) == str(count)
             server.stop()
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     assert {"PostmasterMain", "PortalRun"} <= functions(daemon)
     processes = daemon.json("processes")["processes"]
     assert len(processes) > 10 and all(row["exited"] for row in processes)
@@ -233,7 +234,7 @@ def test_redis_keeps_and_saves_its_keys(daemon, tmp_path):
         assert (ask("debug", "reload", "nosave"), ask("debug", "digest")) == ("OK", digest)
         ask("shutdown", "nosave")
         assert server.wait() == 0
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     assert {"debugCommand", "rdbSave"} <= functions(daemon)
 
 
@@ -256,6 +257,6 @@ def test_a_parallel_build_makes_the_same_program_and_is_one_service(daemon, tmp_
     expected = (tmp_path / "all").read_bytes()
     daemon.ctl("run", "--sample-bytes", DENSE * 64, "make", "-rBj2", cwd=tmp_path)
     assert (tmp_path / "all").read_bytes() == expected
-    wait_until(lambda: not tables(daemon.socket))
+    wait_for_last_reports(daemon)
     assert [row["service"] for row in daemon.json("services")["services"]] == ["make"]
     assert {"bfd_hash_table_init_n", "toplev::main(int, char**)"} <= functions(daemon)

@@ -61,8 +61,9 @@ def test_a_request_reaches_a_live_replica_of_its_shard(start_shard, collector):
     assert servers.json("services", "--process", "none")["warnings"] == ["no profile was found"]
     for service in ("shop", "mail"):
         assert exports(servers, service, ("pprof", "folded")) == exports(collector, service, ("pprof", "folded"))
-    assert servers.json("top")["missing_shards"] == ["2/2"]
-    assert "covers only the services of shard 1/2" in servers.ctl("top").stderr
+    # Once one server has answered, a client waits only briefly for the first in its list.
+    wait_until(lambda: servers.json("top")["missing_shards"] == ["2/2"])
+    wait_until(lambda: "covers only the services of shard 1/2" in servers.ctl("top").stderr)
     assert "one address" in servers.ctl("delete", "--service", "shop", "--yes", status=2).stderr
 
     second.daemon.kill()

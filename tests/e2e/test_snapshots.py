@@ -7,17 +7,13 @@ import time
 
 import pytest
 from harness.allocators import agent_environment, finish, holding, plain_host
-from harness.operate import reload, small_dump, status, store, wait_for_log
+from harness.operate import reload, small_dump, status, store, wait_for_log, wait_for_snapshots
 from harness.product import wait_until
 from harness.programs import build_memprof, run_memprof
 from harness.web import LISTEN, Server
 
 pytestmark = pytest.mark.threads
 OFTEN = ("--snapshot-interval", "20ms", "--log-level", "debug")
-
-
-def settle(daemon):
-    wait_until(lambda: (now := status(daemon)["snapshots"]) and not now["running"] and not now["next"], "snapshots")
 
 
 def manifests(daemon, format="pprof"):
@@ -36,9 +32,9 @@ def program():
 def test_it_equals_the_export_and_is_redone_when_symbols_arrive(start_daemon, program, tmp_path):
     daemon = start_daemon(*OFTEN)
     store(daemon, run_memprof(program, tmp_path).read_bytes())
-    settle(daemon)
+    wait_for_snapshots(daemon)
     added = daemon.json("symbols", "add", program)
-    settle(daemon)
+    wait_for_snapshots(daemon)
     content = (daemon.snapshots / "shop.memprof").read_bytes()
     assert content == daemon.export()
     assert (daemon.snapshots / "shop.pb.gz").read_bytes() == daemon.export("--format", "pprof")
@@ -62,18 +58,18 @@ def test_symbols_that_appear_in_the_search_path_are_noticed(start_daemon, progra
 def test_an_unchanged_one_is_left_untouched_and_a_removed_one_comes_back(start_daemon):
     daemon = start_daemon(*OFTEN)
     store(daemon, small_dump())
-    settle(daemon)
+    wait_for_snapshots(daemon)
     path = daemon.snapshots / "shop.pb.gz"
     before = identity(path)
     store(daemon, small_dump(), service="other")
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert "snapshot unchanged" not in daemon.log
     daemon.restart()
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert identity(path) == before and status(daemon)["snapshots"]["written"] == 0
     path.unlink()
     reload(daemon)
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert identity(path) == before and len(manifests(daemon)) == 2
 
 
@@ -82,7 +78,7 @@ def test_the_last_few_are_kept_and_can_be_downloaded(start_daemon, tmp_path):
     exports = []
     for size in (1, 2, 4):
         store(daemon, small_dump(size))
-        settle(daemon)
+        wait_for_snapshots(daemon)
         exports.append(daemon.export("--format", "pprof"))
     names = ["000003.pb.gz", "000002.pb.gz"]
     assert [(entry["name"], entry["profiles"]) for entry in manifests(daemon)] == list(zip(names, (3, 2)))
@@ -103,7 +99,7 @@ def test_the_latest_is_the_one_that_builds_read(start_daemon):
     daemon = start_daemon(*OFTEN)
     for size in (1, 2):
         store(daemon, small_dump(size))
-        settle(daemon)
+        wait_for_snapshots(daemon)
     daemon.stop()
     older, latest = daemon.snapshots / "history/shop/000001.pb.gz", daemon.snapshots / "shop.pb.gz"
     latest.unlink()
@@ -122,7 +118,7 @@ def test_where_keeps_canaries_out(start_daemon):
     store(daemon, small_dump(1))
     store(daemon, small_dump(2), labels=canary)
     store(daemon, small_dump(2), labels=canary, service="all-canary")
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert [(entry["service"], entry["bytes_total"]) for entry in manifests(daemon)] == [("shop", 1)]
 
 
@@ -140,7 +136,7 @@ def test_there_is_no_memprof_snapshot_without_memprof_data(start_daemon):
     daemon = start_daemon(*OFTEN)
     header = b"heap profile: 1: 8 [1: 8] @ heapprofile\n"
     store(daemon, header + b"1: 8 [1: 8] @ 0x1010\n\nMAPPED_LIBRARIES:\n1000-2000 r-xp 00000000 00:00 1 /shop\n")
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert {path.name for path in daemon.snapshots.iterdir()} == {"history", "shop.pb.gz"}
     assert status(daemon)["snapshots"]["failures"] == 0
 
@@ -151,9 +147,9 @@ def test_the_hook_gets_each_new_snapshot_without_a_shell(start_daemon, tmp_path)
     daemon = start_daemon(*OFTEN, "--snapshot-hook", f"cp --backup=numbered -t '{cache}'")
     service = "a b;$(c)"
     store(daemon, small_dump(), service=service)
-    settle(daemon)
+    wait_for_snapshots(daemon)
     reload(daemon)
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert {path.name for path in cache.iterdir()} == {f"{service}.pb.gz"}
     assert (cache / f"{service}.pb.gz").read_bytes() == daemon.export("--format", "pprof")
 
@@ -181,9 +177,9 @@ def test_a_failed_hook_is_run_again_until_it_succeeds(start_daemon, tmp_path, re
     cache.mkdir()
     if restarts:
         daemon.start()
-    settle(daemon)
+    wait_for_snapshots(daemon)
     daemon.restart()
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert [path.name for path in cache.iterdir()] == ["shop.pb.gz"]
 
 
@@ -209,9 +205,9 @@ def test_a_good_one_stays_when_the_services_processes_exit(start_daemon, tmp_pat
     }
     path = daemon.snapshots / "shop.pb.gz"
     with holding(plain_host(), f"keep 1 {1 << 30} hold drop", env, tmp_path) as host:
-        wait_until(path.exists)
+        wait_until(lambda: b"keep_objects" in gzip.decompress(path.read_bytes()), "a snapshot with names")
         finish(host)
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert [held["reason"] for held in status(daemon)["snapshots"]["held_back"]] == ["empty"]
     assert b"keep_objects" in gzip.decompress(path.read_bytes())
 
@@ -219,7 +215,7 @@ def test_a_good_one_stays_when_the_services_processes_exit(start_daemon, tmp_pat
 def test_a_damaged_one_is_not_served_and_is_made_anew(start_daemon):
     daemon = start_daemon(*OFTEN)
     store(daemon, small_dump())
-    settle(daemon)
+    wait_for_snapshots(daemon)
     path = daemon.snapshots / "history/shop/000001.pb.gz"
     good = path.read_bytes()
     path.write_bytes(good[:-1] + bytes([good[-1] ^ 1]))
@@ -227,14 +223,14 @@ def test_a_damaged_one_is_not_served_and_is_made_anew(start_daemon):
     refused = daemon.ctl(*download, status=1)
     assert "does not match the checksum" in refused.stderr and refused.stdout == ""
     reload(daemon)
-    settle(daemon)
+    wait_for_snapshots(daemon)
     assert daemon.ctl(*download, text=False).stdout == good == (daemon.snapshots / "shop.pb.gz").read_bytes()
 
 
 def test_an_unreadable_history_hides_no_other(start_daemon):
     daemon = start_daemon(*OFTEN)
     store(daemon, small_dump())
-    settle(daemon)
+    wait_for_snapshots(daemon)
     (daemon.snapshots / "history/broken").symlink_to("broken")
     answer = daemon.json("snapshots")
     assert [entry["service"] for entry in answer["snapshots"]] == ["shop"] and "history/broken" in answer["warnings"][0]

@@ -10,12 +10,11 @@ import time
 
 import pytest
 from harness import pods, wire
-from harness.operate import client, reload, request, status, store
+from harness.operate import NO_SNAPSHOTS, client, reload, request, status, store
 from harness.product import LONG, Daemon, environment, run, wait_until
 from harness.programs import PROGRAMS, build
 from harness.releases import RELEASES, converse, meaning, without_additions
 
-NO_SNAPSHOTS = ("--snapshot-interval", "0")
 HOUR_MS = 60 * pods.MINUTE_MS
 
 

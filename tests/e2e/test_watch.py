@@ -27,6 +27,11 @@ def dump_of(size):
     return raw.dump(Site((0x1010,), size=size))
 
 
+def wait_for_name(daemon, function):
+    """A binary is sent after the receipt that asks for it."""
+    wait_until(lambda: any(function in stack for stack in daemon.folded()), function)
+
+
 class Watch:
     def __init__(self, output):
         self.output = output
@@ -133,6 +138,7 @@ def test_names_the_dumps_of_a_real_program(daemon, folder):
     with watching(daemon, folder, "--binary", program) as watch:
         run_memprof(program, folder, 10)
         watch.await_receipts(1)
+        wait_for_name(daemon, "load()")
     assert [size for stack, size in daemon.folded().items() if "load()" in stack] == [20001]
 
 
@@ -142,7 +148,7 @@ def test_the_binary_is_sent_again_to_a_daemon_that_has_lost_it(daemon, folder):
         for count in (1, 2):
             run_memprof(program, folder, 10)
             watch.await_receipts(count)
-            wait_until(lambda: any("load()" in stack for stack in daemon.folded()), "the names")
+            wait_for_name(daemon, "load()")
             daemon.stop()
             shutil.rmtree(daemon.state)
             daemon.start()
@@ -172,6 +178,7 @@ def test_a_process_keeps_its_names_after_an_upgrade_has_removed_its_binary(daemo
     with watching(daemon, folder) as watch:
         with holding(program, f"keep 2 {1 << 20} hold churn 1 4096", env, tmp_path) as host:
             watch.await_receipts(len(list(folder.iterdir())))
+            wait_for_name(daemon, "keep_objects")
             program.unlink()
             finish(host)
         watch.await_receipts(len(list(folder.iterdir())))

@@ -47,7 +47,7 @@ def agent_environment(allocator: str, socket: Path, **settings: str) -> dict[str
         "jemalloc": {"LD_PRELOAD": f"{JEMALLOC} {AGENT}", "MALLOC_CONF": EXACT_JEMALLOC},
         "gperftools": {"LD_PRELOAD": f"{TCMALLOC} {AGENT}", "HEAPPROFILE": "tc"},
     }.get(allocator, {"LD_PRELOAD": str(AGENT)})
-    settings = {"socket": str(socket), "service": "shop", "exit_timeout": "60s"} | settings
+    settings = {"socket": str(socket), "service": "shop"} | settings
     return profiler | {f"MEMPROFD_{name.upper()}": value for name, value in settings.items()}
 
 
@@ -78,6 +78,12 @@ def flat(daemon: Daemon, function: str, metric: str, *selection: object) -> int:
 
 def said(folder: Path, pattern: str) -> list[Any]:
     return re.findall(pattern, (folder / "stderr").read_text())
+
+
+def wait_for_agents(folder: Path, count: int) -> None:
+    """Waits until verbose agents have started that often, and have each recorded what they inherited. On a busy machine
+    a forked child does not wait for that."""
+    wait_until(lambda: len(said(folder, "reporting")) >= count, f"{count} agents")
 
 
 def wait_for_reports(folder: Path, count: int, patience: float = PATIENCE) -> None:

@@ -7,6 +7,7 @@ import socket
 import subprocess
 from typing import Any, Iterator
 
+from .operate import wait_until_idle
 from .product import Daemon, environment, wait_until
 from .sampler import SOURCES, preloaded, stock
 
@@ -33,8 +34,10 @@ class Shop:
         self.wait_for("exited")
 
     def wait_for(self, state: str = "running") -> Any:
-        """Its row in `processes`, once it has that state."""
-        return wait_until(lambda: self.daemon.json("processes", *self.flags, "--state", state)["processes"], state)[0]
+        """Its row in `processes`, once it has that state and its binaries are stored."""
+        row = wait_until(lambda: self.daemon.json("processes", *self.flags, "--state", state)["processes"][0], state)
+        wait_until_idle(self.daemon)
+        return row
 
 
 @contextlib.contextmanager

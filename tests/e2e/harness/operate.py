@@ -12,6 +12,10 @@ from . import raw, wire
 from .product import MEMPROFD, Daemon, wait_until
 
 
+# For a daemon whose answers a snapshot would change. Even the round at its start may come after the first profile.
+NO_SNAPSHOTS = ("--snapshot-interval", "0")
+
+
 def small_dump(size: int = 100) -> bytes:
     return raw.dump(raw.Site((0x1010, 0x2020), size=size))
 
@@ -46,6 +50,15 @@ def counter(daemon: Daemon, name: str) -> int:
 
 def profiles(daemon: Daemon) -> int:
     return int(status(daemon)["store"]["profiles"])
+
+
+def wait_until_idle(daemon: Daemon) -> None:
+    wait_until(lambda: counter(daemon, "jobs") == 0, "the daemon to finish its jobs")
+
+
+def wait_for_snapshots(daemon: Daemon) -> None:
+    """Until none is being made or is due."""
+    wait_until(lambda: not (now := status(daemon)["snapshots"])["running"] and not now["next"], "snapshots")
 
 
 def wait_for_log(daemon: Daemon, text: str, count: int = 1) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .product import BUILD, Daemon, ctl
+from .operate import wait_until_idle
+from .product import BUILD, Daemon, ctl, wait_until
 from .programs import PROGRAMS, build
 
 SAMPLER = BUILD / "lib" / "libmemprofd-sampler.so"
@@ -67,3 +68,9 @@ def leaves(daemon: Daemon, metric: str, *selection: object) -> dict[str, int]:
 
 def tables(socket: Path) -> list[Path]:
     return sorted(socket.parent.glob(f"{socket.name}.tables/*/table-*"))
+
+
+def wait_for_last_reports(daemon: Daemon) -> None:
+    """Of programs that have all ended. Their binaries are stored apart from the reports, and can take longer."""
+    wait_until(lambda: not tables(daemon.socket), "the last reports")
+    wait_until_idle(daemon)
