@@ -19,10 +19,9 @@ void process_watch_destroy(struct process_watch *watch) {
     free(watch);
 }
 
-static struct process_watch *create(pid_t pid) {
+static struct process_watch *create(int process) {
     struct process_watch *watch = calloc(1, sizeof *watch);
-    /* A client in a pid namespace that we cannot see has the pid 0. */
-    SCOPED(fd_scoped) int process = pid ? procfs_open(pid) : -1, own = procfs_open(0);
+    SCOPED(fd_scoped) int own = procfs_open(0);
     if (watch) {
         watch->last = (struct envelope)ENVELOPE_INIT;
         (void)cgroup_find(&watch->cgroup, process, own);
@@ -31,10 +30,12 @@ static struct process_watch *create(pid_t pid) {
 }
 
 bool process_watch_note(struct process_watch **watch, const struct envelope *report, pid_t pid, struct err *err) {
-    if (!*watch && !(*watch = create(pid)))
+    /* A client in a pid namespace that we cannot see has the pid 0. */
+    SCOPED(fd_scoped) int process = pid ? procfs_open(pid) : -1;
+    if (!*watch && !(*watch = create(process)))
         return err_nomem(err);
     struct envelope *last = &(*watch)->last;
-    (void)cgroup_read_kills(&(*watch)->cgroup, &(*watch)->kills);
+    (void)cgroup_read_others_kills(&(*watch)->cgroup, process, &(*watch)->kills);
     /* A backlog comes newest first. */
     if (last->has_sequence && last->sequence > report->sequence && strcmp(last->process, report->process) == 0)
         return true;

@@ -118,3 +118,12 @@ bool cgroup_read_kills(const struct cgroup *cgroup, uint64_t *kills) {
     return procfs_read_number(folder, cgroup->version == 1 ? "memory.oom_control" : "memory.events", "oom_kill ",
                               kills);
 }
+
+bool cgroup_read_others_kills(const struct cgroup *cgroup, int process, uint64_t *kills) {
+    uint64_t counted;
+    if (!cgroup_read_kills(cgroup, &counted))
+        return false;
+    if (counted != *kills && !procfs_is_killed(process))
+        *kills = counted;
+    return true;
+}

@@ -18,3 +18,5 @@ bool cgroup_find(struct cgroup *out, int process, int reader);
 bool cgroup_read_limit(const struct cgroup *cgroup, struct memory_figures *memory);
 /* How many of its processes the kernel has killed for memory so far. */
 bool cgroup_read_kills(const struct cgroup *cgroup, uint64_t *kills);
+/* Sets *kills to the same, unless the process is gone or being killed: the last of them may then be its own. */
+bool cgroup_read_others_kills(const struct cgroup *cgroup, int process, uint64_t *kills);

@@ -4,6 +4,7 @@
 #include "lib/base/file.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -98,6 +99,16 @@ bool procfs_read_rss(int process, uint64_t *bytes) {
     if (!procfs_read_number(process, "status", "VmRSS:", bytes))
         return false;
     *bytes *= KIB;
+    return true;
+}
+
+bool procfs_is_killed(int process) {
+    static const char key[] = "ShdPnd:"; /* the signals that are pending, in hex */
+    SCOPED(procfs_lines_deinit) struct procfs_lines lines;
+    procfs_lines_init(&lines, process, "status");
+    for (const char *line; (line = procfs_lines_next(&lines));)
+        if (strncmp(line, key, strlen(key)) == 0)
+            return strtoull(line + strlen(key), NULL, 16) >> (SIGKILL - 1) & 1;
     return true;
 }
 

@@ -17,6 +17,8 @@ bool procfs_read_memory(int process, struct memory_figures *memory);
 /* The resident size with shared pages counted whole, which costs microseconds. */
 bool procfs_read_rss(int process, uint64_t *bytes);
 bool procfs_read_parent(int process, uint32_t *parent_pid);
+/* Whether it has been sent SIGKILL, or is gone. Freeing a large heap can take it seconds. */
+bool procfs_is_killed(int process);
 /* The arguments, with spaces between them; cut if they are too long. */
 bool procfs_read_command(int process, char out[static COMMAND_MAX_BYTES + 1]);
 

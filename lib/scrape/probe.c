@@ -96,7 +96,7 @@ struct memory_figures probe_estimate(const struct probe *probe, uint64_t rss, ui
 }
 
 void probe_count_kills(struct probe *probe) {
-    probe->knows_kills = cgroup_read_kills(&probe->cgroup, &probe->kills);
+    probe->knows_kills = cgroup_read_others_kills(&probe->cgroup, probe->process, &probe->kills);
 }
 
 bool probe_was_killed_for_memory(const struct probe *probe) {

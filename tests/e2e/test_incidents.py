@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
@@ -274,10 +273,6 @@ def test_the_agent_tells_of_a_kill_and_of_the_parts_that_its_allocator_knows(dae
         memory = daemon.json("memory", *flags)
         assert (memory["dominant"], memory["unknown"], memory["limit_bytes"]) == ("heap", ["mapped"], LIMIT)
         assert sum(memory["parts"].values()) == memory["resident_bytes"] and "other: mapped" in memory["explanation"]
-        # A report that the daemon reads after the kill would take it for a neighbour's.
-        host.send_signal(signal.SIGSTOP)
-        os.waitpid(host.pid, os.WUNTRACED)
-        wait_until_idle(daemon)
         cgroup.kill_for_memory(host)
     (row,) = wait_until(lambda: daemon.json("processes", "--state", "vanished")["processes"], "the end")
     assert row["out_of_memory"] and row["limit_bytes"] == LIMIT and row["resident_bytes"] > 50 * MIB

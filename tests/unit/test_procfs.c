@@ -62,6 +62,26 @@ static void version_2_takes_the_lowest_limit_on_the_way_up(void **state) {
     assert_false(cgroup_read_kills(&cgroup, &kills));
 }
 
+static void a_kill_is_no_neighbours_once_the_process_is_being_killed(void **state) {
+    (void)state;
+    struct cgroup cgroup = {.version = 2};
+    uint64_t kills = 0;
+    snprintf(cgroup.folder, sizeof cgroup.folder, "%s", scratch_folder());
+    pid_t child = fork();
+    while (child == 0)
+        pause();
+    assert_true(child > 0);
+    SCOPED(fd_scoped) int process = procfs_open(child);
+    put(cgroup.folder, "memory.events", "oom_kill 1\n");
+    bool is_read = cgroup_read_others_kills(&cgroup, process, &kills);
+    kill(child, SIGKILL);
+    assert_true(is_read && kills == 1);
+    put(cgroup.folder, "memory.events", "oom_kill 2\n");
+    assert_true(cgroup_read_others_kills(&cgroup, process, &kills) && kills == 1);
+    waitpid(child, NULL, 0);
+    assert_true(cgroup_read_others_kills(&cgroup, process, &kills) && kills == 1);
+}
+
 static void version_1_in_a_container_that_mounts_its_own_group(void **state) {
     (void)state;
     const char *at = scratch_folder();
@@ -111,6 +131,7 @@ static void pages_shared_with_a_child_count_half(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_2_takes_the_lowest_limit_on_the_way_up),
+        cmocka_unit_test(a_kill_is_no_neighbours_once_the_process_is_being_killed),
         cmocka_unit_test(version_1_in_a_container_that_mounts_its_own_group),
         cmocka_unit_test(pages_shared_with_a_child_count_half),
     };
