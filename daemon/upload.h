@@ -22,8 +22,8 @@ struct room {
 
 /* What an event is given lasts for that call only. */
 struct upload_events {
-    /* A dump is durable. Receipts come in the file's order. May be NULL. */
-    void (*receipt)(void *context, const Memprofd__Receipt *receipt);
+    /* A dump is durable. Receipts come in the file's order, and `done` follows the last one at once. May be NULL. */
+    void (*receipt)(void *context, const Memprofd__Receipt *receipt, bool is_last);
     /* upload_room() was empty, and is worth asking again. */
     void (*resume)(void *context);
     /* The last event. `err` is NULL on success. A refusal can come before upload_end(); the dumps before the refused

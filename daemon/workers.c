@@ -23,11 +23,13 @@ struct pool {
 };
 
 struct workers {
-    pthread_mutex_t lock; /* guards the queues, waiting_threads and `ending` */
+    pthread_mutex_t lock; /* guards the shared queues, waiting_threads and `ending` */
     struct pool pools[POOL_COUNT];
-    struct job_queue ran, posted;
+    struct job_queue ran, posted; /* by other threads */
     bool ending;
     uv_async_t signal;
+    struct job_queue deferred; /* posted by the loop itself, which needs neither the lock nor a system call */
+    uv_idle_t next_turn;
     uint64_t submitted;
     size_t busy;
     pthread_t loop_thread;
@@ -83,11 +85,17 @@ static void finish_jobs(uv_async_t *signal) {
     workers->busy -= ran.len;
     for (struct work_item *job; (job = queue_pop(&ran)) || (job = queue_pop(&posted));)
         job->done(job->context);
-
-    pthread_mutex_lock(&workers->lock);
-    if (workers->busy == 0 && workers->posted.len == 0)
+    if (workers->busy == 0)
         uv_unref((uv_handle_t *)signal);
-    pthread_mutex_unlock(&workers->lock);
+}
+
+static void finish_deferred(uv_idle_t *next_turn) {
+    struct workers *workers = next_turn->data;
+    struct job_queue deferred = workers->deferred;
+    workers->deferred = (struct job_queue){0};
+    uv_idle_stop(next_turn);
+    for (struct work_item *job; (job = queue_pop(&deferred));)
+        job->done(job->context);
 }
 
 static bool add_thread(struct pool *pool) {
@@ -122,7 +130,8 @@ bool workers_create(uv_loop_t *loop, size_t cores, struct workers **out, struct 
     errno = -uv_async_init(loop, &workers->signal, finish_jobs);
     if (errno)
         return err_errno(err, "cannot start the workers");
-    workers->signal.data = workers;
+    uv_idle_init(loop, &workers->next_turn);
+    workers->signal.data = workers->next_turn.data = workers;
     uv_unref((uv_handle_t *)&workers->signal);
     /* With one thread in each pool from the start, submitting cannot fail. */
     for (size_t kind = 0; kind < POOL_COUNT; kind++)
@@ -161,8 +170,11 @@ void workers_submit(struct workers *workers, enum pool_kind kind, struct work_it
 }
 
 void workers_post(struct workers *workers, struct work_item *job) {
-    if (pthread_equal(pthread_self(), workers->loop_thread))
-        uv_ref((uv_handle_t *)&workers->signal);
+    if (pthread_equal(pthread_self(), workers->loop_thread)) {
+        queue_push(&workers->deferred, job);
+        uv_idle_start(&workers->next_turn, finish_deferred);
+        return;
+    }
     pthread_mutex_lock(&workers->lock);
     queue_push(&workers->posted, job);
     uv_async_send(&workers->signal);

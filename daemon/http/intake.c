@@ -37,9 +37,10 @@ static void refuse(struct intake *intake, const struct err *err) {
     intake->upload = NULL;
 }
 
-static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
+static void on_receipt(void *context, const Memprofd__Receipt *receipt, bool is_last) {
     struct intake *intake = context;
     struct err err;
+    (void)is_last;
     if (!json_push(intake->receipts, json_of_receipt(receipt), &err)) {
         refuse(intake, &err);
     } else if (json_array_size(intake->receipts) > RECEIPTS_MAX) {

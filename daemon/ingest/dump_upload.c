@@ -159,21 +159,21 @@ static void settle(struct dump_upload *upload, struct dump *dump) {
               "process", dump->envelope.process, "bytes", log_number(dump->claim.memory.len).s);
     Memprofd__Receipt receipt = dump_receipt(dump);
     if (!base->released && base->events->receipt)
-        base->events->receipt(base->context, &receipt);
+        base->events->receipt(base->context, &receipt, base->ended && upload->in_flight_count == 0);
 }
 
 static bool dumps_advance(struct upload *base) {
     struct dump_upload *upload = (struct dump_upload *)base;
     struct dump *dump;
     while ((dump = STAILQ_FIRST(&upload->in_flight)) &&
-           (dump->state >= DUMP_STORED || (dump->state == DUMP_PREPARED && upload->refused))) {
+           (dump->state >= DUMP_STORED || (dump->state == DUMP_READY && upload->refused))) {
         STAILQ_REMOVE_HEAD(&upload->in_flight, in_upload);
         upload->in_flight_count--;
         settle(upload, dump);
         dump_destroy(dump);
     }
     /* A run of dumps goes to the writer only when all before it are stored. */
-    for (; dump && dump->state == DUMP_PREPARED; dump = STAILQ_NEXT(dump, in_upload))
+    for (; dump && dump->state == DUMP_READY; dump = STAILQ_NEXT(dump, in_upload))
         dump_commit(dump);
     if (!upload_is_open(base)) {
         dump_destroy(upload->arriving);

@@ -1,17 +1,22 @@
 #include "daemon/ingest/pipeline.h"
 
 #include "daemon/ingest/exit_file.h"
+#include "lib/decode/decompress.h"
 #include "lib/symbols/symbols.h"
 #include "lib/wire/wire.h"
 
 /* A compressed dump can be far larger once decoded, so the budget alone does not bound those that wait for the writer.
  */
 enum { MAX_DECODED_DUMPS = 128 };
+/* Waking a worker costs more than decoding a small dump, so the writer prepares up to so much for each commit itself.
+ * That takes it about as long as the sync. */
+enum { WRITER_PREPARES_BYTES = 512 << 10 };
 
 struct pipeline {
     struct daemon *daemon;
     STAILQ_HEAD(, dump) to_prepare, to_commit;
-    size_t decoded; /* from the start of a dump's preparation until it is destroyed */
+    size_t decoded;          /* from the start of a dump's preparation until it is destroyed */
+    size_t unprepared_bytes; /* of the dumps that are left to the writer, since its last batch began */
     struct work_item start, commit;
     bool busy; /* with either job */
     struct dump *batch[MAX_DECODED_DUMPS];
@@ -37,8 +42,15 @@ static void prepare(void *context) {
 
 static void prepared(void *context) {
     struct dump *dump = context;
-    dump->state = dump->pending ? DUMP_PREPARED : DUMP_REFUSED;
+    dump->state = dump->pending ? DUMP_READY : DUMP_REFUSED;
     dump->moved(dump->context);
+}
+
+/* The size of a compressed dump tells nothing, and a raw one may have others after it that its refusal must stop. */
+static bool is_left_to_writer(const struct pipeline *pipeline, const struct dump *dump) {
+    struct bytes bytes = buf_bytes(&dump->claim.memory);
+    return pipeline->unprepared_bytes + bytes.len <= WRITER_PREPARES_BYTES && !pipeline->daemon->spool &&
+           !decompress_recognizes(bytes) && !decode_is_raw_memprof(bytes);
 }
 
 /* In order, so that a dump never holds a place that one before it in its file needs. */
@@ -46,8 +58,14 @@ static void start_preparing(struct pipeline *pipeline) {
     for (struct dump *dump; pipeline->decoded < MAX_DECODED_DUMPS && (dump = STAILQ_FIRST(&pipeline->to_prepare));) {
         STAILQ_REMOVE_HEAD(&pipeline->to_prepare, in_queue);
         pipeline->decoded++;
-        dump->job = (struct work_item){.run = prepare, .done = prepared, .context = dump};
-        workers_submit(pipeline->daemon->workers, POOL_DECODE, &dump->job);
+        if (is_left_to_writer(pipeline, dump)) {
+            pipeline->unprepared_bytes += dump->claim.memory.len;
+            dump->state = DUMP_READY;
+            dump->moved(dump->context);
+        } else {
+            dump->job = (struct work_item){.run = prepare, .done = prepared, .context = dump};
+            workers_submit(pipeline->daemon->workers, POOL_DECODE, &dump->job);
+        }
     }
 }
 
@@ -114,14 +132,21 @@ static void commit_batch(void *context) {
     struct spool *spool = pipeline->daemon->spool;
     size_t count = spool ? admit_to_spool(spool, pipeline->batch, pipeline->batch_len) : pipeline->batch_len;
     struct pending_dump *pending[MAX_DECODED_DUMPS];
-    if (count == 0)
-        return;
-    for (size_t i = 0; i < count; i++)
-        pending[i] = pipeline->batch[i]->pending;
-    ingest_commit(pipeline->daemon->store, pending, count);
+    size_t pending_count = 0;
     for (size_t i = 0; i < count; i++) {
         struct dump *dump = pipeline->batch[i];
-        if (ingest_outcome(dump->pending, &dump->receipt, &dump->err) && list_wanted_symbols(dump, &dump->err))
+        if (!dump->pending)
+            prepare(dump);
+        if (dump->pending)
+            pending[pending_count++] = dump->pending;
+    }
+    if (pending_count == 0)
+        return;
+    ingest_commit(pipeline->daemon->store, pending, pending_count);
+    for (size_t i = 0; i < count; i++) {
+        struct dump *dump = pipeline->batch[i];
+        if (dump->pending && ingest_outcome(dump->pending, &dump->receipt, &dump->err) &&
+            list_wanted_symbols(dump, &dump->err))
             dump->err.cause = 0;
     }
     if (spool)
@@ -130,7 +155,7 @@ static void commit_batch(void *context) {
 
 static void start_batch(void *context) {
     struct pipeline *pipeline = context;
-    pipeline->batch_len = 0;
+    pipeline->batch_len = pipeline->unprepared_bytes = 0;
     while (!STAILQ_EMPTY(&pipeline->to_commit)) {
         pipeline->batch[pipeline->batch_len++] = STAILQ_FIRST(&pipeline->to_commit);
         STAILQ_REMOVE_HEAD(&pipeline->to_commit, in_queue);

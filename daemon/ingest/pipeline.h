@@ -1,5 +1,5 @@
 /* The two steps that make a received dump durable: workers prepare dumps side by side, and the writer commits all that
- * are waiting with one sync. Thread: the loop's. */
+ * are waiting with one sync. It also prepares the small ones. Thread: the loop's. */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -8,7 +8,7 @@
 #include "lib/store/ingest/ingest.h"
 #include "proto/memprofd.pb-c.h"
 
-enum dump_state { DUMP_ARRIVING, DUMP_PREPARING, DUMP_PREPARED, DUMP_COMMITTING, DUMP_STORED, DUMP_REFUSED };
+enum dump_state { DUMP_ARRIVING, DUMP_PREPARING, DUMP_READY, DUMP_COMMITTING, DUMP_STORED, DUMP_REFUSED };
 
 /* While it is preparing or committing, its owner may touch only `state` and `in_upload`. */
 struct dump {
@@ -32,9 +32,9 @@ struct dump {
     VEC(Memprofd__WantedSymbols *) wanted_pointers;
 };
 
-/* From DUMP_ARRIVING to DUMP_PREPARED or DUMP_REFUSED. */
+/* From DUMP_ARRIVING to DUMP_READY or DUMP_REFUSED. */
 void dump_prepare(struct dump *dump);
-/* From DUMP_PREPARED to DUMP_STORED or DUMP_REFUSED. Dumps are committed in the order of these calls. */
+/* From DUMP_READY to DUMP_STORED or DUMP_REFUSED. Dumps are committed in the order of these calls. */
 void dump_commit(struct dump *dump);
 /* Of a stored dump, from which it borrows. */
 Memprofd__Receipt dump_receipt(const struct dump *dump);

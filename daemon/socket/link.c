@@ -6,11 +6,13 @@
 #include "lib/commands/common/query.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* How much one client may move before the others get their turn. */
 enum { TURN_MAX_CALLS = 32, TURN_MAX_BYTES = 4 << 20 };
+enum { PEEK_BYTES = 16 << 10 };
 
 struct socket_link {
     struct links *links;
@@ -57,16 +59,39 @@ static size_t send_some(struct socket_link *link) {
     return sent > 0 ? (size_t)sent : 0;
 }
 
+/* Gives the session as much as it takes of the bytes, and returns how much that is. */
+static size_t feed(struct session *session, struct bytes bytes) {
+    size_t taken = 0;
+    for (struct room room; taken < bytes.len && (room = session_room(session)).len > 0; taken += room.len) {
+        room.len = MIN(room.len, bytes.len - taken);
+        memcpy(room.data, bytes.data + taken, room.len);
+        session_received(session, room.len);
+    }
+    return taken;
+}
+
+/* A request has many small pieces. They are peeked at together, so that what the session does not take yet stays in
+ * the socket. */
 static size_t receive_some(struct socket_link *link) {
+    uint8_t ahead[PEEK_BYTES];
     struct room room = session_room(link->session);
     if (room.len == 0)
         return 0;
-    ssize_t received = recv(link->socket, room.data, room.len, 0);
-    if (received > 0)
+    bool peeks = room.len < sizeof ahead;
+    ssize_t received =
+        peeks ? recv(link->socket, ahead, sizeof ahead, MSG_PEEK) : recv(link->socket, room.data, room.len, 0);
+    if (received <= 0) {
+        if (received == 0 || (errno != EAGAIN && errno != EINTR))
+            session_input_ended(link->session);
+        return 0;
+    }
+    if (!peeks) {
         session_received(link->session, (size_t)received);
-    else if (received == 0 || (errno != EAGAIN && errno != EINTR))
-        session_input_ended(link->session);
-    return received > 0 ? (size_t)received : 0;
+        return (size_t)received;
+    }
+    size_t taken = feed(link->session, (struct bytes){ahead, (size_t)received});
+    recv(link->socket, ahead, taken, 0);
+    return taken;
 }
 
 static bool move_bytes(struct socket_link *link) {
@@ -112,7 +137,8 @@ static void watch(struct socket_link *link, bool progressed) {
         return;
     }
     int events = outbox_peek(session_outbox(link->session)).len > 0 ? UV_WRITABLE : 0;
-    if (need == NEED_INPUT)
+    /* Most clients are silent until they are answered, so reading is turned off only for one that is not. */
+    if (need == NEED_INPUT || (need == NEED_UPLOAD && progressed))
         events |= UV_READABLE;
     /* A hang-up is reported as any event that is watched. UV_DISCONNECT would also report a client that has only shut
      * its sending side, and still waits for the answer. */

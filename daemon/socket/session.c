@@ -60,10 +60,11 @@ void session_refuse(struct session *session, const struct err *err) {
     close_session(session);
 }
 
-static void on_receipt(void *context, const Memprofd__Receipt *receipt) {
+static void on_receipt(void *context, const Memprofd__Receipt *receipt, bool is_last) {
     struct session *session = context;
     outbox_receipt(&session->outbox, receipt);
-    session->options.wake(session->options.context);
+    if (!is_last)
+        session->options.wake(session->options.context);
 }
 
 static void on_resume(void *context) {
@@ -74,15 +75,12 @@ static void on_resume(void *context) {
 
 static void on_uploaded(void *context, const struct err *err, const json_t *answer) {
     struct session *session = context;
-    SCOPED(free_scoped) char *json = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
+    SCOPED(buf_deinit) struct buf json = {0};
     struct err no_memory;
-    if (answer && !json) {
-        (void)err_nomem(&no_memory);
+    if (answer && !json_write(answer, JSON_COMPACT, &json, &no_memory))
         err = &no_memory;
-    }
-    if (json)
-        outbox_symbols_done(&session->outbox, symbol_quality_named(json_text_at(answer, "symbols")),
-                            (struct bytes){(const uint8_t *)json, strlen(json)});
+    if (answer && !err)
+        outbox_symbols_done(&session->outbox, symbol_quality_named(json_text_at(answer, "symbols")), buf_bytes(&json));
     else
         outbox_done(&session->outbox, err, (struct bytes){0});
     drop_request(session);

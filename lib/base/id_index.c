@@ -26,9 +26,10 @@ bool id_index_reserve(struct id_index *index, size_t extra) {
     size_t old_count = index->slots ? index->mask + 1 : 0;
     if (index->slots && wanted <= old_count)
         return true;
-    size_t count = FIRST_SLOTS;
+    /* A small index has little to waste, and spends most of its time growing. */
+    size_t count = old_count ? old_count * (old_count < FEW_SLOTS ? 4 : 2) : FIRST_SLOTS;
     while (count < wanted)
-        count *= count < FEW_SLOTS ? 4 : 2; /* a small index has little to waste, and spends most of its time growing */
+        count *= 2;
     struct id_slot *slots = pages_prefer_huge(calloc(count, sizeof *slots));
     if (!slots)
         return false;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, ITEMS_AHEAD = 6 };
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, ITEMS_AHEAD = 6, FEW_ITEMS = 128 };
 
 static void sort_by_digit(const struct keyed *from, struct keyed *to, size_t count, int shift) {
     size_t next[DIGITS] = {0};
@@ -25,7 +25,21 @@ static void sort_by_digit(const struct keyed *from, struct keyed *to, size_t cou
     }
 }
 
+static void sort_by_insertion(struct keyed *items, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        struct keyed item = items[i];
+        size_t at = i;
+        for (; at > 0 && items[at - 1].key > item.key; at--)
+            items[at] = items[at - 1];
+        items[at] = item;
+    }
+}
+
 bool radix_sort(struct keyed *items, size_t count, struct err *err) {
+    if (count <= FEW_ITEMS) { /* which is quicker than going through the digits once */
+        sort_by_insertion(items, count);
+        return true;
+    }
     uint64_t differing = 0;
     for (size_t i = 1; i < count; i++)
         differing |= items[i].key ^ items[0].key;

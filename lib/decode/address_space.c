@@ -28,8 +28,6 @@ struct map_reader {
 void address_space_deinit(struct address_space *space) {
     vec_deinit(&space->ranges);
     string_set_deinit(&space->paths);
-    key_set_deinit(&space->addresses);
-    vec_deinit(&space->locations);
 }
 
 static void define_variable(struct map_reader *reader, struct bytes line) {
@@ -135,8 +133,9 @@ static struct code_range *range_at(const struct address_space *space, uint64_t a
     return range && address < range->end ? range : NULL;
 }
 
-static bool add_location(struct address_space *space, struct stack_table *table, uint64_t call, uint32_t *id,
-                         struct err *err) {
+bool address_space_locate(struct address_space *space, struct stack_table *table, uint64_t address, uint32_t *id,
+                          struct err *err) {
+    uint64_t call = address ? address - 1 : 0;
     struct location location = {.kind = LOCATION_ADDRESS, .module = ID_NONE, .address = call};
     struct code_range *range = range_at(space, call);
     if (range) {
@@ -146,23 +145,7 @@ static bool add_location(struct address_space *space, struct stack_table *table,
         location = (struct location){
             .kind = range->kind, .module = range->module, .address = call - range->start + range->offset};
     } else if (space->cut_from && call >= space->cut_from) {
-        return err_set(err, ERR_TRUNCATED, CUT_OFF "its memory map stops short of the address 0x%" PRIx64, call + 1);
+        return err_set(err, ERR_TRUNCATED, CUT_OFF "its memory map stops short of the address 0x%" PRIx64, address);
     }
     return stack_table_add_location(table, &location, id, err);
-}
-
-bool address_space_locate(struct address_space *space, struct stack_table *table, uint64_t address, uint32_t *location,
-                          struct err *err) {
-    uint32_t id = key_set_find(&space->addresses, address);
-    if (id != ID_NONE) {
-        *location = space->locations.at[id];
-        return true;
-    }
-    if (!vec_reserve(&space->locations, 1))
-        return err_nomem(err);
-    if (!add_location(space, table, address ? address - 1 : 0, location, err) ||
-        !key_set_add(&space->addresses, address, &id, err))
-        return false;
-    space->locations.at[space->locations.len++] = *location;
-    return true;
 }

@@ -18,8 +18,6 @@ struct address_space {
     struct build_id program;
     uint64_t vdso, stack_end; /* 0 if the map lacks it */
     uint64_t cut_from;        /* if the map lacks its end, the address at which it stops; else 0 */
-    struct key_set addresses;
-    VEC(uint32_t) locations; /* by id in `addresses` */
 };
 
 void address_space_deinit(struct address_space *space);
@@ -27,5 +25,5 @@ void address_space_deinit(struct address_space *space);
 bool address_space_read_map(struct address_space *space, const struct decode_input *input, struct bytes *records,
                             struct err *err);
 /* The location of the call that returns to `address`. Every call must pass the same table. */
-bool address_space_locate(struct address_space *space, struct stack_table *table, uint64_t address, uint32_t *location,
+bool address_space_locate(struct address_space *space, struct stack_table *table, uint64_t address, uint32_t *id,
                           struct err *err);

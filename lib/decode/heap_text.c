@@ -4,10 +4,12 @@
 #include "lib/decode/layout.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 void heap_text_deinit(struct heap_text *text) {
     address_space_deinit(&text->space);
     jeprof_names_deinit(&text->names);
+    free(text->seen);
 }
 
 bool heap_text_next_line(struct lines *lines, struct cursor *line) {
@@ -90,7 +92,7 @@ static bool push_named(struct heap_text *text, struct bytes chain, uint32_t plac
 
 static inline struct seen_text *seen_slot(struct heap_text *text, const uint8_t *at) {
     uint64_t mixed = (load_u64le(at) + (load_u64le(at + sizeof(uint64_t)) * 3)) * 0x9e3779b97f4a7c15U;
-    return &text->seen[mixed >> (64 - SEEN_TEXT_BITS)];
+    return &text->seen[mixed >> (64 - text->seen_bits)];
 }
 
 /* Takes a run of addresses that are spelt as before. */
@@ -108,7 +110,21 @@ static void take_seen(struct heap_text *text, struct cursor *line) {
     line->pos = (size_t)(at - line->base);
 }
 
+/* Sizes the tables by the text. A small dump would otherwise spend most of its time on clearing or growing them. */
+static bool make_room(struct heap_text *text, struct err *err) {
+    enum { BYTES_PER_ADDRESS = 12, USUAL_DEPTH = 8, LEAST_BITS = 6, MOST_BITS = 12 };
+    size_t addresses = MIN(text->lines.input.len / BYTES_PER_ADDRESS, 1U << MOST_BITS);
+    for (text->seen_bits = LEAST_BITS; 2U << text->seen_bits <= addresses;)
+        text->seen_bits++;
+    struct stack_table *table = &text->out->profile.stacks;
+    return ((text->seen = calloc(1U << text->seen_bits, sizeof *text->seen)) || err_nomem(err)) &&
+           stack_table_reserve(table, addresses / USUAL_DEPTH, addresses, err) &&
+           stack_table_reserve_locations(table, addresses, err);
+}
+
 bool heap_text_read_stack(struct heap_text *text, struct cursor *line, struct err *err) {
+    if (!text->seen && !make_room(text, err))
+        return false;
     for (text->depth = 0;;) {
         take_seen(text, line);
         struct cursor before = *line;

@@ -24,7 +24,7 @@ enum heap_scaling {
 
 /* Text that holds an address with the blanks before it, in its first `len` bytes, and at least one byte more. A dump
  * repeats few addresses so often that looking their text up is several times faster than reading it. */
-enum { SEEN_TEXT_BYTES = 16, SEEN_TEXT_BITS = 12 };
+enum { SEEN_TEXT_BYTES = 16 };
 struct seen_text {
     uint8_t text[SEEN_TEXT_BYTES];
     uint32_t location, len;
@@ -42,7 +42,8 @@ struct heap_text {
     struct jeprof_names names;
     uint32_t stack[STACK_MAX_DEPTH]; /* of the record being read */
     size_t depth;
-    struct seen_text seen[1 << SEEN_TEXT_BITS];
+    struct seen_text *seen; /* 2^seen_bits of them, from the first stack on */
+    unsigned seen_bits;
 };
 
 void heap_text_deinit(struct heap_text *text);

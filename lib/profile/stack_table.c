@@ -1,5 +1,8 @@
 #include "lib/profile/stack_table.h"
 
+#define XXH_INLINE_ALL /* for a length that is known, it comes to a few multiplications */
+#include <xxhash.h>
+
 void stack_table_deinit(struct stack_table *table) {
     vec_deinit(&table->modules);
     vec_deinit(&table->locations);
@@ -50,7 +53,7 @@ bool stack_table_add_module(struct stack_table *table, const struct build_id *bu
 }
 
 static uint64_t hash_text(const char *text) {
-    return text[0] ? hash64(text, strlen(text), 0) : 0;
+    return text && text[0] ? hash64(text, strlen(text), 0) : 0;
 }
 
 static uint64_t hash_location(const struct stack_table *table, const struct location *location) {
@@ -62,7 +65,7 @@ static uint64_t hash_location(const struct stack_table *table, const struct loca
         htole64(hash_text(location->function)),
         htole64(hash_text(location->file)),
     };
-    uint64_t hash = hash64(words, sizeof words, 0);
+    uint64_t hash = XXH3_64bits(words, sizeof words);
     return hash + !hash;
 }
 
@@ -81,11 +84,11 @@ static bool keep_text(struct stack_table *table, const char **text, struct err *
 
 bool stack_table_add_location(struct stack_table *table, const struct location *location, uint32_t *id,
                               struct err *err) {
+    uint64_t hash = hash_location(table, location);
+    struct id_probe probe = id_index_probe(&table->location_index, hash);
     struct location copy = *location;
     copy.function = copy.function ? copy.function : "";
     copy.file = copy.file ? copy.file : "";
-    uint64_t hash = hash_location(table, &copy);
-    struct id_probe probe = id_index_probe(&table->location_index, hash);
     uint32_t found;
     while (id_index_next(&table->location_index, &probe, &found)) {
         if (table->location_hashes.at[found] != hash)
@@ -124,6 +127,12 @@ bool stack_table_reserve(struct stack_table *table, size_t stacks, size_t locati
     /* One more location, so that even a table of empty stacks has an array to point into. */
     return (vec_reserve(&table->stack_hashes, stacks) && vec_reserve(&table->stack_ends, stacks) &&
             vec_reserve(&table->stack_locations, locations + 1) && id_index_reserve(&table->stack_index, stacks)) ||
+           err_nomem(err);
+}
+
+bool stack_table_reserve_locations(struct stack_table *table, size_t count, struct err *err) {
+    return (vec_reserve(&table->locations, count) && vec_reserve(&table->location_hashes, count) &&
+            id_index_reserve(&table->location_index, count)) ||
            err_nomem(err);
 }
 

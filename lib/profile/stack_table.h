@@ -77,6 +77,8 @@ bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struc
                             struct err *err);
 /* Makes room ahead for that many more stacks, with that many locations among them. */
 bool stack_table_reserve(struct stack_table *table, size_t stacks, size_t locations, struct err *err);
+/* The same for that many more distinct locations. */
+bool stack_table_reserve_locations(struct stack_table *table, size_t count, struct err *err);
 /* Adds all of `from`; ids[i] becomes the id in `table` of its stack i. */
 bool stack_table_add_all(struct stack_table *table, const struct stack_table *from, uint32_t *ids, struct err *err);
 
