@@ -19,6 +19,7 @@ UPDATE state SET last_id = ifnull((SELECT seq FROM sqlite_sequence WHERE name = 
 UPDATE service SET revision = (SELECT last_id FROM state);
 
 -- lib/store/index/service.h explains these.
+ALTER TABLE service RENAME COLUMN reach_ms TO lookback_ms;
 ALTER TABLE service ADD COLUMN span_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE service ADD COLUMN compacted_until_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE service ADD COLUMN delay_ms INTEGER NOT NULL DEFAULT 0;
@@ -89,7 +90,7 @@ CREATE INDEX chunk_by_process ON chunk (process, until_ms, from_ms);
 CREATE INDEX chunk_by_age ON chunk (service, first_ms) WHERE series != 0;
 CREATE INDEX chunk_by_detail ON chunk (detail_ms, series) WHERE detail_ms IS NOT NULL;
 
--- A sum by stack for one scope and period; see lib/store/aggregates/partials.h.
+-- A sum for one scope and period; see lib/store/aggregates/partials.h.
 CREATE TABLE partial (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     scope TEXT NOT NULL,
@@ -98,12 +99,12 @@ CREATE TABLE partial (
     until_ms INTEGER NOT NULL,
     hour_ms INTEGER,          -- if set, it takes the place of downsampled reports of that hour, and must stay
     through INTEGER NOT NULL, -- it has no report with a higher id
-    catalog INTEGER REFERENCES catalog, -- NULL: the service has nothing outside this scope, so its partial serves
+    catalog INTEGER REFERENCES catalog, -- NULL for totals, and where the service's own partial serves this scope
     source INTEGER NOT NULL,
     fields INTEGER NOT NULL,
     short_lived INTEGER NOT NULL,
     members BLOB NOT NULL,    -- of an instant: the ids of its reports, as varints of the steps between them
-    data BLOB NOT NULL        -- see lib/store/db/block.h
+    data BLOB NOT NULL        -- see lib/store/db/block.h, or for totals lib/store/aggregates/totals.h
 ) STRICT;
 CREATE INDEX partial_compacted ON partial (scope, kind, from_ms, until_ms DESC) WHERE hour_ms IS NULL;
 CREATE INDEX partial_downsampled ON partial (scope, hour_ms) WHERE hour_ms IS NOT NULL;
@@ -125,4 +126,13 @@ CREATE TABLE tombstone (
     selection BLOB NOT NULL,
     through INTEGER NOT NULL, -- it hides no report with a higher id
     expires INTEGER NOT NULL  -- it is the retention's or the size cap's
+) STRICT;
+
+-- What users have deleted, so that a collector's resend does not bring it back; see lib/store/index/deletions.h.
+CREATE TABLE deletion (
+    id INTEGER PRIMARY KEY,
+    service TEXT NOT NULL,    -- its name, as the service itself may be gone
+    from_ms INTEGER NOT NULL, -- the deleted reports lay between these times
+    until_ms INTEGER NOT NULL,
+    selection BLOB NOT NULL
 ) STRICT;

@@ -21,6 +21,12 @@ uint64_t code_number(struct coder *c, uint64_t value, uint64_t most) {
                                                                                                                 : 0;
 }
 
+void code_wide(struct coder *c, unsigned __int128 *value) {
+    enum { HALF_BITS = 64 };
+    uint64_t low = code_number(c, (uint64_t)*value, UINT64_MAX);
+    *value = (unsigned __int128)code_number(c, (uint64_t)(*value >> HALF_BITS), UINT64_MAX) << HALF_BITS | low;
+}
+
 size_t code_count(struct coder *c, size_t count) {
     count = code_number(c, count, SIZE_MAX);
     return c->out || coder_require(c, count <= cursor_left(&c->in)) ? count : 0;

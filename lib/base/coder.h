@@ -34,6 +34,7 @@ bool coder_end(const struct coder *c, struct err *err);
 uint64_t code_number(struct coder *c, uint64_t value, uint64_t most);
 /* For an integer, enum or bool of any type. */
 #define CODE(c, place, most) ((place) = (typeof(place))code_number(c, (uint64_t)(place), most))
+void code_wide(struct coder *c, unsigned __int128 *value);
 /* Of items that follow, and that take a byte each at least. */
 size_t code_count(struct coder *c, size_t count);
 /* TIME_NONE, or from 0 to CODER_LAST_MS. */

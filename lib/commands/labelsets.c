@@ -38,9 +38,9 @@ static bool note_series(void *context, const struct series_row *row, struct err 
     json_auto_t *labels = json_object();
     if (!(labels || err_nomem(err)) || !put_labels(row, sets->list->query->params, labels, err))
         return false;
-    SCOPED(free_scoped) char *text = json_dumps(labels, JSON_COMPACT);
+    SCOPED(buf_deinit) struct buf text = {0};
     uint32_t id;
-    if (!(text || err_nomem(err)) || !string_set_add(&sets->seen, text, strlen(text), &id, err))
+    if (!json_write(labels, JSON_COMPACT, &text, err) || !string_set_add(&sets->seen, text.data, text.len, &id, err))
         return false;
     if (id == sets->fields.len && !((vec_push(&sets->fields, 0) || err_nomem(err)) &&
                                     json_push(sets->list->rows, json_pack("{sO}", "labels", labels), err)))

@@ -17,8 +17,8 @@ static void code_head(struct coder *c, struct call_head *head) {
     code_bytes(c, &head->selection);
 }
 
-static int64_t time_within_reach(int64_t time_ms) {
-    return time_ms == TIME_NONE ? TIME_NONE : MIN(MAX(time_ms, 0), CODER_LAST_MS);
+static int64_t codable(int64_t time_ms) {
+    return MIN(MAX(time_ms, 0), CODER_LAST_MS);
 }
 
 void call_encode(struct service_share share, const struct selection *selection, struct bytes arguments,
@@ -27,17 +27,14 @@ void call_encode(struct service_share share, const struct selection *selection, 
     struct coder c = coder_writing(out);
     selection_encode(selection, &encoded);
     out->failed |= encoded.failed;
-    code_head(&c, &(struct call_head){share, MAX(time_within_reach(selection->now_ms), 0),
-                                      MAX(time_within_reach(selection->moment_ms), 0), buf_bytes(&encoded)});
+    code_head(
+        &c, &(struct call_head){share, codable(selection->now_ms), codable(selection->moment_ms), buf_bytes(&encoded)});
     buf_append(out, arguments.data, arguments.len);
 }
 
 bool call_decode_selection(struct bytes encoded, struct selection *out, struct err *err) {
-    if (!selection_decode(encoded, out, err))
-        return err->cause == ERR_DAMAGED && err_set(err, ERR_MALFORMED, "a selection cannot be decoded");
-    out->since_ms = time_within_reach(out->since_ms);
-    out->until_ms = time_within_reach(out->until_ms);
-    return true;
+    return selection_decode(encoded, out, err) ||
+           (err->cause == ERR_DAMAGED && err_set(err, ERR_MALFORMED, "a selection cannot be decoded"));
 }
 
 struct share_filter {

@@ -175,8 +175,8 @@ static bool lend_frames(void *context, const struct stack_table *table, struct f
         return false;
     if (!asked.profile.stacks.locations.len)
         return true;
-    if (!partial_write(&c, &asked, err) ||
-        !fleet_call_once(fleet, &call_frames, &(struct selection)SELECTION_INIT, &arguments, &answers, err))
+    partial_write(&c, &asked);
+    if (!fleet_call_once(fleet, &call_frames, &(struct selection)SELECTION_INIT, &arguments, &answers, err))
         return false;
     FOR_EACH_ANSWER (answer, &answers)
         if (!take_better(&answer->c, table, ids, frames, err) || !fleet_accept(fleet, answer, err))

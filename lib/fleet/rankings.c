@@ -2,10 +2,10 @@
 
 #include "lib/fleet/rows.h"
 
-static int compare_ranks(const struct listed_row *a, const struct listed_row *b) {
+static int compare_sort_keys(const struct listed_row *a, const struct listed_row *b) {
     int order = 0;
-    for (size_t i = 0; !order && i < RANK_PARTS; i++)
-        order = ORDER(b->process.last.rank[i], a->process.last.rank[i]);
+    for (size_t i = 0; !order && i < SORT_KEY_PARTS; i++)
+        order = ORDER(b->process.last.sort_key[i], a->process.last.sort_key[i]);
     return order;
 }
 
@@ -48,7 +48,7 @@ bool fleet_list_profiles(struct fleet *fleet, const struct selection *selection,
     buf_varint(&arguments, peak);
     return fleet_ask(fleet, &call_profiles, selection, &arguments, &answers, err) &&
            rows_merge(fleet, &answers,
-                      &(struct row_merge){code_profile_row, true, compare_ranks, visit_row, &visitor, limit}, err);
+                      &(struct row_merge){code_profile_row, true, compare_sort_keys, visit_row, &visitor, limit}, err);
 }
 
 static void code_order(struct coder *c, struct process_order *order) {
@@ -80,7 +80,7 @@ bool fleet_list_processes(struct fleet *fleet, const struct selection *selection
     SCOPED(member_answers_deinit) struct member_answers answers = {0};
     SCOPED(buf_deinit) struct buf arguments = {0};
     struct ranked_visitor visitor = {.process = visit, .context = context};
-    struct row_merge merge = {code_process_row, true, compare_ranks, visit_row, &visitor, order->limit};
+    struct row_merge merge = {code_process_row, true, compare_sort_keys, visit_row, &visitor, order->limit};
     struct process_order sent = *order;
     struct coder c = coder_writing(&arguments);
     code_order(&c, &sent);

@@ -1,4 +1,5 @@
-/* The best profiles and processes of a fleet. Each member sends its own best, and their ranks decide among those. */
+/* The best profiles and processes of a fleet. Each member sends its own best, and their sort keys decide among those.
+ */
 #pragma once
 
 #include "lib/fleet/fleet.h"

@@ -18,7 +18,7 @@ void fleet_extend_reader(struct fleet *fleet, struct store_reader *reader) {
         .has_catalog = has_catalog,
         .cover = fleet_cover,
         .sum = fleet_sum,
-        .chart = fleet_chart,
+        .sum_chart = fleet_sum_chart,
         .list_services = fleet_list_services,
         .list_series = fleet_list_series,
         .list_profiles = fleet_list_profiles,
@@ -33,8 +33,8 @@ void fleet_extend_reader(struct fleet *fleet, struct store_reader *reader) {
 
 const struct peer_call *fleet_call_named(const char *name) {
     static const struct peer_call *const calls[] = {
-        &call_sum,    &call_stacks,  &call_scores,   &call_chart,     &call_services, &call_series, &call_modules,
-        &call_builds, &call_senders, &call_profiles, &call_processes, &call_frames,   &call_calls,  &call_delete};
+        &call_sum,     &call_stacks,   &call_chart,     &call_services, &call_series, &call_modules, &call_builds,
+        &call_senders, &call_profiles, &call_processes, &call_frames,   &call_calls,  &call_delete};
     for (size_t i = 0; i < COUNT_OF(calls); i++)
         if (strcmp(calls[i]->name, name) == 0)
             return calls[i];

@@ -22,15 +22,7 @@ void code_service_row(struct coder *c, struct listed_row *row) {
     CODE(c, it->revision, UINT64_MAX);
     CODE(c, it->vanished, UINT64_MAX);
     CODE(c, it->out_of_memory, UINT64_MAX);
-    CODE(c, it->coverage.profiles, UINT64_MAX);
-    CODE(c, it->coverage.processes, UINT64_MAX);
-    code_time(c, &it->coverage.first_ms);
-    code_time(c, &it->coverage.last_ms);
-    code_time(c, &it->coverage.moment_ms);
-    CODE(c, it->coverage.fields, ALL_TOTALS);
-    CODE(c, it->coverage.sources, ALL_SOURCES);
-    CODE(c, it->coverage.coarse, true);
-    code_real(c, &it->coverage.standing);
+    code_coverage(c, &it->coverage);
 }
 
 void code_series_row(struct coder *c, struct listed_row *row) {
@@ -66,8 +58,8 @@ void code_profile_row(struct coder *c, struct listed_row *row) {
     CODE(c, it->fields, ALL_TOTALS);
     for (size_t i = 0; i < TOTAL_COUNT; i++)
         CODE(c, it->totals[i], UINT64_MAX);
-    for (size_t i = 0; i < RANK_PARTS; i++)
-        CODE(c, it->rank[i], UINT64_MAX);
+    for (size_t i = 0; i < SORT_KEY_PARTS; i++)
+        CODE(c, it->sort_key[i], UINT64_MAX);
 }
 
 void code_process_row(struct coder *c, struct listed_row *row) {

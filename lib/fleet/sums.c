@@ -3,20 +3,6 @@
 #include "lib/profile/arithmetic.h"
 #include "lib/select/processes.h"
 
-bool partial_write(struct coder *c, const struct partial *partial, struct err *err) {
-    SCOPED(buf_deinit) struct buf encoded = {0};
-    if (!partial_encode(partial, &encoded, err))
-        return false;
-    code_bytes(c, &(struct bytes){encoded.data, encoded.len});
-    return true;
-}
-
-bool partial_read(struct coder *c, struct partial *out, struct err *err) {
-    struct bytes encoded = {0};
-    code_bytes(c, &encoded);
-    return partial_decode(encoded, out, err);
-}
-
 /* Without fields it is the cover, and then the services follow the partial. */
 struct sum_arguments {
     enum select_mode mode;
@@ -36,9 +22,9 @@ static bool serve_sum(struct serving *serving, struct err *err) {
     if (!coder_end(&serving->arguments, err) ||
         !store_sum(serving->reader, serving->selection, arguments.mode, arguments.fields, serving->host->reservation,
                    &partial, err) ||
-        !partial_write(&serving->answer, &partial, err) ||
         (!arguments.fields && !store_cover(serving->reader, serving->selection, &(struct coverage){0}, &services, err)))
         return false;
+    partial_write(&serving->answer, &partial);
     for (size_t i = 0; i < services.items.len; i++)
         code_text(&serving->answer, &services.items.at[i].text);
     return true;
@@ -58,8 +44,7 @@ static bool ask_for_sums(struct fleet *fleet, const struct selection *selection,
 static bool agree_on_moment(struct fleet *fleet, struct selection *selection, enum select_mode mode,
                             struct member_answers *answers, struct err *err) {
     int64_t moment_ms = TIME_NONE;
-    if (answers->count < 2 || selection->moment_ms || selection->since_ms != TIME_NONE ||
-        selection->until_ms != TIME_NONE)
+    if (answers->count < 2 || selection->moment_ms || selection_has_range(selection))
         return true;
     if (!ask_for_sums(fleet, selection, (struct sum_arguments){.mode = mode}, answers, err))
         return false;
@@ -165,8 +150,9 @@ static bool serve_stacks(struct serving *serving, struct err *err) {
     /* Retention may have removed them since they were named. */
     if (!store_load_stacks(serving->reader, catalog, numbers, count, &partial.profile.stacks, ids, err))
         return err->cause == ERR_DAMAGED && err_set(err, ERR_UNAVAILABLE, "it no longer has some stacks");
-    if (!partial_extend(&partial, 0, err) || !partial_write(&serving->answer, &partial, err))
+    if (!partial_extend(&partial, 0, err))
         return false;
+    partial_write(&serving->answer, &partial);
     for (size_t i = 0; i < count; i++)
         CODE(&serving->answer, ids[i], UINT32_MAX);
     return true;

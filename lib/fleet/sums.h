@@ -12,7 +12,3 @@ bool fleet_sum(struct fleet *fleet, const struct selection *selection, enum sele
 /* store_load_stacks(), for a catalog that has its number from fleet_read_id(). */
 bool fleet_load_stacks(struct fleet *fleet, int64_t catalog, const uint32_t *numbers, size_t count,
                        struct stack_table *table, uint32_t *ids, struct err *err);
-
-/* A partial as a member of a message. *out starts zeroed, and the caller ends it even after a failure. */
-bool partial_write(struct coder *c, const struct partial *partial, struct err *err);
-bool partial_read(struct coder *c, struct partial *out, struct err *err);

@@ -1,4 +1,4 @@
-/* Totals over all stacks, for each step of time and each group. They come from the chunks, and need no block. */
+/* Totals over all stacks, for each step of time and each group. They need no block. */
 #pragma once
 
 #include "lib/select/chart_request.h"

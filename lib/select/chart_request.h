@@ -30,7 +30,3 @@ struct chart_point {
 };
 
 typedef bool chart_point_fn(void *context, const struct chart_point *point, struct err *err);
-
-static inline bool chart_is_ranked(const struct chart_request *request) {
-    return request->grouping != GROUP_BY_NOTHING && request->most_groups;
-}

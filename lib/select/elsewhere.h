@@ -7,8 +7,7 @@
 #include "lib/store/db/state.h"
 #include "lib/store/index/selection.h"
 
-struct chart_point;
-struct chart_request;
+struct chart_sum;
 struct fleet;
 struct module_row;
 struct partial;
@@ -28,8 +27,7 @@ struct elsewhere {
 
     bool (*cover)(struct fleet *, const struct selection *, struct coverage *, struct string_set *, struct err *);
     bool (*sum)(struct fleet *, const struct selection *, enum select_mode, field_set, struct partial *, struct err *);
-    bool (*chart)(struct fleet *, const struct selection *, const struct chart_request *, VISITOR(chart_point),
-                  struct err *);
+    bool (*sum_chart)(struct fleet *, const struct selection *, struct chart_sum *, struct err *);
     bool (*list_services)(struct fleet *, const struct selection *, VISITOR(service_row), struct err *);
     bool (*list_series)(struct fleet *, const struct selection *, VISITOR(series_row), struct err *);
     bool (*list_profiles)(struct fleet *, const struct selection *, uint64_t limit, bool peak, VISITOR(profile_row),

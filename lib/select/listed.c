@@ -75,9 +75,9 @@ bool listed_read(struct db *db, const struct listed *listed, struct row_room *ro
         .declares_interval = report.interval_ms > 0,
     };
     memcpy(room->row.last.totals, report.totals, sizeof report.totals);
-    static_assert(sizeof room->row.last.rank == sizeof listed->score + sizeof listed->key,
-                  "a rank is a score and a key");
-    room->row.last.rank[0] = listed->score;
-    memcpy(room->row.last.rank + 1, listed->key.parts, sizeof listed->key);
+    static_assert(sizeof room->row.last.sort_key == sizeof listed->score + sizeof listed->key,
+                  "a sort key is a score and a report key");
+    room->row.last.sort_key[0] = listed->score;
+    memcpy(room->row.last.sort_key + 1, listed->key.parts, sizeof listed->key);
     return read_names(db, chunk.process, report.id, room, err);
 }

@@ -2,7 +2,7 @@
  * store each came from. A zeroed one is empty and ready. */
 #pragma once
 
-#include "lib/base/buf.h"
+#include "lib/base/coder.h"
 #include "lib/base/memory_pool.h"
 #include "lib/profile/coverage.h"
 #include "lib/store/db/period.h"
@@ -23,7 +23,8 @@ bool partial_add(struct partial *partial, const struct partial *other, struct er
 /* Takes the averages, and hands the profile over. */
 void partial_finish(struct partial *partial, struct profile *out);
 
-/* The form in which a partial travels to another daemon of the same version. It appends. */
-bool partial_encode(const struct partial *partial, struct buf *out, struct err *err);
+/* The form in which a partial travels to another daemon of the same version. */
+void partial_write(struct coder *c, struct partial *partial);
 /* *out starts zeroed, and the caller ends it even after a failure. */
-bool partial_decode(struct bytes encoded, struct partial *out, struct err *err);
+bool partial_read(struct coder *c, struct partial *out, struct err *err);
+void code_coverage(struct coder *c, struct coverage *coverage);

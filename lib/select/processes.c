@@ -4,7 +4,6 @@
 #include "lib/select/listed.h"
 #include "lib/select/resolve.h"
 #include "lib/store/db/entries.h"
-#include "lib/store/db/growth.h"
 
 #include <assert.h>
 
@@ -98,7 +97,7 @@ static bool tally_standing(void *context, struct scan *scan, struct chunk *chunk
 
 static bool tally_standing_of(void *context, struct scan *scan, struct err *err) {
     const struct process_tally *tally = context;
-    scan->filter.range = (struct period){tally->order.moment_ms, tally->order.moment_ms + 1};
+    scan->filter.range = period_at(tally->order.moment_ms);
     return scan_chunks(scan, tally_standing, context, err);
 }
 
@@ -186,118 +185,35 @@ bool store_count_senders(struct store_reader *reader, const struct selection *se
     return scan_services(&reader->db, selection, count_dropping, out, err);
 }
 
-struct histories {
-    size_t least, most;
+struct history_visitor {
+    size_t least;
     history_fn *visit;
     void *context;
-    size_t run; /* so many reports of the current process give up to three points */
-    VEC(struct history_point) points;
-    struct row_room room;
 };
-
-static void histories_deinit(struct histories *histories) {
-    vec_deinit(&histories->points);
-    row_room_deinit(&histories->room);
-}
-
-static bool add_point(struct histories *histories, const struct chunk *chunk, struct bytes encoded, struct err *err) {
-    struct report report;
-    if (!vec_reserve(&histories->points, 1))
-        return err_nomem(err);
-    chunk_read_report(chunk, encoded, &report);
-    chunk_read_details(chunk, &report);
-    struct history_point *point = &histories->points.at[histories->points.len++];
-    *point = (struct history_point){report.id, report.time_ms, report.end && !(report.flags & REPORT_ENDED_LATER),
-                                    .fields = chunk->kind.fields};
-    FOR_EACH_TOTAL (total, chunk->kind.fields & (FIELDS_SUMMED | TOTALS_MEMORY))
-        point->totals[total] = report.totals[total];
-    return true;
-}
-
-/* Some reports in a row. */
-struct report_run {
-    size_t count;
-    struct bytes newest, lowest, highest;
-    uint64_t lowest_bytes, highest_bytes;
-};
-
-static bool end_run(struct histories *histories, const struct chunk *chunk, struct report_run *run, struct err *err) {
-    struct report_run ended = *run;
-    *run = (struct report_run){0};
-    return !ended.count ||
-           (add_point(histories, chunk, ended.newest, err) &&
-            (ended.lowest.data == ended.newest.data || add_point(histories, chunk, ended.lowest, err)) &&
-            (ended.highest.data == ended.newest.data || add_point(histories, chunk, ended.highest, err)));
-}
-
-static bool add_points(void *context, struct scan *scan, struct chunk *chunk, struct err *err) {
-    struct histories *histories = context;
-    struct report report;
-    struct report_run run = {0};
-    if (!(chunk->kind.fields & TOTALS_GAUGE) || chunk->kind.flags & CHUNK_COARSE)
-        return true;
-    FOR_EACH_REPORT (report, chunk, scan->filter.range) {
-        if (!period_has(scan->filter.range, report.time_ms))
-            continue;
-        uint64_t bytes = histories->run > 1 ? chunk_read_inuse_bytes(chunk, &report) : 0;
-        if (!run.count++)
-            run = (struct report_run){1, report.encoded, report.encoded, report.encoded, bytes, bytes};
-        if (bytes < run.lowest_bytes) {
-            run.lowest = report.encoded;
-            run.lowest_bytes = bytes;
-        } else if (bytes > run.highest_bytes) {
-            run.highest = report.encoded;
-            run.highest_bytes = bytes;
-        }
-        if (run.count == histories->run && !end_run(histories, chunk, &run, err))
-            return false;
-    }
-    return end_run(histories, chunk, &run, err);
-}
-
-static int compare_points(const void *left, const void *right) {
-    const struct history_point *a = left, *b = right;
-    return a->time_ms != b->time_ms ? ORDER(a->time_ms, b->time_ms) : ORDER(a->id, b->id);
-}
 
 static bool list_histories_of(void *context, struct scan *scan, struct err *err) {
-    enum { RUN_REPORTS = 64 };
-    struct histories *histories = context;
+    const struct history_visitor *visitor = context;
     SCOPED(tally_deinit) struct process_tally tally = {0};
-    scan->peaks = true;
+    SCOPED(row_room_deinit) struct row_room room = {0};
     if (!scan_chunks(scan, tally_chunk, &tally, err))
         return false;
-    scan->peaks = false;
-    scan->opens = true;
     for (const struct tallied *item = tally.items.at; item < vec_end(&tally.items); item++) {
-        if (item->totals.profiles < MAX(histories->least, 1))
+        if (item->totals.profiles < MAX(visitor->least, 1))
             continue;
-        histories->run = item->totals.profiles > histories->most ? RUN_REPORTS : 1;
-        histories->points.len = 0;
-        if (!scan_chunks_of_process(scan, item->process, add_points, histories, err) ||
-            !listed_read(scan->db, &item->last, &histories->room, err))
+        if (!listed_read(scan->db, &item->last, &room, err))
             return false;
-        histories->room.row.totals = item->totals;
-        sort_unless_sorted(histories->points.at, histories->points.len, sizeof *histories->points.at, compare_points);
-        if (!histories->visit(histories->context, &histories->room.row, histories->points.at, histories->points.len,
-                              err))
+        room.row.totals = item->totals;
+        if (!visitor->visit(visitor->context, &(struct history){&room.row, scan, item->process}, err))
             return false;
     }
     return true;
 }
 
-bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least, size_t most,
+bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least,
                           history_fn *visit, void *context, struct err *err) {
     assert(!is_elsewhere(reader, selection));
-    SCOPED(histories_deinit) struct histories histories = {
-        .least = least, .most = most, .visit = visit, .context = context};
-    return scan_services(&reader->db, selection, list_histories_of, &histories, err);
-}
-
-bool store_read_block(struct store_reader *reader, int64_t id, field_set fields, struct block *block, int64_t *catalog,
-                      struct err *err) {
-    return db_int(&reader->db, catalog, err, "SELECT catalog FROM profile WHERE id = ?", DB_INT(id)) &&
-           block_open_report(&reader->db, id, fields, block, err) && block_read(block, SIZE_MAX, err);
+    return scan_services(&reader->db, selection, list_histories_of, &(struct history_visitor){least, visit, context},
+                         err);
 }
 
 bool store_load_stacks(struct store_reader *reader, int64_t catalog, const uint32_t *numbers, size_t count,

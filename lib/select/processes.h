@@ -1,8 +1,8 @@
 /* The processes of a selection, and their histories. As in listing.h, a row lasts for one visit. */
 #pragma once
 
+#include "lib/select/history.h"
 #include "lib/select/listing.h"
-#include "lib/store/db/block.h"
 
 struct process_order {
     bool by_total; /* the most of the last report's `total` first, instead of the newest */
@@ -27,27 +27,12 @@ struct sender_counts {
 bool store_count_senders(struct store_reader *reader, const struct selection *selection, struct sender_counts *out,
                          struct err *err);
 
-/* One report in a process's history. */
-struct history_point {
-    int64_t id, time_ms;
-    bool ends; /* it was made as the process ended */
-    field_set fields;
-    uint64_t totals[TOTAL_COUNT];
-};
-
-typedef bool history_fn(void *context, const struct process_row *row, const struct history_point *points, size_t count,
-                        struct err *err);
-/* Visits each process that has at least `least` selected reports, with its reports that have gauges, by time and
- * without peaks. Of a process that has more than `most`, each run of up to 64 reports gives only its newest and those
- * with the least and the most bytes in use. The visitor may use the reader. Histories and blocks are read
- * only in the store that holds them, and never from a peer. */
-bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least, size_t most,
+typedef bool history_fn(void *context, const struct history *history, struct err *err);
+/* Visits each process that has at least `least` selected reports. The visitor may use the reader. Histories and blocks
+ * are read only in the store that holds them, and never from a peer. */
+bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least,
                           history_fn *visit, void *context, struct err *err);
 
-/* Opens one report's numbers by stack number, without loading stacks. *block starts zeroed and can be used again;
- * block_deinit() ends it. The numbers belong to *catalog. */
-bool store_read_block(struct store_reader *reader, int64_t id, field_set fields, struct block *block, int64_t *catalog,
-                      struct err *err);
 /* Adds the catalog's stacks with these ascending numbers to the table. ids[i] becomes the id of numbers[i]. */
 bool store_load_stacks(struct store_reader *reader, int64_t catalog, const uint32_t *numbers, size_t count,
                        struct stack_table *table, uint32_t *ids, struct err *err);

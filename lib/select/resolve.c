@@ -31,10 +31,6 @@ void resolution_deinit(struct resolution *resolution) {
     vec_deinit(&resolution->standing.periods);
 }
 
-static bool has_range(const struct selection *selection) {
-    return selection->since_ms != TIME_NONE || selection->until_ms != TIME_NONE;
-}
-
 static int64_t now_of(const struct selection *selection) {
     return selection->now_ms ? selection->now_ms : INT64_MAX;
 }
@@ -128,8 +124,8 @@ static bool note_chunk(void *context, struct scan *scan, struct chunk *chunk, st
     }
     if (!(chunk->kind.fields & TOTALS_GAUGE))
         return true;
-    return has_range(scan->filter.selection) ? note_standing(&walk->resolved->standing, scan, chunk, err)
-                                             : note_moment(walk->resolved, scan, chunk, err);
+    return selection_has_range(scan->filter.selection) ? note_standing(&walk->resolved->standing, scan, chunk, err)
+                                                       : note_moment(walk->resolved, scan, chunk, err);
 }
 
 static void write_key(int64_t service, struct selection selection, struct buf *key) {
@@ -225,11 +221,11 @@ static bool find_standing(struct db *db, const struct selection *selection, stru
 
 /* Partials of downsampled reports know only hours, so where one of those stands, the moment's hour takes its place. */
 static bool resolve_moment(struct db *db, const struct selection *selection, struct resolution *all, struct err *err) {
-    if (selection->moment_ms && !selection->profile_id && !has_range(selection))
+    if (selection->moment_ms && !selection->profile_id && !selection_has_range(selection))
         all->coverage.moment_ms = selection->moment_ms;
     if (all->coverage.moment_ms == TIME_NONE)
         return true;
-    all->moment = (struct period){all->coverage.moment_ms, all->coverage.moment_ms + 1};
+    all->moment = period_at(all->coverage.moment_ms);
     if (!find_standing(db, selection, all, err))
         return false;
     if (!all->standing.downsampled)

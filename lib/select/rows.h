@@ -4,7 +4,7 @@
 #include "lib/base/names.h"
 #include "lib/profile/coverage.h"
 
-enum { RANK_PARTS = 6 };
+enum { SORT_KEY_PARTS = 6 };
 
 struct profile_row {
     int64_t id;
@@ -17,9 +17,9 @@ struct profile_row {
     enum source source;
     enum process_end end; /* unless END_NONE, its process ended with it or after it */
     uint64_t stacks, dump_bytes, stored_bytes;
-    field_set fields;             /* with its memory figures */
-    uint64_t totals[TOTAL_COUNT]; /* as reported, so counters are not differenced */
-    uint64_t rank[RANK_PARTS];    /* in its listing the highest comes first; it is the same in every store */
+    field_set fields;                  /* with its memory figures */
+    uint64_t totals[TOTAL_COUNT];      /* as reported, so counters are not differenced */
+    uint64_t sort_key[SORT_KEY_PARTS]; /* in its listing the highest comes first; it is the same in every store */
 };
 
 /* What the selected reports of one process come to. */

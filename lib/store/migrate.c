@@ -44,11 +44,10 @@ static int64_t time_at(const struct rows *rows, enum old_column column) {
 }
 
 static bool read_totals(struct bytes stored, uint64_t *out, struct err *err) {
-    struct cursor c = cursor_over(stored);
+    struct coder c = coder_reading(stored);
     for (size_t i = 0; stored.len && i < OLD_TOTALS; i++)
-        if (!stored_u64_take(&c, &out[i], err))
-            return false;
-    return true;
+        out[i] = code_number(&c, 0, UINT64_MAX);
+    return !c.failed || err_damaged(err, "a profile's totals cannot be decoded");
 }
 
 static struct chunk_kind read_kind(const struct rows *rows) {
@@ -67,7 +66,6 @@ static struct chunk_kind read_kind(const struct rows *rows) {
 /* `before_ms` is the time of the chained report before it. */
 static bool read_report(const struct rows *rows, const struct chunk_kind *kind, int64_t before_ms, struct report *out,
                         struct err *err) {
-
     struct bytes identity = rows_blob(rows, AT_IDENTITY);
     uint64_t traits = number_at(rows, AT_TRAITS);
     int64_t time_ms = time_at(rows, AT_TIME);
@@ -167,12 +165,12 @@ static bool convert_digests(struct db *db, struct err *err) {
 /* Of the expired reports, only those with counters can be baselines. */
 static const char before_chunks[] =
     "UPDATE process SET (anonymous, ending, disorder_ms, removed_sequence, removed_ms, drop_ms, old_sequence) ="
-    " (SELECT ifnull(max(traits & 8 > 0), 0), ifnull(max(traits & 2 > 0), 0), max(iif(next_ms < time_ms, time_ms, "
-    "NULL)),"
+    " (SELECT ifnull(max(traits & 8 > 0), 0), ifnull(max(traits & 2 > 0), 0),"
+    "  max(iif(next_ms < time_ms, time_ms, NULL)),"
     "  max(iif(detail = 4, ifnull(sequence, 0), NULL)), max(iif(detail = 4, time_ms, NULL)), max(drop_ms),"
     "  ifnull(max(sequence), -1) FROM profile WHERE profile.process = process.id);"
-    "UPDATE profile SET traits = traits | 128 WHERE catalog != (SELECT catalog FROM profile AS b WHERE b.id = "
-    "profile.base);"
+    "UPDATE profile SET traits = traits | 128"
+    " WHERE catalog != (SELECT catalog FROM profile AS b WHERE b.id = profile.base);"
     "INSERT INTO new_profile SELECT id, process, catalog, time_ms, identity FROM profile"
     " WHERE detail < 3 OR (detail = 4 AND traits & 1);"
     "INSERT INTO due_window SELECT DISTINCT service, 0, time_ms / 60000 * 60000, 0 FROM profile WHERE detail < 3;"

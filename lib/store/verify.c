@@ -1,3 +1,4 @@
+#include "lib/store/aggregates/totals.h"
 #include "lib/store/db/entries.h"
 #include "lib/store/db/growth.h"
 #include "lib/store/db/state.h"
@@ -179,6 +180,20 @@ static bool check_chunks(const struct audit *audit, struct err *err) {
            (agree || err_damaged(err, "the chunks have another number of profiles than is counted"));
 }
 
+static bool check_totals(const struct audit *audit, struct err *err) {
+    SCOPED(rows_end) struct rows rows =
+        db_rows(audit->db, err, "SELECT id, from_ms, until_ms, data FROM partial WHERE kind = ?", DB_INT(SUM_TOTALS));
+    while (rows_next(&rows)) {
+        struct period window = {rows_int(&rows, 1), rows_int(&rows, 2)};
+        SCOPED(timeline_deinit) struct timeline timeline;
+        timeline_init(&timeline, 1, 0, 0, NULL);
+        if (!tolerate(audit, totals_decode(&timeline, 0, window, rows_blob(&rows, 3), err), "partial",
+                      rows_int(&rows, 0), err))
+            return false;
+    }
+    return rows_ok(&rows);
+}
+
 static bool check_postings(struct db *db, struct err *err) {
     SCOPED(series_labels_deinit) struct series_labels labels = {0};
     SCOPED(rows_end) struct rows rows = db_rows(db, err, "SELECT id, service FROM series");
@@ -207,5 +222,6 @@ bool store_verify(struct store *store, const atomic_bool *cancelled, store_probl
     sqlite3_db_release_memory(audit.db->handle); /* so that pages come from the disk */
     return check_tables(&audit, err) && tolerate(&audit, check_catalogs(&audit, err), NULL, 0, err) &&
            tolerate(&audit, check_chunks(&audit, err), NULL, 0, err) &&
+           tolerate(&audit, check_totals(&audit, err), NULL, 0, err) &&
            tolerate(&audit, check_postings(audit.db, err), NULL, 0, err);
 }

@@ -30,8 +30,8 @@ static void seed_from_answer(struct store *store) {
     struct err err;
     selection.service = "mail";
     assert_ok(selection_add_where(&selection, "a=~b", &err) && store_reader_open(store, NULL, &reader, &err) &&
-              store_sum(reader, &selection, SELECT_FOR_QUERY, FIELDS_ALL, NULL, &partial, &err) &&
-              partial_encode(&partial, &sum, &err));
+              store_sum(reader, &selection, SELECT_FOR_QUERY, FIELDS_ALL, NULL, &partial, &err));
+    partial_write(&(struct coder){.out = &sum}, &partial);
     selection_encode(&selection, &flags);
     fuzz_seed_after(PARTIAL, buf_bytes(&sum));
     fuzz_seed_after(SELECTION, buf_bytes(&flags));
@@ -107,7 +107,7 @@ static bool read_selection(struct bytes input, struct err *err) {
 
 static bool read_partial(struct bytes input, struct err *err) {
     SCOPED(partial_deinit) struct partial partial = {0};
-    return partial_decode(input, &partial, err);
+    return partial_read(&(struct coder){.in = cursor_over(input)}, &partial, err);
 }
 
 static bool read_batch(struct bytes input, struct err *err) {

@@ -177,9 +177,10 @@ static void check_shards(struct world *world) {
         SCOPED(partial_deinit) struct partial sent = {0}, received = {0};
         SCOPED(buf_deinit) struct buf bytes = {0};
         selection.service = services[i];
-        assert_ok(store_sum(reader, &selection, SELECT_FOR_QUERY, FIELDS_ALL, NULL, &sent, &err) &&
-                  partial_encode(&sent, &bytes, &err) && partial_decode(buf_bytes(&bytes), &received, &err) &&
-                  partial_add(&all, &received, &err));
+        assert_ok(store_sum(reader, &selection, SELECT_FOR_QUERY, FIELDS_ALL, NULL, &sent, &err));
+        partial_write(&(struct coder){.out = &bytes}, &sent);
+        struct coder c = coder_reading(buf_bytes(&bytes));
+        assert_ok(partial_read(&c, &received, &err) && coder_end(&c, &err) && partial_add(&all, &received, &err));
     }
     partial_finish(&all, &got);
     check_profile(world, &got, &all.coverage, &want, FIELDS_ALL);
@@ -188,17 +189,19 @@ static void check_shards(struct world *world) {
 struct chart_check {
     struct world *world;
     struct selection *selection;
+    bool by_version;
     int64_t step_ms;
     uint64_t profiles;
+    bool has_maximums;
 };
 
 static bool check_point(void *context, const struct chart_point *point, struct err *err) {
     struct chart_check *check = context;
     struct selection *whole = check->selection;
-    if (!selection_add_match(whole, "version", MATCH_EQUAL, point->group, err))
+    if (check->by_version && !selection_add_match(whole, "version", MATCH_EQUAL, point->group, err))
         return false;
     struct selection step = *whole;
-    whole->matches.len--;
+    whole->matches.len -= check->by_version;
     step.since_ms = MAX(whole->since_ms, point->start_ms);
     step.until_ms = time_sooner(whole->until_ms, point->start_ms + check->step_ms);
     struct oracle_answer want = oracle_answer(&check->world->oracle, &step, false);
@@ -208,7 +211,7 @@ static bool check_point(void *context, const struct chart_point *point, struct e
     assert_int_equal(point->totals[FIELD_ALLOC_BYTES], allocated);
     assert_int_equal(point->totals[FIELD_INUSE_BYTES], want.mean_inuse_bytes);
     assert_int_equal(point->totals[TOTAL_OF_MEMORY(MEMORY_RESIDENT)], want.mean_resident_bytes);
-    if (!check->world->peaks_differ)
+    if (check->has_maximums && !check->world->peaks_differ)
         assert_int_equal(point->maximums[FIELD_INUSE_BYTES], oracle_maximum(&check->world->oracle, &step));
     check->profiles += want.profiles;
     return true;
@@ -218,8 +221,9 @@ static void check_chart(struct world *world) {
     SCOPED(selection_deinit) struct selection selection = invent_selection(world);
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     const int64_t steps_ms[] = {1 + (world->span_ms / 5), MAX(world->span_ms / 10, 10 * MINUTE_MS), DAY_MS};
-    struct chart_check check = {world, &selection, ONE_OF(world, steps_ms), 0};
-    struct chart_request request = {GROUP_BY_LABELS, "version", check.step_ms, .fields = ~0U, .maximums = FIELDS_INUSE};
+    struct chart_check check = {world, &selection, one_in(world, 2), ONE_OF(world, steps_ms), 0, !one_in(world, 4)};
+    struct chart_request request = {check.by_version ? GROUP_BY_LABELS : GROUP_BY_NOTHING, "version", check.step_ms,
+                                    .fields = ~0U, .maximums = check.has_maximums ? FIELDS_INUSE : 0};
     struct err err;
     assert_ok(store_reader_open(world->made.store, NULL, &reader, &err) &&
               store_chart(reader, &selection, &request, check_point, &check, &err));
@@ -248,7 +252,8 @@ static void check(struct world *world) {
     for (int i = 0; i < 10; i++)
         check_select(world);
     check_shards(world);
-    check_chart(world);
+    for (int i = 0; i < 3; i++)
+        check_chart(world);
     check_labels(world);
 }
 

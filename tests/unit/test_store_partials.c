@@ -1,5 +1,7 @@
 /* Partials: that answers use them, that none is written from a view that has gone stale, and that verify finds damage.
  * test_store_model.c shows that they change no answer. */
+#include "lib/select/chart.h"
+#include "lib/store/aggregates/timeline.h"
 #include "lib/store/db/state.h"
 #include "tests/unit/support/made_store.h"
 
@@ -13,7 +15,7 @@ static struct made_dump report_of(unsigned process, int64_t round, struct made_r
     static const char *const names[PROCESSES] = {"a", "b", "c", "d"};
     *row = (struct made_row){process, {1, (uint64_t)round + 1, 1, 100}};
     return (struct made_dump){.process = names[process],
-                              .labels = {process % 2 ? "zone=odd" : "zone=even"},
+                              .labels = {process % 2 ? "zone=odd" : "zone=even", "env=prod"},
                               .source = SOURCE_JEMALLOC,
                               .fields = FIELDS_ALLOC | FIELDS_INUSE,
                               .cumulative = true,
@@ -106,6 +108,64 @@ static void a_long_range_takes_few_blocks(void **state) {
     assert_reading(read_total(&made, process, NULL, FIELD_INUSE_BYTES), FEW, 100);
     assert_in_range(made_store_sql(&made, "SELECT count(*) FROM chunk"), 2 * PROCESSES, 3 * PROCESSES);
     assert_string_equal(made_store_problems(&made), "");
+}
+
+static bool note_point(void *text, const struct chart_point *point, struct err *err) {
+    buf_printf(text, "%s:%d:%d:%d ", point->group, (int)point->totals[FIELD_ALLOC_BYTES],
+               (int)point->totals[FIELD_INUSE_BYTES], (int)point->maximums[FIELD_INUSE_BYTES]);
+    return buf_ok(text, err);
+}
+
+/* Of the second and third hour. */
+static void assert_chart(struct made_store *made, const char *where, const char *by, const char *expected) {
+    SCOPED(selection_deinit) struct selection selection = {.since_ms = MADE_EPOCH_MS + HOUR_MS,
+                                                           .until_ms = MADE_EPOCH_MS + (3 * HOUR_MS)};
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    SCOPED(buf_deinit) struct buf text = {0};
+    struct chart_request request = {by ? GROUP_BY_LABELS : GROUP_BY_NOTHING, by, HOUR_MS,
+                                    .fields = FIELDS_ALLOC | FIELDS_INUSE, .maximums = FIELDS_INUSE};
+    struct err err;
+    assert_ok((!where || selection_add_where(&selection, where, &err)) &&
+              store_reader_open(made->store, NULL, &reader, &err) &&
+              store_chart(reader, &selection, &request, note_point, &text, &err));
+    assert_string_equal(text.data, expected);
+}
+
+/* A peak of 150 bytes comes late. At the end the reports are destroyed, to show that none of them is read. */
+static void a_chart_takes_stored_totals(void **state) {
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(200);
+    struct made_row row;
+    struct made_dump peak = report_of(0, 150, &row);
+    made_store_settle(&made, MINUTE_MS);
+    assert_chart(&made, NULL, NULL, ":240:400:400 :240:400:400 ");
+    peak.peak = true;
+    peak.time_ms += SECOND_MS;
+    row.values[FIELD_INUSE_BYTES] = 150;
+    made_dump_push(&made, &peak);
+    assert_chart(&made, NULL, NULL, ":240:400:400 :240:400:450 ");
+    made_store_settle(&made, MINUTE_MS);
+    made_store_sql(&made, "UPDATE chunk SET data = x'00'");
+    assert_chart(&made, NULL, NULL, ":240:400:400 :240:400:450 ");
+    assert_chart(&made, "env=prod", NULL, ":240:400:400 :240:400:450 ");
+    assert_chart(&made, NULL, "env", "prod:240:400:400 prod:240:400:450 ");
+}
+
+static void slices_cover_all_time_and_share_the_reports(void **state) {
+    uint64_t random = 1;
+    (void)state;
+    for (int i = 0; i < 200; i++) {
+        int64_t first_ms = MADE_EPOCH_MS + (int64_t)random_below(&random, DAY_MS), end_ms = 0;
+        int64_t span_ms = (int64_t)random_below(&random, UINT64_C(1) << (i % 36));
+        uint64_t reports = random_below(&random, 40 * (uint64_t)TIMELINE_SLICE_REPORTS);
+        for (struct period slice = {0}; timeline_next_slice(&slice, first_ms, first_ms + span_ms, reports);) {
+            int64_t inside_ms = period_ms(period_overlap(slice, (struct period){first_ms, first_ms + span_ms}));
+            assert_true(slice.from_ms == end_ms && period_ms(slice) > 0);
+            assert_true((double)(inside_ms - 1) * (double)reports <= (double)span_ms * TIMELINE_SLICE_REPORTS);
+            end_ms = slice.until_ms;
+        }
+        assert_true(end_ms > TIME_MAX_MS);
+    }
 }
 
 static void report_of_pod(struct made_store *made, unsigned pod, uint64_t bytes) {
@@ -242,6 +302,8 @@ static void verify_finds(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_range_takes_few_blocks),
+        cmocka_unit_test(a_chart_takes_stored_totals),
+        cmocka_unit_test(slices_cover_all_time_and_share_the_reports),
         cmocka_unit_test(a_live_fleet_takes_few_blocks),
         cmocka_unit_test(slow_reporters_get_few_partials),
         cmocka_unit_test(a_downsampled_moment_is_its_hour),
@@ -253,7 +315,10 @@ int main(void) {
         HARM("a short span", "UPDATE service SET span_ms = 1", "its times are not those of its reports"),
         HARM("a changed summary", "UPDATE chunk SET summary = substr(summary, 2)", "does not match its checksum"),
         HARM("changed reports", "UPDATE chunk SET data = substr(data, 2)", "does not match its checksum"),
-        HARM("a changed partial", "UPDATE partial SET data = substr(data, 2)", "does not match its checksum"),
+        HARM("a changed partial", "UPDATE partial SET data = substr(data, 2) WHERE data != x''",
+             "does not match its checksum"),
+        HARM("changed totals", "UPDATE partial SET data = substr(data, 2) WHERE data != x''",
+             "totals do not match their checksum"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -179,25 +179,36 @@ static void ends_peaks_and_hosts_are_listed(void **state) {
     assert_lists(store_chart(reader, &all, &by_host, note_point, &text, &err), "south*1:70:70 rest*2:80:150 ");
 }
 
-static bool note_history(void *text, const struct process_row *row, const struct history_point *points, size_t count,
-                         struct err *err) {
-    buf_printf(text, "%s:%d:%zu:%d-%d ", row->last.process, (int)row->totals.profiles, count,
-               (int)points[0].totals[FIELD_INUSE_BYTES], (int)points[count - 1].totals[FIELD_INUSE_BYTES]);
+static bool note_history(void *text, const struct history *history, struct err *err) {
+    static const int64_t ages_ms[] = {0, 1000 * MINUTE_MS, (1500 * MINUTE_MS) + 1, 3000 * MINUTE_MS, 3001 * MINUTE_MS};
+    SCOPED(vec_scoped) history_points points = {0};
+    struct history_point point;
+    if (!history_list(history, &points, err))
+        return false;
+    buf_printf(text, "%s:%zu", history->row->last.process, points.len);
+    for (size_t i = 0; i < COUNT_OF(ages_ms); i++) {
+        if (!history_find(history, made_now_ms - ages_ms[i], &point, err))
+            return false;
+        buf_printf(text, " %d", point.id ? (int)((made_now_ms - point.time_ms) / MINUTE_MS) : -1);
+    }
     return buf_ok(text, err);
 }
 
-static void a_long_history_is_thinned(void **state) {
+/* It reports each minute, but not between 900 and 1,100 minutes ago, and its last report ends it. */
+static void a_history_gives_the_newest_report_by_any_time(void **state) {
     (void)state;
     SCOPED(made_store_close) struct made_store made = begin();
     SCOPED(store_reader_close) struct store_reader *reader = NULL;
     const struct selection all = SELECTION_INIT;
     struct err err;
     push(&made, report("short", 0, 1, 1));
-    for (uint64_t i = 1; i <= 160; i++)
-        push(&made, report("long", (200 - (int64_t)i) * MINUTE_MS, i, i));
+    for (int64_t age = 3000; age >= 800; age -= age == 1100 ? 200 : age > 1520 ? 20 : 1) {
+        struct made_dump dump = report("long", age * MINUTE_MS, 1, 1);
+        dump.end = age == 800 ? END_EXITED : END_NONE;
+        push(&made, dump);
+    }
     assert_ok(store_reader_open(made.store, NULL, &reader, &err));
-    assert_lists(store_list_histories(reader, &all, 2, 160, note_history, &text, &err), "long:160:160:1-160 ");
-    assert_lists(store_list_histories(reader, &all, 2, 159, note_history, &text, &err), "long:160:6:1-160 ");
+    assert_lists(store_list_histories(reader, &all, 2, note_history, &text, &err), "long:595 801 1100 1501 3000 -1");
 }
 
 static void sums_can_keep_to_one_build_and_to_long_runs(void **state) {
@@ -239,7 +250,7 @@ int main(void) {
         cmocka_unit_test(deleting_a_report_deletes_its_bytes),
         cmocka_unit_test(a_reset_counts_whole_though_the_total_has_grown),
         cmocka_unit_test(ends_peaks_and_hosts_are_listed),
-        cmocka_unit_test(a_long_history_is_thinned),
+        cmocka_unit_test(a_history_gives_the_newest_report_by_any_time),
         cmocka_unit_test(sums_can_keep_to_one_build_and_to_long_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

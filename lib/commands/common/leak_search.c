@@ -5,14 +5,12 @@
 #include <sys/param.h>
 
 enum {
-    MOST_REPORTS = 8192,  /* of a longer history, the store gives a part */
+    MOST_LISTED = 1024,   /* of a longer history, only the reports that are read are looked for */
     MOST_SUSPECTS = 2048, /* whose histories are held at once */
     KIB = 1024,
     USUAL_SAMPLE_BYTES = 512 * KIB, /* the default of jemalloc and of Go */
     USUAL_MAPPING_BYTES = 16 * KIB, /* mappings are counted exactly, but come and go like samples of about this size */
 };
-
-#define FIELDS_LEAKING (FIELD_BIT(FIELD_INUSE_BYTES) | FIELD_BIT(FIELD_MAPPED_BYTES))
 
 /* A site that holds memory in the last report of the process. */
 struct leak_candidate {
@@ -25,13 +23,13 @@ struct leak_candidate {
 /* The work on one process. Its memory is used again for the next. */
 struct examiner {
     struct leak_search *search;
-    struct store_reader *reader;
     const struct selection *selection;
 
-    const struct process_row *row;
-    VEC(const struct history_point *) reports;
+    const struct history *history;
+    history_points listed;
     VEC(int64_t) gaps;
     size_t point_count;
+    struct history_point reports[GROWTH_MAX_POINTS]; /* by point; the id is 0 until it is known */
     int64_t catalog;
     double sample_bytes; /* what one sample stands for, where the reports have no variance */
     struct block block;
@@ -42,7 +40,7 @@ struct examiner {
 };
 
 static void examiner_deinit(struct examiner *e) {
-    vec_deinit(&e->reports);
+    vec_deinit(&e->listed);
     vec_deinit(&e->gaps);
     block_deinit(&e->block);
     vec_deinit(&e->candidates);
@@ -63,39 +61,62 @@ static int compare_gaps(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* A program that frees everything on its way out would hide what grew while it ran, so that report is left out. So are
- * the extra ones from a start or a burst, which would stretch that moment into a trend. */
-static bool choose_reports(struct examiner *e, const struct history_point *points, size_t count, struct err *err) {
-    e->reports.len = e->gaps.len = 0;
-    if (!vec_reserve(&e->reports, count) || !vec_reserve(&e->gaps, count))
-        return err_nomem(err);
-    for (size_t i = 1; i < count; i++)
-        e->gaps.at[e->gaps.len++] = points[i].time_ms - points[i - 1].time_ms;
+/* The extra reports from a start or a burst are left out, as they would stretch that moment into a trend. */
+static bool thin_bursts(struct examiner *e, struct err *err) {
+    struct history_point *listed = e->listed.at;
+    size_t kept = 1;
+    e->gaps.len = 0;
+    for (size_t i = 1; i < e->listed.len; i++)
+        if (!vec_push(&e->gaps, listed[i].time_ms - listed[i - 1].time_ms))
+            return err_nomem(err);
     if (!e->gaps.len)
         return true;
-    qsort(e->gaps.at, e->gaps.len, sizeof *e->gaps.at, compare_gaps);
-    int64_t least_gap_ms = e->gaps.at[e->gaps.len / 2] / 2;
-    for (const struct history_point *point = points; point < points + count; point++)
-        if (!point->ends && point->fields & FIELDS_LEAKING &&
-            (!e->reports.len || point->time_ms - e->reports.at[e->reports.len - 1]->time_ms >= least_gap_ms))
-            e->reports.at[e->reports.len++] = point;
-    e->point_count = MIN(e->reports.len, GROWTH_MAX_POINTS);
+    sort_unless_sorted(e->gaps.at, e->gaps.len, sizeof *e->gaps.at, compare_gaps);
+    for (size_t i = 1; i < e->listed.len; i++)
+        if (listed[i].time_ms - listed[kept - 1].time_ms >= e->gaps.at[e->gaps.len / 2] / 2)
+            listed[kept++] = listed[i];
+    e->listed.len = kept;
     return true;
 }
 
-static const struct history_point *report_at(const struct examiner *e, size_t point) {
-    return e->reports.at[growth_pick(e->reports.len, e->point_count, point)];
+static bool choose_reports(struct examiner *e, struct err *err) {
+    if (e->history->row->totals.profiles > MOST_LISTED) {
+        memset(e->reports, 0, sizeof e->reports);
+        struct history_point *last = &e->reports[GROWTH_MAX_POINTS - 1];
+        bool ok = history_find(e->history, e->history->row->totals.last_ms, last, err);
+        e->point_count = last->id ? GROWTH_MAX_POINTS : 0;
+        return ok;
+    }
+    if (!history_list(e->history, &e->listed, err) || !thin_bursts(e, err))
+        return false;
+    e->point_count = MIN(e->listed.len, GROWTH_MAX_POINTS);
+    for (size_t point = 0; point < e->point_count; point++)
+        e->reports[point] = e->listed.at[growth_pick(e->listed.len, e->point_count, point)];
+    return true;
 }
 
-/* A report of another build has none of the stacks. */
-static bool read_point(struct examiner *e, size_t point, field_set fields, struct err *err) {
-    int64_t catalog;
-    if (!not_cancelled(e->search->cancelled, err) ||
-        !store_read_block(e->reader, report_at(e, point)->id, fields, &e->block, &catalog, err))
+/* The points of a long history are spread over its time. */
+static bool find_report(struct examiner *e, size_t point, struct err *err) {
+    int64_t first_ms = e->history->row->totals.first_ms, last_ms = e->reports[e->point_count - 1].time_ms;
+    size_t milliseconds = (size_t)MAX(last_ms - first_ms + 1, GROWTH_MAX_POINTS);
+    int64_t time_ms = first_ms + (int64_t)growth_pick(milliseconds, e->point_count, point);
+    if (!history_find(e->history, time_ms, &e->reports[point], err))
         return false;
-    e->catalog = e->catalog ? e->catalog : catalog;
-    e->block_rows = catalog == e->catalog ? e->block.rows : 0;
-    e->cursor = 0;
+    e->reports[point].time_ms = e->reports[point].id ? e->reports[point].time_ms : time_ms;
+    return true;
+}
+
+/* A report of another build than the last has none of the stacks. */
+static bool read_point(struct examiner *e, size_t point, field_set fields, struct err *err) {
+    const struct history_point *report = &e->reports[point];
+    e->block_rows = e->cursor = 0;
+    if (!not_cancelled(e->search->cancelled, err) || (!report->id && !find_report(e, point, err)))
+        return false;
+    if (report->catalog != e->catalog)
+        return true;
+    if (!history_read_block(e->history, report, fields, &e->block, err))
+        return false;
+    e->block_rows = e->block.rows;
     return true;
 }
 
@@ -140,7 +161,7 @@ static bool add_candidate(struct examiner *e, enum field field, struct err *err)
 /* Only what is held at the end can have leaked. No stack holds less than one sample stands for, so the smallest tells
  * how coarse a profiler is that does not say. */
 static bool find_candidates(struct examiner *e, struct err *err) {
-    e->catalog = 0;
+    e->catalog = e->reports[e->point_count - 1].catalog;
     e->candidates.len = 0;
     e->sample_bytes = USUAL_SAMPLE_BYTES;
     if (!read_point(e, e->point_count - 1, FIELDS_GAUGE, err))
@@ -149,7 +170,7 @@ static bool find_candidates(struct examiner *e, struct err *err) {
         if (value_of(e, FIELD_INUSE_BYTES) > 0)
             e->sample_bytes = MIN(e->sample_bytes, value_of(e, FIELD_INUSE_BYTES));
     for (e->cursor = 0; e->cursor < e->block_rows; e->cursor++)
-        FOR_EACH_FIELD (field, FIELDS_LEAKING)
+        FOR_EACH_FIELD (field, FIELDS_HELD_BYTES)
             if (value_of(e, field) > 0 && !add_candidate(e, field, err))
                 return false;
     return true;
@@ -163,7 +184,7 @@ static bool find_suspects(struct examiner *e, struct err *err) {
     struct leak_candidate *candidates = e->candidates.at;
     e->suspects.len = 0;
     for (size_t probe = 0; e->candidates.len && probe + 1 < GROWTH_PROBES; probe++) {
-        if (!read_point(e, growth_probe(e->point_count, probe), FIELDS_LEAKING, err))
+        if (!read_point(e, growth_probe(e->point_count, probe), FIELDS_HELD_BYTES, err))
             return false;
         for (size_t i = 0; i < e->candidates.len; i++)
             if (seek(e, site_of(e, &candidates[i])->number))
@@ -177,14 +198,14 @@ static bool find_suspects(struct examiner *e, struct err *err) {
 
 static bool add_process(struct examiner *e, struct err *err) {
     struct leak_search *search = e->search;
-    const struct profile_row *last = &e->row->last;
+    const struct profile_row *last = &e->history->row->last;
     uint64_t mapped = last->fields & FIELD_BIT(FIELD_MAPPED_BYTES) ? last->totals[FIELD_MAPPED_BYTES] : 0;
     struct leaking_process process = {
         .service = last->service,
         .name = last->process,
-        .state = process_state_of(e->row, e->selection),
-        .first_ms = report_at(e, 0)->time_ms,
-        .last_ms = report_at(e, e->point_count - 1)->time_ms,
+        .state = process_state_of(e->history->row, e->selection),
+        .first_ms = e->reports[0].time_ms,
+        .last_ms = e->reports[e->point_count - 1].time_ms,
         .trend_count = MIN(e->point_count, LEAK_TREND_POINTS),
         .limit_bytes = profile_figure(last, MEMORY_LIMIT),
         .resident_share_of_mapped = MIN((double)profile_figure(last, MEMORY_MAPPED) / (double)MAX(mapped, 1), 1),
@@ -214,7 +235,7 @@ static bool judge_batch(struct examiner *e, struct leak_candidate *const *suspec
     for (size_t point = 0; point < e->point_count; point++) {
         if (!read_point(e, point, FIELDS_GAUGE, err))
             return false;
-        int64_t time_ms = report_at(e, point)->time_ms;
+        int64_t time_ms = e->reports[point].time_ms;
         for (size_t i = 0; i < count; i++) {
             const struct leak_site *site = site_of(e, suspects[i]);
             struct growth_point *out = &e->points.at[(i * e->point_count) + point];
@@ -229,7 +250,7 @@ static bool judge_batch(struct examiner *e, struct leak_candidate *const *suspec
 }
 
 static void count_candidates(const struct examiner *e) {
-    int64_t span_ms = report_at(e, e->point_count - 1)->time_ms - report_at(e, 0)->time_ms;
+    int64_t span_ms = e->reports[e->point_count - 1].time_ms - e->reports[0].time_ms;
     for (size_t i = 0; i < e->candidates.len; i++) {
         const struct leak_candidate *candidate = &e->candidates.at[i];
         struct leak_site *site = &e->search->sites.at[candidate->site];
@@ -248,16 +269,15 @@ static bool is_wanted(const struct examiner *e, const struct process_row *row) {
            (!search->only_running || process_state_of(row, e->selection) == STATE_RUNNING);
 }
 
-static bool examine(void *context, const struct process_row *row, const struct history_point *points, size_t count,
-                    struct err *err) {
+static bool examine(void *context, const struct history *history, struct err *err) {
     struct examiner *e = context;
     size_t leaks_before = e->search->leaks.len;
-    e->row = row;
-    if (!is_wanted(e, row))
+    e->history = history;
+    if (!is_wanted(e, history->row))
         return true;
-    if (!choose_reports(e, points, count, err))
+    if (!choose_reports(e, err))
         return false;
-    if (e->reports.len < GROWTH_MIN_POINTS)
+    if (e->point_count < GROWTH_MIN_POINTS)
         return true;
     e->search->examined++;
     if (!find_candidates(e, err) || !find_suspects(e, err))
@@ -280,8 +300,8 @@ static bool is_confirmed(const struct leak_search *search, const struct leak *le
 
 bool leak_search_run(struct leak_search *search, struct store_reader *reader, const struct selection *selection,
                      struct err *err) {
-    SCOPED(examiner_deinit) struct examiner examiner = {.search = search, .reader = reader, .selection = selection};
-    if (!store_list_histories(reader, selection, GROWTH_MIN_POINTS, MOST_REPORTS, examine, &examiner, err))
+    SCOPED(examiner_deinit) struct examiner examiner = {.search = search, .selection = selection};
+    if (!store_list_histories(reader, selection, GROWTH_MIN_POINTS, examine, &examiner, err))
         return false;
     size_t kept = 0;
     for (size_t i = 0; i < search->leaks.len; i++)

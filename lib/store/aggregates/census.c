@@ -1,7 +1,7 @@
 #include "lib/store/aggregates/census.h"
 
 /* A query is as quick if it adds up fewer narrower partials, or fewer blocks, than these. */
-enum { LEAST_CHILDREN = 4, LEAST_REPORTS = 14, LEAST_REPORTS_OF_DAYS = 6 };
+enum { LEAST_PROCESSES = 4, LEAST_REPORTS = 14, LEAST_REPORTS_OF_DAYS = 6 };
 
 struct counting {
     struct census *census;
@@ -31,7 +31,7 @@ static bool count(struct census *census, struct bytes name, struct census_scope 
     if (!(*added = id == census->scopes.len)) {
         census->scopes.at[id].reports += part.reports;
         census->scopes.at[id].chunks += part.chunks;
-        census->scopes.at[id].children += part.children;
+        census->scopes.at[id].processes += part.processes;
         return true;
     }
     if (part.key) {
@@ -59,9 +59,10 @@ static bool count_chunk(void *context, struct scan *scan, struct chunk *chunk, s
     bool added;
     census->reports += part.reports;
     census->chunks++;
+    census->fields |= chunk->kind.fields;
     census->kinds |= (chunk->kind.fields & sum_fields(SUM_COUNTED) ? 1U << SUM_COUNTED : 0) |
                      (chunk->kind.fields & FIELDS_GAUGE ? 1U << SUM_WEIGHTED : 0) |
-                     (summary->flags & REPORT_FINAL ? 1U << SUM_FINAL : 0);
+                     (summary->flags & REPORT_FINAL ? 1U << SUM_FINAL : 0) | 1U << SUM_TOTALS;
     if (chunk->kind.fields & FIELDS_GAUGE && summary->last_ms <= counting->now_ms)
         census->moment_ms = MAX(census->moment_ms, summary->last_ms);
     if (!counting->narrow)
@@ -69,7 +70,7 @@ static bool count_chunk(void *context, struct scan *scan, struct chunk *chunk, s
     if (!count_ids(census, part, &added, err))
         return false;
     part.process = 0;
-    part.children = added;
+    part.processes = added;
     return count_ids(census, part, &added, err);
 }
 
@@ -82,7 +83,8 @@ static bool count_labels(struct census *census, struct db *db, struct err *err) 
         if (!series_read(db, series.series, &labels, err))
             return false;
         for (const struct label *label = labels.at; label < vec_end(&labels); label++) {
-            struct census_scope part = {label->key, .reports = series.reports, .chunks = series.chunks, .children = 1};
+            struct census_scope part = {label->key, .reports = series.reports, .chunks = series.chunks,
+                                        .processes = series.processes};
             if (!count(census, series_label_bytes(label), part, &(bool){0}, err))
                 return false;
         }
@@ -108,9 +110,9 @@ bool census_take(struct census *census, struct scan *scan, bool narrow, int64_t 
     for (size_t i = 0; i < census->scopes.len; i++) {
         const struct census_scope *scope = &census->scopes.at[i];
         bool is_all = scope->chunks == census->chunks;
-        bool has_children = scope->children >= LEAST_CHILDREN || (!scope->key && !has_processes);
+        bool has_enough = scope->processes >= LEAST_PROCESSES || (!scope->key && !has_processes);
         if (census_kinds(census, window, scope->reports, scope->chunks) &&
-            (scope->process ? has_processes : is_all || has_children))
+            (scope->process ? has_processes : is_all || has_enough))
             census->scopes.at[kept++] = *scope;
     }
     census->scopes.len = kept;

@@ -8,15 +8,16 @@
 struct census_scope {
     const char *key, *value;
     int64_t series, process;
-    double reports;    /* about so many have their time in the window */
-    uint64_t chunks;   /* exactly */
-    uint64_t children; /* a series' processes, or a label's series */
+    double reports;  /* about so many have their time in the window */
+    uint64_t chunks; /* exactly */
+    uint64_t processes;
 };
 
 /* A zeroed one is ready. */
 struct census {
     double reports;
     uint64_t chunks;
+    field_set fields;
     unsigned kinds;                  /* a bit for each enum sum_kind that the service has anything of */
     int64_t moment_ms;               /* the time of the newest report with gauges that is not in the future, or 0 */
     VEC(struct census_scope) scopes; /* from the narrow to the wide */

@@ -3,6 +3,7 @@
 #include "lib/store/aggregates/census.h"
 #include "lib/store/aggregates/instant.h"
 #include "lib/store/aggregates/plan.h"
+#include "lib/store/aggregates/totals.h"
 
 enum {
     /* How many blocks a partial must save. That keeps partials a small share of the disk. */
@@ -25,7 +26,7 @@ struct compaction {
     bool again;       /* a sum was stale before it could be stored */
     bool begun;       /* the census is taken, and the service summed */
     int64_t through;  /* of the census */
-    unsigned aliased; /* the kinds of which the service has a partial */
+    unsigned aliased; /* the kinds of which the service has a partial by stack */
     struct census census;
     size_t next_scope;
 };
@@ -71,7 +72,18 @@ static struct partial_row row_of(const struct compaction_step *step, const struc
                                 .kind = kind,
                                 .period = step->job->window,
                                 .hour_ms = TIME_NONE,
+                                .catalog = DB_NONE,
                                 .through = step->scan.service.revision};
+}
+
+static bool compact_totals(struct compaction_step *step, const struct partial_scope *scope, struct err *err) {
+    const struct census *census = &step->job->census;
+    SCOPED(buf_deinit) struct buf data = {0};
+    struct partial_row row = row_of(step, scope, SUM_TOTALS);
+    if (!totals_compact(&step->scan, scope, census->fields, (uint64_t)census->reports, &data, err))
+        return false;
+    row.data = buf_bytes(&data);
+    return partial_batch_add(&step->batch, row, err);
 }
 
 /* Sums those kinds for the scope, which the scan selects. */
@@ -90,7 +102,7 @@ static bool compact_scope(struct compaction_step *step, const struct partial_sco
         if (saturated)
             step->batch.rows.len = rows;
     }
-    return true;
+    return !(kinds >> SUM_TOTALS & 1) || compact_totals(step, scope, err);
 }
 
 static bool narrow_scan(struct scan *scan, const struct census_scope *of, struct err *err) {
@@ -118,7 +130,6 @@ static bool compact_narrow(struct compaction_step *step, const struct census_sco
         scope_of_series(&scope, of->series, of->process);
     for (enum sum_kind kind = 0; kind < SUM_INSTANT; kind++) {
         struct partial_row alias = row_of(step, &scope, kind);
-        alias.catalog = DB_NONE;
         alias.through = job->through;
         if (aliased >> kind & 1 && !partial_batch_add(&step->batch, alias, err))
             return false;
@@ -126,6 +137,7 @@ static bool compact_narrow(struct compaction_step *step, const struct census_sco
     if (of->process && job->window.from_ms < step->scan.service.coarse_until_ms)
         return true;
     unsigned kinds = census_kinds(&job->census, job->window, of->reports, of->chunks) & ~aliased;
+    kinds &= ~(of->key ? 0 : 1U << SUM_TOTALS); /* a chart selects by labels */
     return !kinds || (narrow_scan(&step->scan, of, err) && compact_scope(step, &scope, kinds, err));
 }
 
@@ -165,7 +177,7 @@ static bool compact_instant(struct compaction_step *step, const struct partial_s
     if (!plan_standing(scan, &terms, err) || !terms_simplify(&terms, err))
         return false;
     struct partial_row row = row_of(step, scope, SUM_INSTANT);
-    row.period = (struct period){MAX(moment.from_ms - scan->service.reach_ms, 0), moment.until_ms};
+    row.period = (struct period){MAX(moment.from_ms - scan->service.lookback_ms, 0), moment.until_ms};
     for (size_t at = 0, end = 0; at < terms.len; at = end) {
         while (end < terms.len && terms.at[end].group == terms.at[at].group)
             end++;
@@ -176,7 +188,7 @@ static bool compact_instant(struct compaction_step *step, const struct partial_s
     return true;
 }
 
-/* The gauges of a window that has not ended would be stale with the next report. */
+/* The gauges and totals of a window that has not ended would be stale with the next report. */
 static bool begin(struct compaction_step *step, struct err *err) {
     struct compaction *job = step->job;
     struct partial_scope scope;
@@ -189,10 +201,10 @@ static bool begin(struct compaction_step *step, struct err *err) {
     if (job->level == 0 && job->census.reports > BUSY_REPORTS)
         job->census.scopes.len = 0;
     unsigned kinds = census_kinds(&job->census, job->window, job->census.reports, job->census.chunks);
-    if (!compact_scope(step, &scope, kinds & ~(job->ended ? 0 : 1U << SUM_WEIGHTED), err))
+    if (!compact_scope(step, &scope, kinds & ~(job->ended ? 0 : 1U << SUM_WEIGHTED | 1U << SUM_TOTALS), err))
         return false;
     for (size_t i = 0; i < step->batch.rows.len; i++)
-        job->aliased |= 1U << step->batch.rows.at[i].kind;
+        job->aliased |= 1U << step->batch.rows.at[i].kind & ~(1U << SUM_TOTALS);
     return job->level > 0 || compact_instant(step, &scope, err);
 }
 

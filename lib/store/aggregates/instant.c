@@ -32,10 +32,10 @@ static bool add_difference(const struct term *terms, size_t count, struct bytes 
                            struct err *err) {
     struct term member = {.group = terms[0].group, .weight = -1};
     size_t at = 0;
-    for (struct cursor c = cursor_over(members); cursor_left(&c);) {
-        int64_t step;
-        if (!stored_int_take(&c, TERM_PARTIAL - 1 - member.id, &step, err))
-            return false;
+    for (struct coder c = coder_reading(members); coder_has_more(&c);) {
+        int64_t step = (int64_t)code_number(&c, 0, (uint64_t)(TERM_PARTIAL - 1 - member.id));
+        if (c.failed)
+            return err_damaged(err, "a list of reports cannot be decoded");
         for (member.id += step; at < count && terms[at].id <= member.id; at++)
             if (!terms_add(out, terms[at], err))
                 return false;

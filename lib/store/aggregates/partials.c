@@ -8,7 +8,9 @@
 enum {
     LEAST_DELAY_MS = 250, /* lets a burst of reports share one look */
     LATE_MS = 2000,       /* so long may a report take to arrive */
-    REPORTS_PER_LOOK = 16,
+    LEAST_REPORTS_PER_LOOK = 16,
+    ROWS_PER_LOOK = 1 << 16, /* which a query reads in about a millisecond */
+    ROWS_PER_BLOCK = 200,    /* cost as much as finding the block */
 };
 
 static const int64_t window_ms[WINDOW_LEVELS] = {MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, 6 * HOUR_MS, DAY_MS, 8 * DAY_MS};
@@ -23,6 +25,19 @@ void scope_of_label(struct partial_scope *scope, int64_t service, const char *ke
 
 void scope_of_series(struct partial_scope *scope, int64_t series, int64_t process) {
     snprintf(scope->s, sizeof scope->s, "series %" PRId64 " %" PRId64, series, process);
+}
+
+bool partials_have_key(struct db *db, int64_t service, const char *key, bool *out, struct err *err) {
+    struct partial_scope first;
+    int64_t found;
+    scope_of_label(&first, service, key, "");
+    if (!db_int(db, &found, err,
+                "SELECT substr(scope, 1, length(?1)) = ?1 FROM partial WHERE hour_ms IS NULL AND scope > ?1"
+                " ORDER BY scope LIMIT 1",
+                DB_TEXT(first.s)))
+        return false;
+    *out = found == 1;
+    return true;
 }
 
 bool partial_insert(struct db *db, const struct partial_row *row, struct err *err) {
@@ -52,14 +67,17 @@ static bool is_being_compacted(const struct store *store, const struct service *
     return store->compacting.service == service->id && periods_meet(store->compacting.period, period);
 }
 
-/* A minute that has not ended gets a look only after several reports, so that a trickle costs nothing. */
-bool partials_note_added(struct store *store, const struct service *service, int64_t time_ms, int64_t now_ms,
-                         struct err *err) {
-    struct period minute = service->profiles % REPORTS_PER_LOOK ? window_at(0, time_ms) : (struct period){0};
+/* A minute that has not ended gets a look only after enough reports to slow a query, so that a trickle costs nothing.
+ */
+bool partials_note_added(struct store *store, const struct service *service, const struct report *report,
+                         int64_t now_ms, struct err *err) {
+    int64_t time_ms = report->time_ms;
+    int64_t reports = MAX(ROWS_PER_LOOK / (ROWS_PER_BLOCK + (int64_t)report->stacks), LEAST_REPORTS_PER_LOOK);
+    struct period minute = service->profiles % reports ? window_at(0, time_ms) : (struct period){0};
     pthread_mutex_lock(&store->lock);
     store->last_added = (typeof(store->last_added)){service->id, time_ms, now_ms};
     pthread_mutex_unlock(&store->lock);
-    store->compacting.added |= is_being_compacted(store, service, (struct period){time_ms, time_ms + 1});
+    store->compacting.added |= is_being_compacted(store, service, period_at(time_ms));
     return window_mark_due(&store->writer, service->id, 0, time_ms, window_due_ms(service, minute, now_ms), err);
 }
 
@@ -124,7 +142,8 @@ bool partials_invalidate(struct store *store, const struct service *service, int
         if (is_being_compacted(store, service, stale[kind]))
             store->compacting.changed |= 1U << kind;
         /* Each new report cuts short the one before it, but after all that has been compacted. */
-        any |= period_ms(stale[kind]) && (kind != SUM_WEIGHTED || stale[kind].from_ms < service->compacted_until_ms);
+        bool needs_end = kind == SUM_WEIGHTED || kind == SUM_TOTALS;
+        any |= period_ms(stale[kind]) && (!needs_end || stale[kind].from_ms < service->compacted_until_ms);
     }
     if (!any)
         return true;

@@ -17,9 +17,11 @@ enum sum_kind {
     SUM_WEIGHTED, /* the gauges, times the milliseconds for which they stood in it */
     SUM_FINAL,    /* like the first, but only REPORT_FINAL, and whole */
     SUM_INSTANT,  /* the gauges of the reports that it lists, which stood at its end; it serves moments near that */
+    SUM_TOTALS,   /* not by stack, but what a chart needs; see totals.h. Any change in the period deletes it */
     SUM_KINDS
 };
 
+/* Of a sum by stack. */
 static inline field_set sum_fields(enum sum_kind kind) {
     return kind == SUM_WEIGHTED || kind == SUM_INSTANT ? FIELDS_GAUGE : FIELDS_ALL & ~FIELDS_GAUGE;
 }
@@ -33,6 +35,8 @@ void scope_of_service(struct partial_scope *scope, int64_t service);
 void scope_of_label(struct partial_scope *scope, int64_t service, const char *key, const char *value);
 /* If `process` is not 0, only its part of the series. */
 void scope_of_series(struct partial_scope *scope, int64_t series, int64_t process);
+/* Whether any value of that key has a partial. */
+bool partials_have_key(struct db *db, int64_t service, const char *key, bool *out, struct err *err);
 
 struct partial_row {
     const char *scope;
@@ -57,9 +61,8 @@ bool window_mark_due(struct db *db, int64_t service, unsigned level, int64_t tim
 /* When a window is worth a look, after a change to it: once it has ended and late reports have had their time. */
 int64_t window_due_ms(const struct service *service, struct period window, int64_t now_ms);
 
-/* Says that a report of that time has been added. */
-bool partials_note_added(struct store *store, const struct service *service, int64_t time_ms, int64_t now_ms,
-                         struct err *err);
+bool partials_note_added(struct store *store, const struct service *service, const struct report *report,
+                         int64_t now_ms, struct err *err);
 /* Says that reports of the series and process have changed or gone, which makes each kind of sum stale in its period.
  * Compaction makes the deleted partials again. */
 bool partials_invalidate(struct store *store, const struct service *service, int64_t series, int64_t process,

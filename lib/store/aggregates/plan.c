@@ -170,7 +170,7 @@ static bool add_downsampled(struct plan *plan, int64_t series, struct err *err) 
     scope_of_series(&scope, series, 0);
     SCOPED(rows_end) struct rows rows =
         db_rows(scan->db, err, PARTIAL_COLUMNS "WHERE scope = ? AND hour_ms >= ? AND hour_ms < ? AND +kind = ?",
-                DB_TEXT(scope.s), DB_INT(scan->filter.range.from_ms - scan->service.reach_ms - HOUR_MS),
+                DB_TEXT(scope.s), DB_INT(scan->filter.range.from_ms - scan->service.lookback_ms - HOUR_MS),
                 DB_INT(scan->filter.range.until_ms), DB_INT(plan->kind));
     while (rows_next(&rows)) {
         struct chunk_kind kind = kind_of_row(&rows, series);
@@ -187,7 +187,7 @@ static bool add_report(struct plan *plan, const struct chunk_kind *kind, const s
     bool weighted = plan->kind == SUM_WEIGHTED;
     if (plan->kind == SUM_FINAL && !(report->flags & REPORT_FINAL))
         return true;
-    struct period period = weighted ? report->stands : (struct period){report->time_ms, report->time_ms + 1};
+    struct period period = weighted ? report->stands : period_at(report->time_ms);
     int64_t weight = uncovered_ms(plan, period, report->id) * plan->sign;
     if (plan->kind == SUM_COUNTED)
         return !weight || terms_add_growth(plan->terms, kind, report, plan->fields, weight, err);
@@ -263,39 +263,47 @@ bool plan_scope(struct scan *scan, const struct partial_scope *scope, enum sum_k
 }
 
 /* Adds the whole service, and takes the series that are excluded away again. */
-static bool plan_by_exclusion(struct plan plan, const struct partial_scope *service, struct err *err) {
+static bool plan_by_exclusion(struct plan plan, struct err *err) {
+    struct partial_scope service;
+    scope_of_service(&service, plan.scan->service.id);
     struct series_filter *filter = &plan.scan->filter.series, own = *filter;
     *filter = (struct series_filter){0};
-    bool ok = run(plan, service, err);
+    bool ok = run(plan, &service, err);
     *filter = (struct series_filter){.listed = true, .included = own.excluded};
     plan.sign = -1;
-    ok = ok && (!own.excluded.keys.len || run(plan, NULL, err));
+    ok = ok && run(plan, NULL, err);
     *filter = own;
     return ok;
 }
 
+enum scope_kind scope_of_scan(struct partial_scope *scope, const struct scan *scan) {
+    const struct filter *filter = &scan->filter;
+    const struct label_match *match = filter->selection->matches.at;
+    if (filter->by_process || filter->series.excluded.keys.len)
+        return SCOPE_NONE;
+    if (!filter->series.listed) {
+        scope_of_service(scope, scan->service.id);
+        return SCOPE_SERVICE;
+    }
+    if (filter->selection->matches.len != 1 || match->kind != MATCH_EQUAL || strlen(match->key) > LABEL_KEY_MAX_BYTES ||
+        strlen(match->value) > LABEL_VALUE_MAX_BYTES)
+        return SCOPE_NONE;
+    scope_of_label(scope, scan->service.id, match->key, match->value);
+    return SCOPE_LABEL;
+}
+
+/* Only sums can be taken away again, and that pays if the excluded series are at most a third. */
 bool plan_selection(struct scan *scan, enum sum_kind kind, field_set fields, term_list *terms, struct err *err) {
     const struct filter *filter = &scan->filter;
-    const struct selection *selection = filter->selection;
-    const struct label_match *match = selection->matches.at;
     struct plan plan = {.scan = scan, .kind = kind, .fields = fields & sum_fields(kind), .sign = 1, .terms = terms};
-    size_t excluded = filter->series.excluded.keys.len;
-    bool subtracts = !(plan.fields & ~FIELDS_SUMMED) && !selection_has_source(selection, SOURCE_MEMPROF_IMPORT);
+    size_t enough = filter->by_process || filter->series.listed ? 0 : 3 * filter->series.excluded.keys.len;
     int64_t series = 0;
     struct partial_scope scope;
-    if (filter->by_process)
-        return run(plan, NULL, err);
-    if (!filter->series.listed && excluded && subtracts &&
+    if (enough && !(plan.fields & ~FIELDS_SUMMED) && !selection_has_source(filter->selection, SOURCE_MEMPROF_IMPORT) &&
         !db_int(scan->db, &series, err, "SELECT count(*) FROM (SELECT 1 FROM series WHERE service = ? LIMIT ?)",
-                DB_INT(scan->service.id), DB_INT(3 * excluded)))
+                DB_INT(scan->service.id), DB_INT(enough)))
         return false;
-    if (!filter->series.listed && (size_t)series == 3 * excluded) {
-        scope_of_service(&scope, scan->service.id);
-        return plan_by_exclusion(plan, &scope, err);
-    }
-    bool is_label = filter->series.listed && selection->matches.len == 1 && match->kind == MATCH_EQUAL &&
-                    strlen(match->key) <= LABEL_KEY_MAX_BYTES && strlen(match->value) <= LABEL_VALUE_MAX_BYTES;
-    if (is_label)
-        scope_of_label(&scope, scan->service.id, match->key, match->value);
-    return run(plan, is_label ? &scope : NULL, err);
+    if (enough && (size_t)series == enough)
+        return plan_by_exclusion(plan, err);
+    return run(plan, scope_of_scan(&scope, scan) ? &scope : NULL, err);
 }

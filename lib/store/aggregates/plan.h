@@ -6,6 +6,10 @@
 #include "lib/store/aggregates/terms.h"
 #include "lib/store/index/scan.h"
 
+enum scope_kind { SCOPE_NONE, SCOPE_SERVICE, SCOPE_LABEL };
+/* Finds the scope that has just the scan's series and processes, if there is one. */
+enum scope_kind scope_of_scan(struct partial_scope *scope, const struct scan *scan);
+
 /* Adds the terms of the scan's reports in its range, of which only `fields` will be read. */
 bool plan_selection(struct scan *scan, enum sum_kind kind, field_set fields, term_list *terms, struct err *err);
 /* The same for a scan that selects just what is in the scope. */

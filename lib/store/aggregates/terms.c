@@ -13,7 +13,7 @@ uint64_t term_group(enum sum_kind sum, const struct chunk_kind *kind, bool short
 
 void term_group_describe(uint64_t group, struct partial_row *row) {
     row->catalog = (int64_t)(group >> CATALOG_AT);
-    row->kind = (enum sum_kind)((group >> KIND_AT) % SUM_KINDS);
+    row->kind = (enum sum_kind)(group % (UINT64_C(1) << CATALOG_AT) >> KIND_AT);
     row->short_lived = group >> SHORT_AT & 1;
     row->source = (enum source)(group % (1U << SHORT_AT) >> SOURCE_AT);
     row->fields = group & FIELDS_ALL;

@@ -293,12 +293,3 @@ void chunk_read_details(const struct chunk *chunk, struct report *report) {
     FOR_EACH_TOTAL (total, stored_counted(&chunk->kind, report))
         report->counted[total] = take(&c);
 }
-
-uint64_t chunk_read_inuse_bytes(const struct chunk *chunk, const struct report *report) {
-    enum { MORE = 0x80 };
-    struct cursor c = cursor_over(report->encoded_details);
-    field_set wanted = FIELD_BIT(FIELD_INUSE_BYTES);
-    for (int before = DETAIL_COUNT + __builtin_popcount(chunk->kind.fields & (wanted - 1)); before && c.pos < c.len;)
-        before -= !(c.base[c.pos++] & MORE);
-    return chunk->kind.fields & wanted ? take(&c) : 0;
-}

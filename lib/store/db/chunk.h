@@ -95,7 +95,7 @@ static inline bool chunk_kind_equal(const struct chunk_kind *a, const struct chu
 
 /* The time in which it has any effect on an answer. */
 static inline struct period report_extent(const struct report *report) {
-    return period_hull((struct period){report->time_ms, report->time_ms + 1}, report->stands);
+    return period_hull(period_at(report->time_ms), report->stands);
 }
 
 /* When its process was last heard of through it. */
@@ -138,8 +138,6 @@ bool chunk_open(struct db *db, struct chunk *chunk, struct period range, struct 
 bool chunk_next(const struct chunk *chunk, struct period range, size_t *offset, struct report *out);
 void chunk_read_report(const struct chunk *chunk, struct bytes encoded, struct report *out);
 void chunk_read_details(const struct chunk *chunk, struct report *report);
-/* Quicker than all the details. */
-uint64_t chunk_read_inuse_bytes(const struct chunk *chunk, const struct report *report);
 /* Of the reports whose time is in the range. */
 struct chunk_summary chunk_summarize(const struct chunk *chunk, struct period range);
 

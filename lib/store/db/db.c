@@ -181,28 +181,3 @@ bool stored_text_take(struct cursor *c, const char **out) {
     c->pos = end ? (size_t)(end + 1 - c->base) : c->len;
     return end;
 }
-
-bool stored_u64_take(struct cursor *c, uint64_t *out, struct err *err) {
-    return cursor_varint(c, "number", out, err) || err_damaged(err, "a number cannot be decoded");
-}
-
-bool stored_int_take(struct cursor *c, int64_t most, int64_t *out, struct err *err) {
-    uint64_t number;
-    if (!stored_u64_take(c, &number, err))
-        return false;
-    *out = (int64_t)number;
-    return number <= (uint64_t)most || err_damaged(err, "a number is out of its range");
-}
-
-void stored_bytes_put(struct buf *out, struct bytes bytes) {
-    buf_varint(out, bytes.len);
-    buf_append(out, bytes.data, bytes.len);
-}
-
-bool stored_bytes_take(struct cursor *c, struct bytes *out, struct err *err) {
-    uint64_t len;
-    if (!stored_u64_take(c, &len, err))
-        return false;
-    out->len = len;
-    return cursor_take(c, "bytes", len, &out->data, err) || err_damaged(err, "a list is cut short");
-}

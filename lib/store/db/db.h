@@ -94,12 +94,6 @@ struct bytes rows_blob(const struct rows *rows, int column);
 
 /* Takes a string with its NUL out of a blob; false if there is no NUL. */
 bool stored_text_take(struct cursor *c, const char **out);
-/* Varints out of a blob. The second is from 0 to `most`. Anything else is damage. */
-bool stored_u64_take(struct cursor *c, uint64_t *out, struct err *err);
-bool stored_int_take(struct cursor *c, int64_t most, int64_t *out, struct err *err);
-/* Bytes after a varint of their length. */
-void stored_bytes_put(struct buf *out, struct bytes bytes);
-bool stored_bytes_take(struct cursor *c, struct bytes *out, struct err *err);
 
 /* Fails with ERR_DAMAGED. */
 #define err_damaged(err, ...) err_set(err, ERR_DAMAGED, "the store is damaged: " __VA_ARGS__)

@@ -46,3 +46,26 @@ int64_t periods_join(period_list *list) {
         covered_ms += period_ms(list->at[i]);
     return covered_ms;
 }
+
+void code_period(struct coder *c, struct period *period) {
+    CODE(c, period->from_ms, CODER_LAST_MS);
+    period->until_ms = period->from_ms + (int64_t)code_number(c, (uint64_t)period_ms(*period),
+                                                              (uint64_t)(CODER_LAST_MS - period->from_ms));
+}
+
+void periods_write(struct coder *c, period_list *list) {
+    periods_join(list);
+    code_count(c, list->len);
+    for (size_t i = 0; i < list->len; i++)
+        code_period(c, &list->at[i]);
+}
+
+bool periods_read(struct coder *c, period_list *list, struct err *err) {
+    for (size_t left = code_count(c, 0); left > 0; left--) {
+        struct period period = {0};
+        code_period(c, &period);
+        if (!periods_add(list, period, err))
+            return false;
+    }
+    return true;
+}

@@ -1,6 +1,7 @@
 /* Stretches of time, and the arithmetic of averages over them. */
 #pragma once
 
+#include "lib/base/coder.h"
 #include "lib/base/times.h"
 #include "lib/base/vec.h"
 
@@ -17,6 +18,11 @@ struct period {
 };
 
 #define PERIOD_ALWAYS ((struct period){0, INT64_MAX})
+
+/* The millisecond that starts then. */
+static inline struct period period_at(int64_t time_ms) {
+    return (struct period){time_ms, time_ms + 1};
+}
 
 static inline int64_t period_ms(struct period period) {
     return period.until_ms > period.from_ms ? period.until_ms - period.from_ms : 0;
@@ -65,6 +71,11 @@ typedef VEC(struct period) period_list;
 bool periods_add(period_list *list, struct period period, struct err *err);
 /* Puts them in order, joins those that touch, and gives the time that they cover. */
 int64_t periods_join(period_list *list);
+
+void code_period(struct coder *c, struct period *period);
+void periods_write(struct coder *c, period_list *list);
+/* Adds those that were written to the list. */
+bool periods_read(struct coder *c, period_list *list, struct err *err);
 
 /* Rounds to the nearest integer. */
 static inline uint64_t weighted_average(uint128_t weighted, int64_t duration_ms) {

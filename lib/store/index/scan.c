@@ -51,7 +51,7 @@ static bool filter_init(struct filter *filter, const struct scan *scan, const st
         !db_int(db, &time_ms, err, "SELECT time_ms FROM profile WHERE id = ?", DB_INT(selection->profile_id)))
         return false;
     if (time_ms >= 0 && time_ms <= TIME_MAX_MS)
-        filter->range = period_overlap(filter->range, (struct period){time_ms, time_ms + 1});
+        filter->range = period_overlap(filter->range, period_at(time_ms));
     return (!selection->build.len ||
             db_int(db, &filter->catalog, err, "SELECT id FROM catalog WHERE service = ? AND build = ?",
                    DB_INT(service->id), DB_BLOB({selection->build.bytes, selection->build.len}))) &&
@@ -91,7 +91,7 @@ bool scan_hides(const struct scan *scan, int64_t process, const struct chunk_kin
 }
 
 bool scan_may_hide(const struct scan *scan, struct period period) {
-    period.from_ms -= scan->service.reach_ms;
+    period.from_ms -= scan->service.lookback_ms;
     for (size_t i = 0; i < scan->tombstones.len; i++)
         if (periods_meet(period, scan->tombstones.at[i]->filter.range))
             return true;

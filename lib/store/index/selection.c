@@ -1,5 +1,6 @@
 #include "lib/store/index/selection.h"
 
+#include "lib/base/coder.h"
 #include "lib/store/db/db.h"
 
 const struct param_spec selection_params[] = {
@@ -133,57 +134,51 @@ bool selection_has_process(const struct selection *selection, const char *proces
            (!selection->host || (*host ? strcmp(host, selection->host) == 0 : is_under(process, selection->host)));
 }
 
-/* A text is a byte that says whether it is there, and then itself with its NUL. */
-static void put_text(struct buf *out, const char *text) {
-    buf_u8(out, text != NULL);
-    if (text)
-        buf_append(out, text, strlen(text) + 1);
+static void code_optional(struct coder *c, const char **text) {
+    if (code_number(c, *text != NULL, true))
+        code_text(c, text);
 }
 
-static bool take_text(struct cursor *c, struct selection *selection, const char **out, struct err *err) {
-    int64_t present;
-    return stored_int_take(c, 1, &present, err) &&
-           (!present || ((stored_text_take(c, out) || err_damaged(err, "a selection is cut short")) &&
-                         string_set_keep(&selection->strings, out, err)));
+/* Its matches follow. */
+static void code_selection(struct coder *c, struct selection *selection) {
+    code_time(c, &selection->since_ms);
+    code_time(c, &selection->until_ms);
+    CODE(c, selection->profile_id, INT64_MAX);
+    CODE(c, selection->min_life_ms, INT64_MAX);
+    CODE(c, selection->sources, UINT32_MAX);
+    code_build_id(c, &selection->build);
+    code_optional(c, &selection->service);
+    code_optional(c, &selection->process);
+    code_optional(c, &selection->host);
+}
+
+static void code_match(struct coder *c, struct label_match *match) {
+    CODE(c, match->kind, MATCH_NOT_PATTERN);
+    code_text(c, &match->key);
+    code_text(c, &match->value);
 }
 
 void selection_encode(const struct selection *selection, struct buf *out) {
-    const int64_t numbers[] = {selection->since_ms, selection->until_ms, selection->profile_id, selection->min_life_ms,
-                               selection->sources};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        buf_varint(out, (uint64_t)numbers[i]);
-    stored_bytes_put(out, (struct bytes){selection->build.bytes, selection->build.len});
-    put_text(out, selection->service);
-    put_text(out, selection->process);
-    put_text(out, selection->host);
+    struct coder c = coder_writing(out);
+    struct selection copy = *selection;
+    code_selection(&c, &copy);
     for (size_t i = 0; i < selection->matches.len; i++) {
-        buf_varint(out, selection->matches.at[i].kind);
-        put_text(out, selection->matches.at[i].key);
-        put_text(out, selection->matches.at[i].value);
+        struct label_match match = selection->matches.at[i];
+        code_match(&c, &match);
     }
 }
 
 bool selection_decode(struct bytes stored, struct selection *out, struct err *err) {
-    struct cursor c = cursor_over(stored);
-    int64_t sources = 0;
-    int64_t *const numbers[] = {&out->since_ms, &out->until_ms, &out->profile_id, &out->min_life_ms, &sources};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (!stored_u64_take(&c, (uint64_t *)numbers[i], err))
+    struct coder c = coder_reading(stored);
+    const char **texts[] = {&out->service, &out->process, &out->host};
+    code_selection(&c, out);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (*texts[i] && !string_set_keep(&out->strings, texts[i], err))
             return false;
-    out->sources = (source_set)sources;
-    struct bytes build;
-    if (!stored_bytes_take(&c, &build, err))
-        return false;
-    out->build = build_id_of(build.data, build.len);
-    if (!take_text(&c, out, &out->service, err) || !take_text(&c, out, &out->process, err) ||
-        !take_text(&c, out, &out->host, err))
-        return false;
-    while (cursor_left(&c)) {
-        const char *key = "", *value = "";
-        int64_t kind;
-        if (!stored_int_take(&c, MATCH_NOT_PATTERN, &kind, err) || !take_text(&c, out, &key, err) ||
-            !take_text(&c, out, &value, err) || !selection_add_match(out, key, (enum match_kind)kind, value, err))
+    for (struct label_match match = {0}; coder_has_more(&c);) {
+        code_match(&c, &match);
+        if (!c.failed && !selection_add_match(out, match.key, match.kind, match.value, err))
             return false;
     }
-    return true;
+    return !c.failed || err_damaged(err, "a selection cannot be decoded");
 }

@@ -48,6 +48,10 @@ static inline bool selection_has_source(const struct selection *selection, enum 
     return !selection->sources || selection->sources & SOURCE_BIT(source);
 }
 
+static inline bool selection_has_range(const struct selection *selection) {
+    return selection->since_ms != TIME_NONE || selection->until_ms != TIME_NONE;
+}
+
 void selection_deinit(struct selection *selection);
 /* Reads the parameters whose names are `prefix` ("" or "base-") and one of the above, into what *selection already
  * holds. It borrows from `params`. */

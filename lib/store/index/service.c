@@ -15,12 +15,12 @@ bool services_find(struct db *db, const struct selection *selection, service_ids
 }
 
 bool service_read(struct db *db, int64_t id, struct service *out, struct err *err) {
-    SCOPED(rows_end) struct rows rows =
-        db_rows(db, err,
-                "SELECT revision, reach_ms, span_ms, coarse_until_ms, compacted_until_ms, delay_ms, profiles, vanished,"
-                " out_of_memory, name FROM service WHERE id = ?",
-                DB_INT(id));
-    int64_t *const numbers[] = {&out->revision,        &out->reach_ms,           &out->span_ms,
+    SCOPED(rows_end) struct rows rows = db_rows(
+        db, err,
+        "SELECT revision, lookback_ms, span_ms, coarse_until_ms, compacted_until_ms, delay_ms, profiles, vanished,"
+        " out_of_memory, name FROM service WHERE id = ?",
+        DB_INT(id));
+    int64_t *const numbers[] = {&out->revision,        &out->lookback_ms,        &out->span_ms,
                                 &out->coarse_until_ms, &out->compacted_until_ms, &out->delay_ms,
                                 &out->profiles,        &out->vanished,           &out->out_of_memory};
     *out = (struct service){0};
@@ -36,9 +36,9 @@ bool service_read(struct db *db, int64_t id, struct service *out, struct err *er
 bool service_write(struct db *db, const struct service *service, struct err *err) {
     return db_run(
         db, err,
-        "UPDATE service SET revision = ?, reach_ms = ?, span_ms = ?, coarse_until_ms = ?, compacted_until_ms = ?,"
+        "UPDATE service SET revision = ?, lookback_ms = ?, span_ms = ?, coarse_until_ms = ?, compacted_until_ms = ?,"
         " delay_ms = ?, profiles = ?, vanished = ?, out_of_memory = ? WHERE id = ?",
-        DB_INT(service->revision), DB_INT(service->reach_ms), DB_INT(service->span_ms),
+        DB_INT(service->revision), DB_INT(service->lookback_ms), DB_INT(service->span_ms),
         DB_INT(service->coarse_until_ms), DB_INT(service->compacted_until_ms), DB_INT(service->delay_ms),
         DB_INT(service->profiles), DB_INT(service->vanished), DB_INT(service->out_of_memory), DB_INT(service->id));
 }

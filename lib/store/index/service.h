@@ -8,7 +8,7 @@
 struct service {
     int64_t id;                 /* 0: there is no such service */
     int64_t revision;           /* changes with its profiles, none of which has a higher id */
-    int64_t reach_ms;           /* no report stands for longer than this after its time */
+    int64_t lookback_ms;        /* no report stands for longer than this after its time */
     int64_t span_ms;            /* none of its chunks is longer */
     int64_t coarse_until_ms;    /* before this hour, answers cover whole hours */
     int64_t compacted_until_ms; /* no partial of its gauges ends later */

@@ -164,32 +164,40 @@ bool process_history_add(struct process_history *history, const struct chunk_kin
         return err_nomem(err);
     entry->kind = *kind;
     entry->report = *report;
+    entry->added = true;
     history->service->profiles += is_counted(kind);
     return true;
 }
 
-void process_history_touch(struct history_entry *entry, enum sum_kind kind, struct period stale) {
+static void make_stale(struct history_entry *entry, enum sum_kind kind, struct period stale) {
     if (!entry->slot)
         return;
     entry->slot->dirty = true;
-    if (is_counted(&entry->kind) && entry->kind.fields & sum_fields(kind))
+    if (kind == SUM_TOTALS ? entry->kind.series : is_counted(&entry->kind) && entry->kind.fields & sum_fields(kind))
         entry->slot->stale[kind] = period_hull(entry->slot->stale[kind], stale);
 }
 
-static void take_out(struct process_history *history, struct history_entry *entry) {
+void process_history_touch(struct history_entry *entry, enum sum_kind kind, struct period stale) {
+    make_stale(entry, kind, stale);
+    if (kind != SUM_FINAL)
+        make_stale(entry, SUM_TOTALS, stale);
+}
+
+static void take_out(struct process_history *history, struct history_entry *entry, bool still_counts) {
     const struct report *report = &entry->report;
-    struct period own = {report->time_ms, report->time_ms + 1};
-    process_history_touch(entry, SUM_COUNTED, own);
-    process_history_touch(entry, SUM_WEIGHTED, report->stands);
-    process_history_touch(entry, SUM_INSTANT, own);
+    make_stale(entry, SUM_COUNTED, period_at(report->time_ms));
+    make_stale(entry, SUM_WEIGHTED, report->stands);
+    make_stale(entry, SUM_INSTANT, period_at(report->time_ms));
     if (report->flags & REPORT_FINAL)
-        process_history_touch(entry, SUM_FINAL, own);
+        make_stale(entry, SUM_FINAL, period_at(report->time_ms));
+    if (!still_counts)
+        make_stale(entry, SUM_TOTALS, report_extent(report));
     history->service->profiles -= is_counted(&entry->kind);
     entry->slot = NULL;
 }
 
 void process_history_move(struct process_history *history, struct history_entry *entry, struct chunk_kind kind) {
-    take_out(history, entry);
+    take_out(history, entry, kind.series);
     entry->kind = kind;
     history->service->profiles += is_counted(&kind);
 }
@@ -197,7 +205,7 @@ void process_history_move(struct process_history *history, struct history_entry 
 bool process_history_remove(struct process_history *history, struct history_entry *entry, struct err *err) {
     struct db *db = &history->store->writer;
     const struct report *report = &entry->report;
-    take_out(history, entry);
+    take_out(history, entry, false);
     entry->removed = true;
     return (!(entry->kind.flags & CHUNK_DOWNSAMPLED) ||
             partials_remove_downsampled(db, &entry->kind, report->time_ms, err)) &&
@@ -249,7 +257,7 @@ static bool empty_head(struct process_history *history, struct slot **head, stru
     return true;
 }
 
-static bool place(struct process_history *history, struct history_entry *entry, struct err *err) {
+static bool assign_chunk(struct process_history *history, struct history_entry *entry, struct err *err) {
     int64_t time_ms = entry->report.time_ms;
     struct slot *slot = nearest_slot(history, &entry->kind, time_ms, NULL);
     if (!slot && !list_chunks(history, 0, 0, err))
@@ -266,6 +274,8 @@ static bool place(struct process_history *history, struct history_entry *entry, 
     if (!load_slot(history, slot, err))
         return false;
     join_slot(entry, slot);
+    if (entry->added)
+        make_stale(entry, SUM_TOTALS, report_extent(&entry->report));
     return true;
 }
 
@@ -288,7 +298,7 @@ static bool write_chunk(struct process_history *history, const struct slot *slot
     struct chunk_keys keys = keys_of(&encoded.chunk, reports, count);
     struct bytes summary = buf_bytes(&encoded.summary), data = buf_bytes(&encoded.data);
     for (size_t i = 0; i < count; i++)
-        history->service->reach_ms = MAX(history->service->reach_ms, period_ms(report_extent(reports[i])));
+        history->service->lookback_ms = MAX(history->service->lookback_ms, period_ms(report_extent(reports[i])));
     history->service->span_ms = MAX(history->service->span_ms, keys.until_ms - keys.from_ms);
     if (own_row && memcmp(&keys, &slot->keys, sizeof keys) == 0)
         return db_run(db, err, "UPDATE chunk SET summary = ?, data = ? WHERE id = ?", DB_BLOB(summary), DB_BLOB(data),
@@ -337,7 +347,7 @@ bool process_history_write(struct process_history *history, struct err *err) {
     bool emptied = !history->entries.len;
     for (size_t i = 0; i < history->entries.len; i++) {
         struct history_entry *entry = history->entries.at[i];
-        if (!entry->slot && !entry->removed && !place(history, entry, err))
+        if (!entry->slot && !entry->removed && !assign_chunk(history, entry, err))
             return false;
     }
     for (size_t i = 0; i < history->slots.len; i++)

@@ -19,7 +19,7 @@ struct history_entry {
     struct report report;
     struct chunk_kind kind;
     struct slot *slot; /* NULL while it is in none */
-    bool removed;
+    bool added, removed;
     int64_t before, counter_before; /* for links.c: the ids of the reports that it was linked to */
 };
 
@@ -46,9 +46,9 @@ bool process_history_open(struct process_history *history, int64_t process, bool
 bool process_history_load(struct process_history *history, struct period period, unsigned neighbours, struct err *err);
 bool process_history_add(struct process_history *history, const struct chunk_kind *kind, const struct report *report,
                          struct history_entry **out, struct err *err);
-/* Says that the entry has changed, which makes that kind of sum stale in the period, if that is not empty. */
+/* Says that the entry has changed, which makes that kind of sum and the totals stale in the period. */
 void process_history_touch(struct history_entry *entry, enum sum_kind kind, struct period stale);
-/* These two make all sums of the entry stale. */
+/* These two make all sums of the entry stale, except that downsampling leaves the totals as they are. */
 void process_history_move(struct process_history *history, struct history_entry *entry, struct chunk_kind kind);
 bool process_history_remove(struct process_history *history, struct history_entry *entry, struct err *err);
 /* Also removes the series and the process if they have no report left. */

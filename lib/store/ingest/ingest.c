@@ -8,52 +8,93 @@
 #include "lib/store/ingest/dump_block.h"
 #include "lib/store/ingest/record.h"
 
+/* A dump as it has been read. If `raw` is in use, the profile has no rows and only some of the stacks. */
+struct content {
+    struct decoded decoded;
+    struct raw_dump raw;
+};
+
+/* Its content is far larger than its block, so it is not kept. It is read again if the catalog is retired before the
+ * commit. */
 struct pending_dump {
     struct store *store;
     struct envelope envelope;
-    /* These two are kept in case the catalog is retired before the commit. If `raw` is in use, the profile has no rows
-     * and only some of the stacks. */
-    struct decoded decoded;
-    struct raw_dump raw;
-    struct report_record record;
+    struct decode_input input;
+    struct content *given; /* by ingest_prepare_decoded(), which has nothing to read again */
+    const char *note;
     int64_t trusted_ms;
     struct buf labels;
+    struct catalog *catalog; /* that has numbered the block's stacks, or NULL */
     struct dump_block block;
-    bool encoded;
-    VEC(uint32_t) modules; /* that its stacks use */
+    VEC(struct module) modules; /* that its stacks use */
     VEC(struct build_id) build_ids;
-    struct catalog *catalog;
+    struct report_record record;
 
     enum { DUMP_WAITING, DUMP_DONE, DUMP_REFUSED } state;
     struct err refusal;
 };
+
+static void content_deinit(struct content *content) {
+    decoded_deinit(&content->decoded);
+    raw_dump_deinit(&content->raw);
+}
 
 void pending_dump_destroy(struct pending_dump *dump) {
     if (!dump)
         return;
     catalog_release(dump->store, dump->catalog);
     envelope_deinit(&dump->envelope);
-    decoded_deinit(&dump->decoded);
+    if (dump->given)
+        content_deinit(dump->given);
+    free(dump->given);
     buf_deinit(&dump->labels);
-    raw_dump_deinit(&dump->raw);
     buf_deinit(&dump->block.data);
     vec_deinit(&dump->modules);
     vec_deinit(&dump->build_ids);
     free(dump);
 }
 
-static bool identify(struct pending_dump *dump, struct bytes bytes, struct err *err) {
+/* A lone raw MemProf dump is the bulk of all traffic, and is not decoded into a profile. */
+static bool is_lone_raw(const struct decode_input *input) {
+    uint64_t size;
+    struct err ignored;
+    return !input->envelope->paired && !input->envelope->inherited_bytes &&
+           decode_measure(input->bytes, true, input->max_bytes, &size, &ignored) && size == input->bytes.len;
+}
+
+static bool is_end_marker(const struct decode_input *input) {
+    return input->envelope->end && !input->bytes.len;
+}
+
+static bool read_content(const struct decode_input *input, struct content *out, struct err *err) {
+    struct decoded *decoded = &out->decoded;
+    struct cursor bytes = cursor_over(input->bytes);
+    decoded->time_ms = TIME_NONE;
+    if (is_end_marker(input))
+        return *input->envelope->process || err_set(err, ERR_MALFORMED, "an end without a dump needs a process");
+    if (!is_lone_raw(input))
+        return decode(input, decoded, err);
+    if (!raw_dump_init(&out->raw, &bytes, input->max_bytes, &decoded->profile.stacks, err))
+        return false;
+    decoded->source = SOURCE_MEMPROF_RAW;
+    decoded->build = out->raw.build;
+    decoded->layout = out->raw.layout;
+    return profile_extend(&decoded->profile, FIELDS_MEMPROF, err);
+}
+
+static bool identify(struct pending_dump *dump, struct decoded *decoded, struct err *err) {
     struct dump_identity identity;
     dump->record.sent_process = dump->envelope.process;
-    if (!dump_identify(&dump->envelope, bytes, &dump->decoded, &identity, err))
+    if (!dump_identify(&dump->envelope, dump->input.bytes, decoded, &identity, err))
         return false;
     dump->record.identity = identity.hash;
     dump->record.anonymous = identity.anonymous;
+    dump->note = decoded->dropped;
     return true;
 }
 
-static bool settle_time(struct pending_dump *dump, struct err *err) {
-    const int64_t choices[] = {dump->envelope.time_ms, dump->decoded.time_ms, dump->envelope.file_time_ms};
+static bool settle_time(struct pending_dump *dump, const struct decoded *decoded, struct err *err) {
+    const int64_t choices[] = {dump->envelope.time_ms, decoded->time_ms, dump->envelope.file_time_ms};
     int64_t time_ms = dump->record.arrived_ms;
     for (size_t i = COUNT_OF(choices); i-- > 0;)
         if (choices[i] != TIME_NONE)
@@ -70,8 +111,8 @@ static bool settle_time(struct pending_dump *dump, struct err *err) {
 }
 
 /* A raw dump's table has just the locations that it uses, but not all its stacks. */
-static bool find_modules(struct pending_dump *dump, struct err *err) {
-    const struct stack_table *table = &dump->decoded.profile.stacks;
+static bool find_modules(struct pending_dump *dump, const struct content *content, struct err *err) {
+    const struct stack_table *table = &content->decoded.profile.stacks;
     SCOPED(free_scoped) bool *used = calloc(table->locations.len + table->modules.len + 1, sizeof *used);
     if (!used)
         return err_nomem(err);
@@ -79,128 +120,71 @@ static bool find_modules(struct pending_dump *dump, struct err *err) {
         used[table->stack_locations.at[i]] = true;
     bool *listed = used + table->locations.len;
     for (size_t i = 0; i < table->locations.len; i++) {
-        uint32_t module = table->locations.at[i].module;
-        if (!(used[i] || dump->raw.table) || module == ID_NONE || listed[module])
+        uint32_t id = table->locations.at[i].module;
+        if (!(used[i] || content->raw.table) || id == ID_NONE || listed[id])
             continue;
-        listed[module] = true;
-        const struct build_id *build_id = &table->modules.at[module].build_id;
-        if (!vec_push(&dump->modules, module) || (build_id->len && !vec_push(&dump->build_ids, *build_id)))
+        listed[id] = true;
+        struct module module = table->modules.at[id];
+        if (!string_set_keep(&dump->envelope.strings, &module.path, err))
+            return false;
+        if (!vec_push(&dump->modules, module) || (module.build_id.len && !vec_push(&dump->build_ids, module.build_id)))
             return err_nomem(err);
     }
     return true;
 }
 
-static bool encode(struct pending_dump *dump, struct err *err) {
-    catalog_release(dump->store, dump->catalog);
-    dump->catalog = NULL;
-    dump->encoded = catalog_acquire(dump->store, dump->envelope.service, &dump->decoded.build, &dump->catalog, err) &&
-                    (dump->raw.table ? dump_block_of_raw(&dump->raw, dump->catalog, &dump->block, err)
-                                     : dump_block_of_profile(&dump->decoded, dump->catalog, &dump->block, err));
-    return dump->encoded;
-}
-
-/* A lone raw MemProf dump is the bulk of all traffic, and is not decoded into a profile. */
-static bool is_lone_raw(const struct decode_input *input) {
-    uint64_t size;
-    struct err ignored;
-    return !input->envelope->paired && !input->envelope->inherited_bytes &&
-           decode_measure(input->bytes, true, input->max_bytes, &size, &ignored) && size == input->bytes.len;
-}
-
-static bool read_dump(struct pending_dump *dump, const struct decode_input *input, struct err *err) {
-    struct decoded *decoded = &dump->decoded;
-    struct cursor bytes = cursor_over(input->bytes);
-    if (dump->record.is_marker) {
-        decoded->time_ms = TIME_NONE;
-        return *input->envelope->process || err_set(err, ERR_MALFORMED, "an end without a dump needs a process");
-    }
-    if (!is_lone_raw(input))
-        return decode(input, decoded, err);
-    if (!raw_dump_init(&dump->raw, &bytes, input->max_bytes, &decoded->profile.stacks, err))
+/* Leaves dump->catalog NULL if it fails. */
+static bool encode(struct pending_dump *dump, struct content *content, struct err *err) {
+    struct catalog *catalog;
+    if (!catalog_acquire(dump->store, dump->envelope.service, &content->decoded.build, &catalog, err))
         return false;
-    decoded->source = SOURCE_MEMPROF_RAW;
-    decoded->time_ms = TIME_NONE;
-    decoded->build = dump->raw.build;
-    decoded->layout = dump->raw.layout;
-    return profile_extend(&decoded->profile, FIELDS_MEMPROF, err);
-}
-
-static bool prepare(struct pending_dump *dump, const struct decode_input *input, struct err *err) {
-    if (!service_check(input->envelope->service, err) || !envelope_copy(&dump->envelope, input->envelope, err) ||
-        !profile_extend(&dump->decoded.profile, 0, err) || !settle_time(dump, err) ||
-        !identify(dump, input->bytes, err))
-        return false;
-    labels_encode(dump->envelope.labels.at, dump->envelope.labels.len, &dump->labels);
-    return buf_ok(&dump->labels, err) && (dump->record.is_marker || (encode(dump, err) && find_modules(dump, err)));
-}
-
-/* `decoded` is NULL unless that has been done. */
-static bool create(struct store *store, const struct decode_input *input, struct decoded *decoded, int64_t now_ms,
-                   struct pending_dump **out, struct err *err) {
-    struct pending_dump *dump = calloc(1, sizeof *dump);
-    if (!dump)
-        return err_nomem(err);
-    if (decoded) {
-        dump->decoded = *decoded;
-        *decoded = (struct decoded){0};
-    }
-    dump->store = store;
-    dump->record.is_marker = input->envelope->end && !input->bytes.len;
-    dump->record.arrived_ms = now_ms;
-    dump->trusted_ms = store_trusted_time(store, now_ms);
-    dump->record.report.dump_bytes = input->bytes.len;
-    if ((!decoded && !read_dump(dump, input, err)) || !prepare(dump, input, err)) {
-        pending_dump_destroy(dump);
+    if (!(content->raw.table ? dump_block_of_raw(&content->raw, catalog, &dump->block, err)
+                             : dump_block_of_profile(&content->decoded, catalog, &dump->block, err))) {
+        catalog_release(dump->store, catalog);
         return false;
     }
-    *out = dump;
+    dump->record.catalog = dump->catalog = catalog;
+    dump->record.block = buf_bytes(&dump->block.data);
+    dump->record.report.remainder = dump->block.remainder;
     return true;
 }
 
-bool ingest_prepare(struct store *store, const struct decode_input *input, int64_t now_ms, struct pending_dump **out,
-                    struct err *err) {
-    return create(store, input, NULL, now_ms, out, err);
+static bool encode_again(struct pending_dump *dump, struct err *err) {
+    SCOPED(content_deinit) struct content content = {0};
+    catalog_release(dump->store, dump->catalog);
+    dump->catalog = NULL;
+    return dump->given ? encode(dump, dump->given, err)
+                       : read_content(&dump->input, &content, err) && encode(dump, &content, err);
 }
 
-bool ingest_prepare_decoded(struct store *store, const struct decode_input *input, struct decoded *decoded,
-                            int64_t now_ms, struct pending_dump **out, struct err *err) {
-    SCOPED(decoded_deinit) struct decoded taken = *decoded;
-    *decoded = (struct decoded){0};
-    return create(store, input, &taken, now_ms, out, err);
-}
-
-static struct chunk_kind kind_of(const struct pending_dump *dump) {
-    const struct envelope *envelope = &dump->envelope;
-    struct chunk_kind kind = {.source = dump->decoded.source,
-                              .fields = dump->decoded.profile.fields | envelope->memory.known << FIELD_COUNT};
+static struct chunk_kind kind_of(const struct envelope *envelope, const struct decoded *decoded) {
+    struct chunk_kind kind = {.source = decoded->source,
+                              .fields = decoded->profile.fields | envelope->memory.known << FIELD_COUNT};
     kind.fields &= FIELDS_ALL | TOTALS_MEMORY;
     if (envelope->peak) {
         kind.flags = CHUNK_PEAK;
         return kind;
     }
-    kind.flags = dump->decoded.cumulative && kind.fields & FIELDS_COUNTER ? CHUNK_CUMULATIVE : 0;
+    kind.flags = decoded->cumulative && kind.fields & FIELDS_COUNTER ? CHUNK_CUMULATIVE : 0;
     kind.flags |= kind.flags || envelope->end || kind.fields & TOTALS_GAUGE ? CHUNK_CHAINED : 0;
     return kind;
 }
 
-static void describe(struct pending_dump *dump) {
-
+static void describe(struct pending_dump *dump, const struct decoded *decoded) {
     const struct envelope *envelope = &dump->envelope;
     const struct dump_block *block = &dump->block;
     struct report_record *record = &dump->record;
     int64_t time_ms = record->report.time_ms;
-    uint64_t life_ms = MAX(block->life_ms, run_length_ms(&dump->decoded.profile, envelope, time_ms));
+    uint64_t life_ms = MAX(block->life_ms, run_length_ms(&decoded->profile, envelope, time_ms));
     record->envelope = envelope;
-    record->catalog = dump->catalog;
     record->labels = buf_bytes(&dump->labels);
-    record->block = buf_bytes(&block->data);
-    record->build = dump->decoded.build;
-    record->kind = kind_of(dump);
+    record->build = decoded->build;
+    record->kind = kind_of(envelope, decoded);
     life_ms = record->kind.fields & FIELD_BIT(FIELD_LIFETIME_MS) ? life_ms : LIFE_UNKNOWN;
     record->report = (struct report){
         .time_ms = time_ms,
         .stands = {time_ms, time_ms},
-        .flags = (envelope->has_sequence ? REPORT_HAS_SEQUENCE : 0) | (dump->decoded.cut ? REPORT_CUT : 0) |
+        .flags = (envelope->has_sequence ? REPORT_HAS_SEQUENCE : 0) | (decoded->cut ? REPORT_CUT : 0) |
                  (life_ms < LONG_LIFE_MS ? REPORT_SHORT_LIVED : 0),
         .end = envelope->peak ? END_NONE : envelope->end,
         .remainder = block->remainder,
@@ -210,7 +194,7 @@ static void describe(struct pending_dump *dump) {
         .position = envelope->position,
         .interval_ms = (uint64_t)MIN(MAX(envelope->interval_ms, 0), TIME_MAX_MS),
         .stacks = block->rows,
-        .dump_bytes = record->report.dump_bytes,
+        .dump_bytes = dump->input.bytes.len,
         .life_ms = life_ms,
         .tie = record->identity.low >> TIE_SHIFT,
     };
@@ -218,11 +202,61 @@ static void describe(struct pending_dump *dump) {
     memcpy(record->report.totals + FIELD_COUNT, envelope->memory.bytes, sizeof envelope->memory.bytes);
 }
 
+static bool prepare(struct pending_dump *dump, const struct envelope *envelope, struct content *content,
+                    struct err *err) {
+    struct decoded *decoded = &content->decoded;
+    if (!service_check(envelope->service, err) || !envelope_copy(&dump->envelope, envelope, err) ||
+        !profile_extend(&decoded->profile, 0, err) || !settle_time(dump, decoded, err) || !identify(dump, decoded, err))
+        return false;
+    labels_encode(dump->envelope.labels.at, dump->envelope.labels.len, &dump->labels);
+    if (!buf_ok(&dump->labels, err) ||
+        (!dump->record.is_marker && !(encode(dump, content, err) && find_modules(dump, content, err))))
+        return false;
+    describe(dump, decoded);
+    return true;
+}
+
+static bool create(struct store *store, const struct decode_input *input, struct content *content, int64_t now_ms,
+                   struct pending_dump **out, struct err *err) {
+    struct pending_dump *dump = calloc(1, sizeof *dump);
+    if (!dump)
+        return err_nomem(err);
+    dump->store = store;
+    dump->input = *input;
+    dump->input.envelope = &dump->envelope;
+    dump->record.is_marker = is_end_marker(input);
+    dump->record.arrived_ms = now_ms;
+    dump->trusted_ms = store_trusted_time(store, now_ms);
+    if (!prepare(dump, input->envelope, content, err)) {
+        pending_dump_destroy(dump);
+        return false;
+    }
+    *out = dump;
+    return true;
+}
+
+bool ingest_prepare(struct store *store, const struct decode_input *input, int64_t now_ms, struct pending_dump **out,
+                    struct err *err) {
+    SCOPED(content_deinit) struct content content = {0};
+    return read_content(input, &content, err) && create(store, input, &content, now_ms, out, err);
+}
+
+bool ingest_prepare_decoded(struct store *store, const struct decode_input *input, struct decoded *decoded,
+                            int64_t now_ms, struct pending_dump **out, struct err *err) {
+    SCOPED(content_deinit) struct content content = {.decoded = *decoded};
+    SCOPED(free_scoped) struct content *given = malloc(sizeof *given);
+    *decoded = (struct decoded){0};
+    if (!(given || err_nomem(err)) || !create(store, input, &content, now_ms, out, err))
+        return false;
+    *((*out)->given = given) = content;
+    content = (struct content){0};
+    given = NULL;
+    return true;
+}
+
 static bool write_modules(struct db *db, const struct pending_dump *dump, struct err *err) {
-    int64_t catalog = dump->record.kind.catalog;
     for (size_t i = 0; i < dump->modules.len; i++)
-        if (!catalog_write_module(dump->catalog, db, catalog,
-                                  &dump->decoded.profile.stacks.modules.at[dump->modules.at[i]],
+        if (!catalog_write_module(dump->catalog, db, dump->record.kind.catalog, &dump->modules.at[i],
                                   dump->record.report.time_ms, err))
             return false;
     return true;
@@ -230,12 +264,11 @@ static bool write_modules(struct db *db, const struct pending_dump *dump, struct
 
 static bool write_dump(struct db *db, struct pending_dump *dump, struct err *err) {
     struct report_record *record = &dump->record;
-    describe(dump);
     if (!record_write(dump->store, record, &dump->refusal, err))
         return false;
     dump->state = record->outcome == RECORD_REFUSED ? DUMP_REFUSED : DUMP_DONE;
     return record->outcome != RECORD_STORED ||
-           ((record->is_marker || write_modules(db, dump, err)) && store_note_time(dump->store, dump->trusted_ms, err));
+           (write_modules(db, dump, err) && store_note_time(dump->store, dump->trusted_ms, err));
 }
 
 struct batch {
@@ -259,13 +292,13 @@ static bool commit_together(struct store *store, struct pending_dump *const *dum
     struct err err;
     for (size_t i = 0; i < count; i++) {
         struct pending_dump *dump = dumps[i];
-        bool numbered = dump->record.is_marker || (dump->encoded && !catalog_is_retired(dump->catalog));
-        dump->state = numbered || encode(dump, &dump->refusal) ? DUMP_WAITING : DUMP_REFUSED;
+        bool numbered = dump->record.is_marker || (dump->catalog && !catalog_is_retired(dump->catalog));
+        dump->state = numbered || encode_again(dump, &dump->refusal) ? DUMP_WAITING : DUMP_REFUSED;
     }
     if (store_write_locked(store, WRITE_DURABLE, write_batch, &batch, &err))
         return true;
     for (size_t i = 0; i < count; i++) {
-        catalog_cache_retire(&store->catalogs, dumps[i]->envelope.service, &dumps[i]->decoded.build);
+        catalog_cache_retire(&store->catalogs, dumps[i]->envelope.service, &dumps[i]->record.build);
         dumps[i]->state = DUMP_REFUSED;
         dumps[i]->refusal = err;
     }
@@ -290,12 +323,12 @@ bool ingest_outcome(const struct pending_dump *dump, struct receipt *out, struct
     *out = (struct receipt){
         .profile_id = dump->record.report.id,
         .repeat = dump->record.outcome == RECORD_REPEATED,
-        .source = dump->decoded.source,
+        .source = dump->record.kind.source,
         .stacks = dump->block.rows,
         .time_ms = dump->record.report.time_ms,
         .build_ids = dump->build_ids.at,
         .build_id_count = dump->build_ids.len,
-        .note = dump->decoded.dropped,
+        .note = dump->note,
     };
     return true;
 }

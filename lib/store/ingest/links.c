@@ -35,7 +35,7 @@ static bool remember_links(const struct process_history *history, entry_list *ch
 }
 
 static struct period own_time(const struct history_entry *entry) {
-    return (struct period){entry->report.time_ms, entry->report.time_ms + 1};
+    return period_at(entry->report.time_ms);
 }
 
 static void set_flag(struct history_entry *entry, unsigned flag, bool value) {
@@ -67,8 +67,8 @@ static void set_standing(const struct process_state *process, struct history_ent
     bool ends = report->end && !(report->flags & REPORT_ENDED_LATER), is_last = report->next_ms == TIME_NONE;
     bool marked = !ends && is_last && process->marked_ms >= report->time_ms;
     enum process_end end = ends ? report->end : marked ? (enum process_end)process->ending : END_NONE;
-    if (end != report->end)
-        process_history_touch(entry, SUM_WEIGHTED, (struct period){0});
+    if (end != report->end) /* which makes a peak of one that stands for no time */
+        process_history_touch(entry, SUM_TOTALS, period_ms(report->stands) ? (struct period){0} : own_time(entry));
     report->end = end;
     set_flag(entry, REPORT_ENDED_LATER, marked);
     set_flag(entry, REPORT_FINAL,
@@ -157,7 +157,7 @@ static void set_excess(struct history_entry *peak, const entry_list *chain) {
         uint64_t stood = standing && standing->kind.fields & FIELD_BIT(total) ? standing->report.totals[total] : 0;
         uint64_t excess = peak->report.totals[total] - MIN(peak->report.totals[total], stood);
         if (excess != peak->report.counted[total])
-            process_history_touch(peak, SUM_WEIGHTED, (struct period){0});
+            process_history_touch(peak, SUM_TOTALS, own_time(peak));
         peak->report.counted[total] = excess;
     }
 }

@@ -29,7 +29,7 @@ static bool find_repeat(struct store *store, struct service *service, struct byt
     int64_t process = rows_int(&rows, 1), time_ms = MIN(MAX(rows_int(&rows, 2), 0), TIME_MAX_MS);
     rows_end(&rows);
     if (!process_history_open(&history, process, false, err) ||
-        !process_history_load(&history, (struct period){time_ms, time_ms + 1}, 0, err))
+        !process_history_load(&history, period_at(time_ms), 0, err))
         return false;
     for (size_t i = 0; i < history.entries.len; i++) {
         struct history_entry *entry = history.entries.at[i];
@@ -137,8 +137,7 @@ static bool add_report(struct process_history *history, struct report_record *re
                   DB_INT(history->process.id), DB_INT(kind->catalog), DB_INT(report->time_ms), DB_BLOB(identity)) &&
            db_run(db, err, "INSERT INTO block VALUES (?, ?)", DB_INT(report->id), DB_BLOB(record->block)) &&
            links_insert(history, kind, report, err) &&
-           (kind->flags & CHUNK_PEAK ||
-            partials_note_added(history->store, service, report->time_ms, record->arrived_ms, err));
+           (kind->flags & CHUNK_PEAK || partials_note_added(history->store, service, report, record->arrived_ms, err));
 }
 
 static bool add(struct store *store, struct service *service, struct report_record *record, struct bytes identity,
@@ -185,6 +184,7 @@ bool record_write(struct store *store, struct report_record *record, struct err 
     struct service service;
     int64_t id;
     bool deleted = false;
+    record->report.id = 0;
     if (record->envelope->resent && !was_deleted(db, record, &deleted, err))
         return false;
     record->outcome = deleted ? RECORD_REPEATED : RECORD_STORED;

@@ -48,7 +48,7 @@ static bool find_members(struct downsampling *step, int64_t before_ms, struct er
         struct chunk chunk;
         if (!chunk_read(&rows, &chunk, err) || !chunk_attach(&chunk, rows_blob(&rows, 4), err))
             return false;
-        struct period hour = period_of_hours((struct period){chunk.summary.first_ms, chunk.summary.first_ms + 1});
+        struct period hour = period_of_hours(period_at(chunk.summary.first_ms));
         struct member member = {.process = chunk.process, .hour_ms = hour.from_ms, .kind = chunk.kind};
         for (size_t offset = 0; chunk_next(&chunk, hour, &offset, &member.report);) {
             chunk_read_details(&chunk, &member.report);

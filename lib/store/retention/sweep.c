@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 enum { IDS_PER_STEP = 1 << 16, ROWS_PER_STEP = 32 << 20, STEPS_WORTH_WAITING_FOR = 64 };
+enum { LOG_BYTES_PER_STACK = 256 };
 
 /* A sweep reads every block of a catalog, so a large one waits until an eighth of it has gone. */
 #define DUE_CATALOGS                                                                                                   \
@@ -20,6 +21,7 @@ struct marks {
     char service_name[SERVICE_MAX_BYTES + 1];
     struct build_id build;
     VEC(bool) used[ENTRY_KINDS];
+    uint32_t swept, sweeping; /* the stacks below these numbers are done, and are once the transaction is */
     bool changed;
 };
 
@@ -125,43 +127,53 @@ static bool mark_parts(struct marks *marks, struct db *db, enum entry_kind kind,
     return rows_ok(&rows);
 }
 
-static bool delete_unmarked(struct marks *marks, struct db *db, enum entry_kind kind, int64_t *deleted,
-                            struct err *err) {
+/* From the number *at on, until `most` are gone. It leaves *at where it has stopped, or else at UINT32_MAX. */
+static bool delete_unmarked(struct marks *marks, struct db *db, enum entry_kind kind, uint32_t *at, size_t most,
+                            size_t *deleted, struct err *err) {
     static const char *const sql[] = {
         [ENTRY_MODULE] = "DELETE FROM module WHERE id >= ? AND id < ?",
         [ENTRY_LOCATION] = "DELETE FROM location WHERE id >= ? AND id < ?",
         [ENTRY_STACK] = "DELETE FROM stack WHERE id >= ? AND id < ?",
     };
-    *deleted = 0;
-    for (uint32_t at = 0, end = 0; at < marks->used[kind].len; at = ++end) {
-        while (end < marks->used[kind].len && !marks->used[kind].at[end])
+    const typeof(marks->used[0]) *used = &marks->used[kind];
+    for (*deleted = 0; *at < used->len && *deleted < most;) {
+        uint32_t end = *at;
+        while (end < used->len && !used->at[end] && end - *at < most)
             end++;
-        if (end == at)
-            continue;
-        if (!db_run(db, err, sql[kind], DB_INT(entry_id(marks->catalog, at)), DB_INT(entry_id(marks->catalog, end))))
+        if (end > *at &&
+            !db_run(db, err, sql[kind], DB_INT(entry_id(marks->catalog, *at)), DB_INT(entry_id(marks->catalog, end))))
             return false;
-        *deleted += sqlite3_changes64(db->handle);
+        *deleted += end > *at ? (size_t)sqlite3_changes64(db->handle) : 0;
+        *at = MAX(end, *at + 1);
     }
+    *at = *at < used->len ? *at : UINT32_MAX;
     return true;
 }
 
-/* A catalog that has lost profiles since the pass began stays due. */
+/* Once the stacks are done. A catalog that has lost profiles since the pass began stays due. */
+static bool finish_catalog(struct sweep *sweep, struct marks *marks, struct db *db, struct err *err) {
+    for (enum entry_kind kind = ENTRY_STACK; marks->changed && kind > ENTRY_MODULE; kind--)
+        if (!mark_parts(marks, db, kind, err) ||
+            !delete_unmarked(marks, db, kind - 1, &(uint32_t){0}, SIZE_MAX, &(size_t){0}, err))
+            return false;
+    if (marks->profiles)
+        return db_run(db, err, "UPDATE catalog SET removed = removed - ?, swept_profiles = ? WHERE id = ?",
+                      DB_INT(marks->removed), DB_INT(marks->profiles), DB_INT(marks->catalog));
+    return db_run(db, err, "DELETE FROM catalog WHERE id = ?", DB_INT(marks->catalog)) &&
+           service_remove_unused(sweep->store, marks->service, err);
+}
+
 static bool write_sweep(struct db *db, void *context, struct err *err) {
     struct sweep *sweep = context;
     struct marks *marks = &sweep->marks.at[sweep->marks.len - 1];
-    int64_t stacks, others;
+    size_t stacks, most = store_step_size(sweep->store, LOG_BYTES_PER_STACK);
+    marks->sweeping = marks->swept;
     if (!mark_blocks(sweep, db, INT64_MAX, &(bool){0}, err) || !size_marks(marks, db, err) ||
-        !delete_unmarked(marks, db, ENTRY_STACK, &stacks, err) ||
-        !db_run(db, err,
-                "UPDATE catalog SET stacks = stacks - ?, removed = removed - ?, swept_profiles = ? WHERE id = ?",
-                DB_INT(stacks), DB_INT(marks->removed), DB_INT(marks->profiles), DB_INT(marks->catalog)))
+        !delete_unmarked(marks, db, ENTRY_STACK, &marks->sweeping, most, &stacks, err) ||
+        !db_run(db, err, "UPDATE catalog SET stacks = stacks - ? WHERE id = ?", DB_INT(stacks), DB_INT(marks->catalog)))
         return false;
-    marks->changed = stacks || !marks->profiles;
-    for (enum entry_kind kind = ENTRY_STACK; marks->changed && kind > ENTRY_MODULE; kind--)
-        if (!mark_parts(marks, db, kind, err) || !delete_unmarked(marks, db, kind - 1, &others, err))
-            return false;
-    return marks->profiles || (db_run(db, err, "DELETE FROM catalog WHERE id = ?", DB_INT(marks->catalog)) &&
-                               service_remove_unused(sweep->store, marks->service, err));
+    marks->changed |= stacks || !marks->profiles;
+    return marks->sweeping < UINT32_MAX || finish_catalog(sweep, marks, db, err);
 }
 
 static bool begin(struct upkeep *upkeep, struct err *err) {
@@ -185,7 +197,7 @@ static bool begin(struct upkeep *upkeep, struct err *err) {
 /* Most blocks are read without the write lock; only those that arrive meanwhile are read under it. */
 static bool step(struct upkeep *upkeep, struct sweep *sweep, struct err *err) {
     struct store *store = upkeep->store;
-    const struct marks *marks = &sweep->marks.at[sweep->marks.len - 1];
+    struct marks *marks = &sweep->marks.at[sweep->marks.len - 1];
     bool done;
     upkeep->worked = store->shrinking = true;
     if (!mark_blocks(sweep, &upkeep->reader->db, ROWS_PER_STEP, &done, err))
@@ -199,7 +211,8 @@ static bool step(struct upkeep *upkeep, struct sweep *sweep, struct err *err) {
     if (marks->changed)
         catalog_cache_retire(&store->catalogs, marks->service_name, &marks->build);
     store_unlock_writer(store);
-    drop_last_marks(sweep);
+    if ((marks->swept = marks->sweeping) == UINT32_MAX)
+        drop_last_marks(sweep);
     return ok;
 }
 
