@@ -1,6 +1,6 @@
 /* Fills a store with processes of one service, as the sampler would report them once a minute. Their stacks hold a
  * level heap with sampling noise, and in the oldest process alone one of them leaks. */
-#include "lib/store/ingest/ingest.h"
+#include "bench/fill/batches.h"
 #include "lib/store/store.h"
 
 #include <inttypes.h>
@@ -37,7 +37,8 @@ static bool add_stacks(const struct lives *lives, uint64_t report, struct profil
 }
 
 /* A process starts every second. */
-static bool prepare(const struct lives *lives, uint64_t report, struct pending_dump **out, struct err *err) {
+static bool prepare(void *context, uint64_t report, struct pending_dump **out, struct err *err) {
+    const struct lives *lives = context;
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     SCOPED(decoded_deinit) struct decoded decoded = {.source = SOURCE_SAMPLER};
     uint64_t process = report / lives->reports, minutes_left = lives->reports - (report % lives->reports);
@@ -52,21 +53,6 @@ static bool prepare(const struct lives *lives, uint64_t report, struct pending_d
            ingest_prepare_decoded(lives->store, &input, &decoded, lives->now_ms, out, err);
 }
 
-static bool send_batch(const struct lives *lives, uint64_t first, size_t count, struct err *err) {
-    struct pending_dump *dumps[BATCH] = {0};
-    struct receipt receipt;
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = prepare(lives, first + i, &dumps[i], err);
-    if (ok)
-        ingest_commit(lives->store, dumps, count);
-    for (size_t i = 0; i < count; i++) {
-        ok = ok && ingest_outcome(dumps[i], &receipt, err);
-        pending_dump_destroy(dumps[i]);
-    }
-    return ok;
-}
-
 int main(int argc, char **argv) {
     struct lives lives = {.now_ms = time_now_ms()};
     struct err err;
@@ -74,9 +60,8 @@ int main(int argc, char **argv) {
         fputs("usage: fleet_lives STATE_DIR PROCESSES REPORTS_OF_EACH\n", stderr);
         return 2;
     }
-    bool ok = store_open(&(struct store_options){.dir = argv[1]}, &lives.store, &err);
-    for (uint64_t first = 0, all = lives.processes * lives.reports; ok && first < all; first += BATCH)
-        ok = send_batch(&lives, first, all - first < BATCH ? all - first : BATCH, &err);
+    bool ok = store_open(&(struct store_options){.dir = argv[1]}, &lives.store, &err) &&
+              commit_in_batches(lives.store, lives.processes * lives.reports, BATCH, prepare, &lives, &err);
     store_close(lives.store);
     if (!ok)
         fprintf(stderr, "fleet_lives: %s\n", err.msg);

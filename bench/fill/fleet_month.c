@@ -1,6 +1,6 @@
 /* Fills a store with the last 30 days of a made-up service of 100 processes, as jemalloc would report them, builds its
  * partials, and prints the bytes that were allocated. Each process has a fiftieth of the stacks. */
-#include "lib/store/ingest/ingest.h"
+#include "bench/fill/batches.h"
 #include "lib/store/store.h"
 
 #include <inttypes.h>
@@ -12,6 +12,7 @@ enum {
     DEPTH = 20,
     FUNCTIONS = 5000,
     ZONES = 4,
+    BATCH = 20,
     NAME_BYTES = 64,
 };
 
@@ -79,7 +80,10 @@ static bool describe(struct envelope *envelope, unsigned process, struct err *er
            envelope_add_label(envelope, "version", process < PROCESSES / 2 ? "1" : "2", err);
 }
 
-static bool prepare(struct fleet *fleet, unsigned process, uint64_t round, struct pending_dump **out, struct err *err) {
+static bool prepare(void *context, uint64_t report, struct pending_dump **out, struct err *err) {
+    struct fleet *fleet = context;
+    unsigned process = (unsigned)(report % PROCESSES);
+    uint64_t round = report / PROCESSES;
     SCOPED(envelope_deinit) struct envelope envelope = ENVELOPE_INIT;
     SCOPED(decoded_deinit) struct decoded decoded = {.source = SOURCE_JEMALLOC, .cumulative = true};
     int64_t interval_ms = DAY_MS / (int64_t)fleet->reports_a_day;
@@ -105,28 +109,9 @@ static bool prepare(struct fleet *fleet, unsigned process, uint64_t round, struc
            ingest_prepare_decoded(fleet->store, &input, &decoded, fleet->now_ms, out, err);
 }
 
-static bool send_round(struct fleet *fleet, uint64_t round, struct err *err) {
-    enum { BATCH = 20 };
-    bool ok = true;
-    for (unsigned first = 0; ok && first < PROCESSES; first += BATCH) {
-        struct pending_dump *dumps[BATCH] = {0};
-        struct receipt receipt;
-        for (unsigned i = 0; ok && i < BATCH; i++)
-            ok = prepare(fleet, first + i, round, &dumps[i], err);
-        if (ok)
-            ingest_commit(fleet->store, dumps, BATCH);
-        for (unsigned i = 0; i < BATCH; i++) {
-            ok = ok && ingest_outcome(dumps[i], &receipt, err);
-            pending_dump_destroy(dumps[i]);
-        }
-    }
-    return ok;
-}
-
 static bool fill(struct fleet *fleet, struct err *err) {
-    for (uint64_t round = 0; round < DAYS * fleet->reports_a_day; round++)
-        if (!send_round(fleet, round, err))
-            return false;
+    if (!commit_in_batches(fleet->store, DAYS * fleet->reports_a_day * PROCESSES, BATCH, prepare, fleet, err))
+        return false;
     for (int64_t at_ms = fleet->now_ms; at_ms != TIME_NONE && at_ms < fleet->now_ms + SETTLE_MS;)
         if (!store_maintain(fleet->store, at_ms, &at_ms, err))
             return false;

@@ -1,2 +1,0 @@
-add_executable(fleet_lives fleet_lives.c)
-target_link_libraries(fleet_lives PRIVATE memprofd_core)

@@ -1,2 +1,0 @@
-add_executable(fleet_month fleet_month.c)
-target_link_libraries(fleet_month PRIVATE memprofd_core)
