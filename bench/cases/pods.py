@@ -89,10 +89,11 @@ def in_real_time(bench: Bench, rates: tuple[int, ...] = (2, 50), seconds: int = 
         compare_cpu(bench, f"CPU for a report of 50 stacks, at {rate} a second", ours, theirs, rate * seconds)
 
 
-def ask(bench: Bench, ours: Daemon, theirs: Daemon) -> None:
-    def timer(daemon: Daemon, query: str) -> Callable[[], Cost]:
-        return lambda: Cost(seconds_of(lambda: daemon.ctl("--json", *query.split())))
+def timer(daemon: Daemon, query: str) -> Callable[[], Cost]:
+    return lambda: Cost(seconds_of(lambda: daemon.ctl("--json", *query.split())))
 
+
+def ask(bench: Bench, ours: Daemon, theirs: Daemon) -> None:
     for query in QUERIES:
         if query.startswith("top"):
             assert ours.json(*query.split())["total"] == theirs.json(*query.split())["total"], query

@@ -10,24 +10,11 @@ from harness import named, raw, table, wire
 from harness.operate import request, store
 from harness.product import MEMPROFD, Daemon, run, wait_until
 from harness.releases import RELEASES, converse
+from harness.small_library import build_library, symbol_file
 
 START_MS = 1_700_000_000_000 // 3_600_000 * 3_600_000
 MINUTE_MS = 60_000
 REPORTS = 90
-SOURCE = "void allocate(void) {\n}\nvoid serve(void) {\n    allocate();\n}\n"
-
-
-def build_library(folder):
-    """A small file with DWARF, and an address inside each of its functions."""
-    (folder / "shop.c").write_text(SOURCE)
-    flags = ("-g", "-shared", "-nostdlib", f"-ffile-prefix-map={folder}=/src", f"-Wl,--build-id=0x{raw.BUILD_ID.hex()}")
-    run("clang-22", *flags, "shop.c", "-o", "shop", cwd=folder)
-    starts = {line.split()[2]: int(line.split()[0], 16) for line in run("nm", folder / "shop").stdout.splitlines()}
-    return (folder / "shop").read_bytes(), starts["allocate"] + 5, starts["serve"] + 8
-
-
-def symbol_file(library):
-    return wire.frame(symbol_file={"name": "shop", "size": len(library)}) + wire.chunk(library) + wire.end()
 
 
 def envelope(service, process, minute, **labels):

@@ -29,17 +29,21 @@ def allocated(pod: int, minute: int) -> int:
 
 
 @functools.cache
+def addresses(stack: int) -> str:
+    chance = random.Random(stack)
+    return " ".join(hex(0x401000 + 16 * chance.randrange(2000)) for _ in range(DEPTH))
+
+
+@functools.lru_cache(1000)
 def dump(kind: int, minute: int) -> bytes:
     held, total = in_use(kind, minute) // STACKS, allocated(kind, minute) // STACKS
     text = f"heap_v2/1\n  t*: {STACKS * held // 64}: {STACKS * held} [{STACKS * total // 64}: {STACKS * total}]\n"
     for stack in range(kind * 10, kind * 10 + STACKS):
-        chance = random.Random(stack)
-        text += "@ " + " ".join(hex(0x401000 + 16 * chance.randrange(2000)) for _ in range(DEPTH))
-        text += f"\n  t*: {held // 64}: {held} [{total // 64}: {total}]\n"
+        text += f"@ {addresses(stack)}\n  t*: {held // 64}: {held} [{total // 64}: {total}]\n"
     return (text + MAP).encode()
 
 
-def report(pod: int, minute: int, time_ms: int, service: str = "shop") -> bytes:
+def report(pod: int, minute: int, time_ms: int, service: str = "shop", interval_ms: int = MINUTE_MS) -> bytes:
     labels = {"host": f"host-{pod}", "pod": f"pod-{pod}", "zone": f"z{pod % 4}", "version": str(pod % 3)}
     return wire.upload(
         dump(pod % KINDS, minute),
@@ -48,7 +52,7 @@ def report(pod: int, minute: int, time_ms: int, service: str = "shop") -> bytes:
         labels=[{"key": key, "value": value} for key, value in labels.items()],
         sequence=minute,
         time_ms=time_ms,
-        interval_ms=MINUTE_MS,
+        interval_ms=interval_ms,
     )
 
 
