@@ -173,4 +173,6 @@ def test_a_wrong_variable_turns_the_sampler_off(tmp_path):
 def test_on_a_terminal_it_says_where_the_profiles_went(daemon):
     status, shown = on_terminal(daemon, "run", stock("known.c"), "large")
     assert status == 0 and shown.endswith("memprofctl top --service known\n")
+    _, shown = on_terminal(daemon, "run", "--service", "ann's$shop", "true")
+    assert run("sh", "-c", "echo " + shown.rpartition("--service")[2]).stdout == "ann's$shop\n"
     assert not daemon.ctl("run", stock("known.c"), "large").stderr
