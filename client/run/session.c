@@ -11,6 +11,14 @@ static void complain(void *context, const char *who, const struct err *err) {
     command_say("warning: %s: %s", who, err->msg);
 }
 
+/* A command may start many processes that are all alike. */
+static void warn(void *context, const struct envelope *names, const char *text) {
+    struct run_session *session = context;
+    if (text != session->last_warning)
+        command_say("warning: %.80s (pid %u): %s", names->facts.command, names->facts.pid, text);
+    session->last_warning = text;
+}
+
 /* Tables are best kept in memory, where nothing writes them back. */
 static bool make_scratch(char out[static PATH_MAX], struct err *err) {
     const char *const places[] = {"/dev/shm", getenv("TMPDIR"), P_tmpdir};
@@ -26,7 +34,8 @@ bool session_open(struct run_session *session, const struct params *options, con
                   struct err *err) {
     return relay_init(&session->relay, options, daemon_socket, session->scratch, err) &&
            make_scratch(session->scratch, err) && path_format(session->socket, err, "%s/run", session->scratch) &&
-           scraper_open(&(struct scraper_options){session->socket, .socket_group = getegid(), .complain = complain},
+           scraper_open(&(struct scraper_options){session->socket, .socket_group = getegid(), .complain = complain,
+                                                  .warn = warn, .context = session},
                         &session->scraper, err);
 }
 

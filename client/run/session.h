@@ -12,6 +12,7 @@ struct run_session {
     struct scraper *scraper;
     struct recording recording;
     struct relay relay;
+    const char *last_warning;
 };
 
 #define SESSION_INIT {.recording = RECORDING_INIT}

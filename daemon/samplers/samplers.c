@@ -41,6 +41,12 @@ static void complain(void *context, const char *who, const struct err *err) {
     log_event(LEVEL_WARNING, "table refused", "process", who, "cause", err_cause_name(err->cause), "error", err->msg);
 }
 
+static void warn(void *context, const struct envelope *names, const char *text) {
+    (void)context;
+    log_event(LEVEL_WARNING, "profile incomplete", "service", names->service, "process", names->process, "reason",
+              text);
+}
+
 static void release_all(struct samplers *samplers, struct scraped_list *list) {
     for (struct scraped *scraped; (scraped = TAILQ_FIRST(list));) {
         TAILQ_REMOVE(list, scraped, link);
@@ -88,7 +94,7 @@ static void read_socket_rights(const struct settings *settings, struct scraper_o
 }
 
 static bool open_scraper(struct samplers *samplers, struct daemon *daemon, struct err *err) {
-    struct scraper_options options = {daemon->settings->socket, .admits = admits, .complain = complain,
+    struct scraper_options options = {daemon->settings->socket, .admits = admits, .complain = complain, .warn = warn,
                                       .context = samplers};
     char folder[PATH_MAX];
     read_socket_rights(daemon->settings, &options);

@@ -60,9 +60,18 @@ static bool make_folders(const char *outer) {
     return true;
 }
 
+static bool name_outer(const char *socket, char out[static PATH_MAX]) {
+    return fits(snprintf(out, PATH_MAX, "%s" SAMPLER_FOLDER_SUFFIX, socket));
+}
+
+bool sampler_folder_look_up(const char *socket, char out[static PATH_MAX]) {
+    char outer[PATH_MAX];
+    return name_outer(socket, outer) && find_inner(outer, out);
+}
+
 bool sampler_folder_find(const char *socket, char out[static PATH_MAX]) {
     char outer[PATH_MAX];
-    return fits(snprintf(outer, sizeof outer, "%s" SAMPLER_FOLDER_SUFFIX, socket)) &&
+    return name_outer(socket, outer) &&
            (find_inner(outer, out) || (errno == ENOENT && make_folders(outer) && find_inner(outer, out)));
 }
 

@@ -16,6 +16,7 @@
 /* Beside the reader's socket, the folder holds files whose names start with one of these. */
 #define SAMPLER_SOCKET_NAME "socket"
 #define SAMPLER_TABLE_PREFIX "table-"     /* and a random name */
+#define SAMPLER_SPARES_PREFIX "spare-"    /* and a random name */
 #define SAMPLER_WAITING_PREFIX "waiting-" /* and a number: one for each table that no reader has heard of */
 #define SAMPLER_OFFERED_PREFIX "offered-" /* and a build id: the reader got its files at this file's time */
 
@@ -38,7 +39,8 @@ struct announcement {
     } files[ANNOUNCEMENT_MAX_FILES];
 };
 
-/* Gives the folder's path, and makes the folder if there is none. */
+/* Gives the folder's path. The second makes the folder if there is none. */
+bool sampler_folder_look_up(const char *socket, char out[static PATH_MAX]);
 bool sampler_folder_find(const char *socket, char out[static PATH_MAX]);
 /* Writes SAMPLER_RANDOM_BYTES characters and a NUL. */
 bool sampler_random_name(char *out);

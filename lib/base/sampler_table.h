@@ -5,6 +5,7 @@
  * before `used_bytes` covers it. Afterwards only counters change. A reader trusts none of it. */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 
 #define TABLE_MAGIC UINT64_C(0x316c6261746d70fe) /* "\xfepmtabl1" */
@@ -12,7 +13,15 @@
 #define TABLE_MAX_SAMPLE_BYTES (UINT64_C(1) << 30)
 #define TABLE_MAX_BYTES (UINT64_C(1) << 30)
 
-enum table_flag { TABLE_FORKED = 1, TABLE_TOUCH = 2, TABLE_HINTED = 4 };
+enum table_flag {
+    TABLE_FORKED = 1,
+    TABLE_TOUCH = 2,
+    TABLE_HINTED = 4,
+    /* What the program's sandbox has cost. */
+    TABLE_STOPPED = 8,
+    TABLE_TOUCH_STOPPED = 16,
+    TABLE_CHILD_LOST = 32,
+};
 enum table_end { TABLE_RUNNING, TABLE_EXITED, TABLE_EXECUTED };
 
 /* The part of the header that the reader writes. */
@@ -38,7 +47,8 @@ struct table_header {
     uint64_t sample_bytes;
     uint64_t age_ms; /* at the last change */
     uint64_t samples, inuse_bytes;
-    uint64_t resident_bytes, resident_age_ms; /* the last time that the program saw its resident size at a new high */
+    uint64_t resident_bytes,
+        resident_age_ms; /* the last time that the program saw its resident size, as its heap grew */
     struct table_peak peak;
     struct table_notes notes;
 };
@@ -97,4 +107,15 @@ static inline uint64_t table_frame(uint64_t module, uint64_t address) {
 /* One of the program's own anonymous mappings; unused if it is empty. */
 struct table_mapping {
     uint64_t start, end;
+};
+
+/* A process that is about to lose its way to the tables' folder first makes a file of spare tables, for the children
+ * that it forks afterwards. The first place in that file holds a claim for each place. */
+enum { SPARE_PLACES = 256, SPARE_BYTES = 4 << 20 };
+enum spare_state { SPARE_FREE, SPARE_TAKEN, SPARE_REFUSED };
+
+/* The child takes it, and the reader frees it. */
+struct spare_claim {
+    uint32_t state;
+    pthread_mutex_t holder; /* a robust one, which the kernel marks when the child exits, is killed or calls exec */
 };

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/buf.h"
-#include "lib/base/sampler_folder.h"
 #include "lib/profile/envelope.h"
+#include "lib/scrape/table_file.h"
 
 #include <sys/queue.h>
 
@@ -22,7 +22,7 @@ struct scraped {
     /* The scraper's. */
     TAILQ_ENTRY(scraped) unreleased;
     uint64_t serial;
-    char ended_table[sizeof((struct announcement){0}.table)]; /* to remove once this is stored, or "" */
+    char ended_table[TABLE_NAME_BYTES]; /* to remove once this is stored, or "" */
 };
 
 TAILQ_HEAD(scraped_list, scraped);

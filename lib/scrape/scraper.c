@@ -43,7 +43,8 @@ struct scraper {
     TAILQ_HEAD(, target) targets;
     void *by_name; /* a tree of their names */
     size_t target_count, ended_count, brief_count, max_targets;
-    bool must_list, has_passed_over, saw_kill, winds_up;
+    VEC(struct table_place) spares; /* the files of spare tables */
+    bool must_list, must_see_spares, has_passed_over, saw_kill, winds_up;
     int64_t poll_ms, listed_ms;
 
     struct scraped_list unreleased;
@@ -78,7 +79,7 @@ static void refuse(struct scraper *scraper, const char *name, const char *who, c
     if (err->cause == ERR_NOT_FOUND || err_is_retryable(err->cause))
         return;
     scraper->options.complain(scraper->options.context, who, err);
-    unlinkat(scraper->folder, name, 0);
+    table_remove(scraper->folder, name);
 }
 
 static bool is_admitted(const struct scraper *scraper, const struct target *target, struct err *err) {
@@ -97,8 +98,7 @@ static bool has_descriptors_for_another(const struct scraper *scraper) {
 static struct target *adopt(struct scraper *scraper, const char *name) {
     struct target *target;
     struct err err;
-    if (!has_prefix(name, SAMPLER_TABLE_PREFIX) || strlen(name) >= sizeof target->name || strchr(name, '/') ||
-        scraper->winds_up || is_finished(scraper, name))
+    if (!table_place_parse(name, &(struct table_place){0}) || scraper->winds_up || is_finished(scraper, name))
         return NULL;
     if (scraper->target_count >= scraper->max_targets) {
         scraper->has_passed_over = true;
@@ -132,10 +132,40 @@ static void drop(struct scraper *scraper, struct target *target) {
     target_destroy(target);
 }
 
+static void note_end(struct scraper *scraper, struct target *target) {
+    if (!target->ended && !target_is_alive(target)) {
+        target->ended = true;
+        scraper->ended_count++;
+    }
+}
+
 static void discover(struct scraper *scraper, const char *name) {
     struct target *target = find_target(scraper, name) ? NULL : adopt(scraper, name);
     if (target)
         target_found(target);
+}
+
+static void visit_spare(void *scraper, const char *name) {
+    struct target *target = find_target(scraper, name);
+    if (target)
+        note_end(scraper, target);
+    else
+        discover(scraper, name);
+}
+
+/* Nothing tells us when a spare table is taken or left. */
+static void look_at_spares(struct scraper *scraper) {
+    scraper->must_see_spares = false;
+    for (size_t i = scraper->spares.len; i-- > 0;)
+        if (!spares_visit(scraper->folder, scraper->spares.at[i].file, visit_spare, scraper))
+            scraper->spares.at[i] = scraper->spares.at[--scraper->spares.len];
+}
+
+static void add_spares(struct scraper *scraper, const char *file) {
+    struct table_place spares = {0};
+    memcpy(spares.file, file, strlen(file));
+    if (scraper->spares.len < MAX_TARGETS && !vec_push(&scraper->spares, spares))
+        scraper->must_list = true;
 }
 
 static bool is_stale_mark(const struct scraper *scraper, const char *name) {
@@ -161,15 +191,14 @@ static void list_folder(struct scraper *scraper, bool adopts) {
         return;
     tidy(scraper, &listing);
     scraper->must_list = !adopts;
-    for (size_t i = 0; adopts && i < listing.names.len; i++)
-        discover(scraper, listing.names.at[i]);
-}
-
-static void note_end(struct scraper *scraper, struct target *target) {
-    if (!target->ended && !target_is_alive(target)) {
-        target->ended = true;
-        scraper->ended_count++;
+    scraper->spares.len = 0;
+    for (size_t i = 0; adopts && i < listing.names.len; i++) {
+        if (spares_have_name(listing.names.at[i]))
+            add_spares(scraper, listing.names.at[i]);
+        else
+            discover(scraper, listing.names.at[i]);
     }
+    look_at_spares(scraper);
 }
 
 static void take_files(struct scraper *scraper, struct target *target, struct received *received,
@@ -196,6 +225,7 @@ static void take_files(struct scraper *scraper, struct target *target, struct re
 static void take_announcement(struct scraper *scraper, struct received *received, struct scraped_list *out) {
     const char *name = received->message.table;
     if (!name[0]) {
+        scraper->must_see_spares = true;
         if (scraper->waiters.len < MAX_WAITERS && send(received->connection, "", 1, MSG_NOSIGNAL) == 1 &&
             vec_push(&scraper->waiters, (struct waiter){received->connection, UINT64_MAX, false}))
             received->connection = -1;
@@ -280,8 +310,10 @@ static void scrape(struct scraper *scraper, struct target *target, struct scrape
     if (!ok && !target->complained)
         scraper->options.complain(scraper->options.context, target->names.process, &err);
     target->complained = !ok;
+    for (const char *warning; (warning = target_next_warning(target));)
+        scraper->options.warn(scraper->options.context, &target->names, warning);
     if (target->ended && (ok ? !last : !err_is_retryable(err.cause)))
-        unlinkat(scraper->folder, target->name, 0);
+        table_remove(scraper->folder, target->name);
     if (target->ended && target->shares_pages)
         (void)measure_relatives(scraper, target);
     if (target->ended || scraper->winds_up)
@@ -298,6 +330,8 @@ static int64_t look_at_targets(struct scraper *scraper, struct scraped_list *out
         scraper->poll_ms = began_ms + POLL_MS;
         scraper->saw_kill = false;
     }
+    if (polls || scraper->must_see_spares)
+        look_at_spares(scraper);
     for (struct target *target = TAILQ_FIRST(&scraper->targets), *next; target; target = next) {
         next = TAILQ_NEXT(target, link);
         bool was_closed = began_ms - target->closed_ms < CLOSING_MS;
@@ -319,7 +353,8 @@ static int64_t look_at_targets(struct scraper *scraper, struct scraped_list *out
             next_ms = MIN(next_ms, is_due ? began_ms : target->due_ms);
         }
     }
-    return scraper->target_count ? MIN(next_ms, scraper->poll_ms) : INT64_MAX;
+    return scraper->target_count || (scraper->spares.len && !scraper->winds_up) ? MIN(next_ms, scraper->poll_ms)
+                                                                                : INT64_MAX;
 }
 
 static void answer_waiters(struct scraper *scraper) {
@@ -364,7 +399,7 @@ int64_t scraper_step(struct scraper *scraper, struct scraped_list *out) {
 
 void scraper_release(struct scraper *scraper, struct scraped *scraped) {
     if (scraped->ended_table[0])
-        unlinkat(scraper->folder, scraped->ended_table, 0);
+        table_remove(scraper->folder, scraped->ended_table);
     TAILQ_REMOVE(&scraper->unreleased, scraped, unreleased);
     scraper->unreleased_count--;
     scraper->unreleased_bytes -= scraped->dump.len;
@@ -451,6 +486,7 @@ void scraper_close(struct scraper *scraper) {
     for (size_t i = 0; i < scraper->waiters.len; i++)
         close(scraper->waiters.at[i].connection);
     vec_deinit(&scraper->waiters);
+    vec_deinit(&scraper->spares);
     inbox_deinit(&scraper->inbox);
     fd_scoped(&scraper->changes);
     fd_scoped(&scraper->events);

@@ -13,6 +13,8 @@ struct scraper_options {
     bool (*admits)(void *context, uid_t owner, gid_t group);
     /* A table could not be read. `who` is its process, or else its file. */
     void (*complain)(void *context, const char *who, const struct err *err);
+    /* A process is read, but its profile lacks something. The text is a constant. */
+    void (*warn)(void *context, const struct envelope *names, const char *text);
     void *context;
 };
 

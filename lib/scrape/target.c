@@ -11,8 +11,8 @@
 
 /* A new process is reported soon, and then less and less often until its interval is reached. */
 enum { FIRST_REPORT_MS = 1000, REPORT_BACKOFF = 3 };
-enum { OPEN_FLAGS = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
 enum { PEAK_MARGIN = 10, MIN_RESIDENT_PEAK = 16 << 20 };
+#define STOPPED_MARK "[seccomp stopped the sampler] "
 
 /* One reading of a table. */
 struct copy {
@@ -25,8 +25,12 @@ static void copy_deinit(struct copy *copy) {
     buf_deinit(&copy->bytes);
 }
 
+static off_t offset_of(const struct target *target) {
+    return (off_t)target->place.spare * SPARE_BYTES;
+}
+
 static bool read_header(const struct target *target, struct table_header *out) {
-    return pread(target->table, out, sizeof *out, 0) == sizeof *out && out->magic == TABLE_MAGIC;
+    return pread(target->table, out, sizeof *out, offset_of(target)) == sizeof *out && out->magic == TABLE_MAGIC;
 }
 
 /* The header is read again with the rest, so that its peak is of the same moment. */
@@ -34,12 +38,12 @@ static bool read_copy(const struct target *target, struct copy *out, struct err 
     struct table_header header;
     struct stat status;
     if (!read_header(target, &header) || fstat(target->table, &status) != 0 || header.used_bytes < sizeof header ||
-        header.used_bytes > MIN(TABLE_MAX_BYTES, (uint64_t)status.st_size))
+        header.used_bytes > MIN(target->place.spare ? SPARE_BYTES : TABLE_MAX_BYTES, (uint64_t)status.st_size))
         return err_set(err, ERR_MALFORMED, "the table's header is damaged");
     uint8_t *room = buf_room(&out->bytes, header.used_bytes);
     if (!room)
         return err_nomem(err);
-    if (pread(target->table, room, header.used_bytes, 0) != (ssize_t)header.used_bytes)
+    if (pread(target->table, room, header.used_bytes, offset_of(target)) != (ssize_t)header.used_bytes)
         return err_set(err, ERR_TRUNCATED, "the table was cut short");
     out->bytes.len = header.used_bytes;
     memcpy(room + offsetof(struct table_header, used_bytes), &header.used_bytes, sizeof header.used_bytes);
@@ -98,12 +102,12 @@ static bool make_writable(struct target *target, struct err *err) {
 
 static bool open_table(struct target *target, struct err *err) {
     struct table_header header;
-    target->table = openat(target->folder, target->name, O_RDONLY | OPEN_FLAGS);
-    if (target->table < 0 || fstat(target->table, &target->status) != 0)
-        return err_errno(err, "cannot open the table");
-    /* We write to it, so it must be no other file's second name. */
-    if (!S_ISREG(target->status.st_mode) || target->status.st_nlink != 1)
-        return err_set(err, ERR_MALFORMED, "the table is no file of its own");
+    if (!table_place_parse(target->name, &target->place))
+        return err_set(err, ERR_NOT_FOUND, "that is no table's name");
+    target->table = table_file_open(target->folder, target->place.file, O_RDONLY, &target->status);
+    if (target->table < 0)
+        return errno == EMLINK ? err_set(err, ERR_MALFORMED, "the table is no file of its own")
+                               : err_errno(err, "cannot open the table");
     target->ended = target->ended_unseen = !target_is_alive(target);
     bool is_new = time_now_ms() - time_of_timespec(target->status.st_ctim) < MINUTE_MS;
     if (!read_header(target, &header) && (!target->ended || (is_new && !target->status.st_size)))
@@ -135,9 +139,8 @@ void target_destroy(struct target *target) {
 /* The program could have put another file in its table's place. */
 static int open_again(const struct target *target, int mode) {
     struct stat status;
-    int fd = openat(target->folder, target->name, mode | OPEN_FLAGS);
-    if (fd < 0 || (fstat(fd, &status) == 0 && file_is_same(&status, &target->status) && status.st_nlink == 1 &&
-                   status.st_uid == target->status.st_uid && S_ISREG(status.st_mode)))
+    int fd = table_file_open(target->folder, target->place.file, mode, &status);
+    if (fd < 0 || (file_is_same(&status, &target->status) && status.st_uid == target->status.st_uid))
         return fd;
     close(fd);
     errno = ENOENT;
@@ -158,11 +161,10 @@ void target_make_brief(struct target *target) {
 }
 
 bool target_is_alive(const struct target *target) {
-    struct flock lock = {.l_type = F_WRLCK};
     SCOPED(fd_scoped) int opened = target->is_brief ? open_again(target, O_RDONLY) : -1;
     if (target->is_brief && opened < 0)
         return errno == EMFILE || errno == ENFILE || errno == ENOMEM;
-    return fcntl(target->is_brief ? opened : target->table, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    return table_is_held(target->is_brief ? opened : target->table, target->place.spare);
 }
 
 static uint64_t age_of(const struct target *target) {
@@ -172,7 +174,7 @@ static uint64_t age_of(const struct target *target) {
 static void write_notes(const struct target *target) {
     SCOPED(fd_scoped) int opened = target->is_brief ? open_again(target, O_RDWR) : -1;
     (void)!pwrite(target->is_brief ? opened : target->table, &target->notes, sizeof target->notes,
-                  offsetof(struct table_header, notes));
+                  offset_of(target) + (off_t)offsetof(struct table_header, notes));
 }
 
 void target_announced(struct target *target, pid_t pid) {
@@ -190,12 +192,30 @@ void target_found(struct target *target) {
     if (target->ended)
         return;
     pid_t own = (pid_t)target->names.facts.pid;
-    if (!target->notes.pid && probe_sees_mapped(own, target->name))
+    if (!target->notes.pid && probe_sees_mapped(own, target->place.file))
         target->notes.pid = (uint64_t)own;
     target->notes.requests++;
     write_notes(target);
     probe_attach(&target->probe, (pid_t)target->notes.pid);
     close_if_brief(target);
+}
+
+const char *target_next_warning(struct target *target) {
+    static const struct {
+        enum table_flag flag;
+        const char *text;
+    } warnings[] = {
+        {TABLE_STOPPED, "sampling has stopped, as the program's seccomp filter forbids system calls that it needs"},
+        {TABLE_TOUCH_STOPPED,
+         "--touch has stopped, as the program's seccomp filter forbids system calls that it needs"},
+        {TABLE_CHILD_LOST, "a child that it forks or a program that it runs in its sandbox is not sampled"},
+    };
+    for (size_t i = 0; i < COUNT_OF(warnings); i++)
+        if (target->flags & ~target->flags_told & warnings[i].flag) {
+            target->flags_told |= warnings[i].flag;
+            return warnings[i].text;
+        }
+    return NULL;
 }
 
 void target_poll(struct target *target) {
@@ -308,10 +328,14 @@ static bool add_reports(struct target *target, const struct copy *copy, const st
     return true;
 }
 
-/* Servers say in their title what each process is for. */
+/* Servers say in their title what each process is for. One that is listed as ended, and runs on, says that too. */
 static void update_command(struct target *target) {
     char command[COMMAND_MAX_BYTES + 1];
-    if (!target->ended && procfs_read_command(target->probe.process, command) && target_is_alive(target))
+    bool is_new = !target->ended && procfs_read_command(target->probe.process, command) && target_is_alive(target);
+    if (target->ended && target->flags & TABLE_STOPPED)
+        is_new = snprintf(command, sizeof command, STOPPED_MARK "%.*s", (int)(sizeof command - sizeof STOPPED_MARK),
+                          target->names.facts.command) > 0;
+    if (is_new)
         target->names.facts.command = memcpy(target->title, command, sizeof command);
 }
 
@@ -325,6 +349,7 @@ static bool scrape(struct target *target, struct scraped_list *out, struct err *
         probe_attach(&target->probe, (pid_t)target->notes.pid);
     if (!read_copy(target, &copy, err))
         return false;
+    target->flags = header->flags;
     /* The moment between a fork and an exec. */
     if (target->ended && header->flags & TABLE_FORKED && header->end == TABLE_EXECUTED && !header->samples &&
         !target->notes.reports)

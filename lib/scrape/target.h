@@ -7,7 +7,8 @@
 
 struct target {
     TAILQ_ENTRY(target) link;
-    char name[sizeof((struct announcement){0}.table)];
+    char name[TABLE_NAME_BYTES];
+    struct table_place place;
     int folder, table; /* the first is borrowed */
     bool is_brief;     /* it has its descriptors only for the time of a call, and is not polled */
     struct stat status;
@@ -15,6 +16,7 @@ struct target {
     struct envelope names;
     int64_t started_monotonic_ms;
     struct table_notes notes;
+    uint32_t flags, flags_told; /* the table's at the last reading, and those that its user has heard of */
 
     char title[COMMAND_MAX_BYTES + 1];
     struct probe probe;
@@ -37,6 +39,9 @@ bool target_is_alive(const struct target *target);
 void target_announced(struct target *target, pid_t pid);
 /* For one that was found instead: does what can be done without the program, and asks it to announce itself. */
 void target_found(struct target *target);
+
+/* What its sandbox has cost the profile, one sentence at a time and each once. NULL if there is no more. */
+const char *target_next_warning(struct target *target);
 
 void target_poll(struct target *target);
 /* Appends a report, after one of the peak if there was any since the last, and plans the next. For an ended process it

@@ -11,7 +11,7 @@ from harness.guides import follow
 from harness.incidents import HOST, line_in_shop, shop
 from harness.operate import frozen, proc_figure, wait_until_idle
 from harness.product import run, wait_until
-from harness.sampler import MIB, leaves, preloaded
+from harness.sampler import MIB, leaves, preloaded, stock
 from harness.servers import children, expose, nginx, public_folder, redis_server, serving
 from harness.web import LISTEN, Server
 
@@ -65,6 +65,15 @@ def test_a_process_that_is_killed_in_its_first_minute_leaves_its_heap(daemon, cg
     wait_until(lambda: metric(daemon, "out_of_memory_total") == [1], "the kill in the metrics")
     assert [metric(daemon, name) for name in ("vanished_total", "processes", "inuse_bytes")] == [[1], [0], [0]]
     follow("explain-a-kill.md", daemon.folder, daemon.socket, {"web-7/4711": victim.name})
+
+
+def test_a_killed_process_has_its_own_size_after_the_exec_of_a_larger_one(daemon):
+    larger = "import os, sys; ballast = bytes(range(256)) * 2**19; os.execv(sys.argv[1], sys.argv[1:])"
+    with frozen(daemon):
+        command = ("/usr/bin/python3", "-c", larger, stock("known.c"), "spike", "killed")
+        run(*command, env=preloaded(daemon.socket), status=-signal.SIGKILL)
+    (row,) = wait_until(lambda: daemon.json("processes", "--state", "vanished")["processes"])
+    assert row["resident_bytes"] == about(64, 0.12)
 
 
 def test_a_death_that_the_cgroup_did_not_count_is_no_kill_for_memory(daemon):

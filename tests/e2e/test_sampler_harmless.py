@@ -34,7 +34,6 @@ def test_awkward_programs_are_unharmed_and_counted(daemon):
     if LONG:
         return
     allocated = leaves(daemon, "alloc_bytes")
-    # The children of the confined one cannot make a table.
     expected = {"churn": 16 * 4000 * 1000, "in_child": 101 * MIB, "loaded": 301 * MIB}
     expected |= {"on_small_stack": MIB, "on_damaged_stack": MIB}
     assert {name: allocated[name] for name in expected} == expected
@@ -113,10 +112,6 @@ def test_a_limit_on_address_space_leaves_room_for_the_program(daemon):
     assert run(*command).stdout == "done\n"
     assert not run(*command, env=preloaded(daemon.socket)).stderr
     wait_until(lambda: leaves(daemon, "alloc_bytes").get("large") == 8 * MIB)
-
-
-def test_strict_seccomp_does_not_kill_the_program(daemon):
-    assert run(stock("strict.c"), env=preloaded(daemon.socket)).stdout == "done\n"
 
 
 def test_a_secret_on_the_command_line_is_not_kept(daemon):

@@ -1,7 +1,6 @@
 """The installed units, and the daemon as they run it: on an inherited socket, without root, in their filter."""
 
 import contextlib
-import functools
 import os
 import queue
 import re
@@ -14,7 +13,7 @@ import threading
 from pathlib import Path
 
 import pytest
-import seccomp
+from harness.filters import allowing, system_calls
 from harness.operate import profiles, small_dump
 from harness.product import BUILD, PATIENCE, Daemon, environment, run, wait_until
 from harness.programs import build_memprof, run_memprof
@@ -57,14 +56,6 @@ def test_installing_again_keeps_the_configuration(prefix):
     assert conf.read_text() == "retention = 90d\n"
 
 
-@functools.cache
-def system_calls(name):
-    if not name.startswith("@"):
-        return {name}
-    lines = [line.strip() for line in run("systemd-analyze", "syscall-filter", name).stdout.splitlines()[1:]]
-    return set().union(*(system_calls(line) for line in lines if line and not line.startswith("#")))
-
-
 def filter_of(text):
     """The unit's SystemCallFilter=, except that it kills, so that no refused call goes unnoticed."""
     allowed = set(system_calls("@default"))
@@ -72,11 +63,7 @@ def filter_of(text):
         calls = set().union(*map(system_calls, names.split()))
         allowed = allowed - calls if denies else allowed | calls
     assert "read" in allowed and "mount" not in allowed
-    rules = seccomp.SyscallFilter(seccomp.KILL_PROCESS)
-    for name in allowed:
-        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
-            rules.add_rule(seccomp.ALLOW, name)
-    return rules
+    return allowing(allowed)
 
 
 @contextlib.contextmanager

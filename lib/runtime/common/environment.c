@@ -49,22 +49,25 @@ static size_t count_of(char *const *environment) {
 
 bool environment_is_lost(const struct kept_environment *kept, const char *path, char *const *environment) {
     struct stat next, own;
+    bool preloads = has_name_of(environment, count_of(environment), "LD_PRELOAD=");
+    if (kept->imposed)
+        return preloads;
     /* By path, since an upgrade has replaced the file that this process runs. */
-    return !has_name_of(environment, count_of(environment), "LD_PRELOAD=") && stat(path, &next) == 0 &&
-           stat(kept->program, &own) == 0 && file_is_same(&next, &own);
+    return !preloads && stat(path, &next) == 0 && stat(kept->program, &own) == 0 && file_is_same(&next, &own);
 }
 
 size_t environment_room(const struct kept_environment *kept, char *const *environment) {
-    return count_of(environment) + kept->count + 1;
+    return count_of(environment) + kept->count + 2;
 }
 
 char **environment_restore(const struct kept_environment *kept, char *const *environment, char **room) {
     size_t given = count_of(environment), count = 0;
     for (; count < given; count++)
         room[count] = environment[count];
-    for (size_t i = 0; i < kept->count; i++)
-        if (!has_name_of(environment, given, kept->variables[i]))
-            room[count++] = kept->variables[i];
+    char *const *added = kept->imposed ? &kept->imposed : kept->variables;
+    for (size_t i = 0; i < (kept->imposed ? 1 : kept->count); i++)
+        if (!has_name_of(environment, given, added[i]))
+            room[count++] = added[i];
     room[count] = NULL;
     return room;
 }

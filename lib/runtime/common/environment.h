@@ -12,12 +12,14 @@ struct kept_environment {
     char program[PATH_MAX];
     char *variables[KEPT_VARIABLES_MAX]; /* point into text, since a server may write its title over the originals */
     size_t count;
+    char *imposed; /* NULL, or the only one to add, for any program that loads the profiler */
     char text[16384];
 };
 
 /* Fills the zeroed *out, before main() runs. */
 void environment_keep(struct kept_environment *out);
-/* For a forked child's exec: whether it runs the same program, and drops LD_PRELOAD. `environment` may be NULL. */
+/* For an exec: whether the environment lacks something. It does if the same program is run without LD_PRELOAD, or any
+ * with it while a variable is imposed. `environment` may be NULL. */
 bool environment_is_lost(const struct kept_environment *kept, const char *path, char *const *environment);
 /* How many pointers environment_restore() needs. The caller takes them from its stack, which is safe after vfork(). */
 size_t environment_room(const struct kept_environment *kept, char *const *environment);

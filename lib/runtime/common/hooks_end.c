@@ -60,11 +60,17 @@ HOOK int daemon(int keeps_folder, int keeps_streams) {
     return go_on(ended, REAL(daemon)(keeps_folder, keeps_streams));
 }
 
+/* A macro, as the room is on the caller's stack. */
+#define RESTORE(environment, path)                                                                                     \
+    do {                                                                                                               \
+        const struct kept_environment *kept = runtime_environment();                                                   \
+        if (kept && environment_is_lost(kept, path, environment))                                                      \
+            (environment) = environment_restore(                                                                       \
+                kept, environment, (char **)alloca(environment_room(kept, environment) * sizeof(char *)));             \
+    } while (0)
+
 static int run_program(bool searches, const char *path, char *const *argv, char *const *environment) {
-    const struct kept_environment *kept = runtime_environment();
-    if (kept && environment_is_lost(kept, path, environment))
-        environment = environment_restore(kept, environment,
-                                          (char **)alloca(environment_room(kept, environment) * sizeof(char *)));
+    RESTORE(environment, path);
     bool ended = runtime_end(ENDING_EXEC);
     return go_on(ended, (searches ? REAL(execvpe) : REAL(execve))(path, argv, environment));
 }
@@ -86,11 +92,13 @@ HOOK int execvp(const char *path, char *const argv[]) {
 }
 
 HOOK int fexecve(int fd, char *const argv[], char *const environment[]) {
+    RESTORE(environment, "");
     bool ended = runtime_end(ENDING_EXEC);
     return go_on(ended, REAL(fexecve)(fd, argv, environment));
 }
 
 HOOK int execveat(int folder, const char *path, char *const argv[], char *const environment[], int flags) {
+    RESTORE(environment, "");
     bool ended = runtime_end(ENDING_EXEC);
     return go_on(ended, REAL(execveat)(folder, path, argv, environment, flags));
 }

@@ -15,3 +15,5 @@ struct identity {
 
 /* For a life that begins now, after an exec or a fork. It opens no file. */
 void identity_init(struct identity *identity);
+/* Makes the parent's identity that of its forked child. It asks the kernel for the pid alone. */
+void identity_renew(struct identity *identity);

@@ -5,11 +5,12 @@
 #include "lib/runtime/common/symbol_files.h"
 #include "lib/runtime/sampler/config.h"
 #include "lib/runtime/sampler/modules.h"
+#include "lib/runtime/sampler/sandbox.h"
+#include "lib/runtime/sampler/spares.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -47,7 +48,7 @@ static void contact_deinit(struct contact *contact) {
 }
 
 static bool connect_once(struct contact *contact) {
-    if (contact->socket < 0)
+    if (contact->socket < 0 && sandbox_allows(NEED_SOCKET))
         contact->socket = sampler_connect(contact->folder);
     return contact->socket >= 0;
 }
@@ -72,11 +73,11 @@ static void add_file(struct contact *contact, enum announced_file kind, int fd) 
 
 /* With nobody to remove them, tables take one of a fixed number of places, and at most half of a folder in memory. The
  * reader looks for new tables when this file is closed. */
-static int take_waiting_place(int folder) {
+static int take_waiting_place(int folder, const char *random) {
     struct statfs space;
     if (fstatfs(folder, &space) != 0 || (space.f_type == TMPFS_MAGIC && space.f_bavail < space.f_blocks / 2))
         return -1;
-    unsigned long number = strtoul(reader.message.table + strlen(SAMPLER_TABLE_PREFIX), NULL, 16);
+    unsigned long number = strtoul(random, NULL, 16);
     for (int tries = 0; tries < WAITING_TRIES; tries++, number >>= WAITING_SHIFT) {
         char name[NAME_MAX];
         snprintf(name, sizeof name, SAMPLER_WAITING_PREFIX "%lu", number % SAMPLER_WAITING_MAX);
@@ -88,22 +89,21 @@ static int take_waiting_place(int folder) {
 }
 
 /* The lock belongs to the open file, which the mapping keeps until the process exits, is killed or calls exec. */
+static bool make_file(int folder, const char *name, bool (*map)(int fd)) {
+    SCOPED(fd_scoped) int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (fd >= 0 && fchmod(fd, FILE_MODE) == 0 && fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 &&
+        map(fd))
+        return true;
+    unlinkat(folder, name, 0);
+    return false;
+}
+
 static bool share_table(struct contact *contact) {
-    char *name = reader.message.table;
-    if (!sampler_random_name(stpcpy(name, SAMPLER_TABLE_PREFIX)))
+    char *random = stpcpy(reader.message.table, SAMPLER_TABLE_PREFIX);
+    if (!sampler_random_name(random))
         return false;
-    SCOPED(fd_scoped) int waiting = connect_once(contact) ? -1 : take_waiting_place(contact->folder);
-    if (contact->socket < 0 && waiting < 0)
-        return false;
-    SCOPED(fd_scoped) int fd = openat(contact->folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
-    if (fd < 0 || fchmod(fd, FILE_MODE) != 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 ||
-        !table_share(fd)) {
-        unlinkat(contact->folder, name, 0);
-        return false;
-    }
-    atomic_thread_fence(memory_order_release);
-    table_header()->magic = TABLE_MAGIC;
-    return true;
+    SCOPED(fd_scoped) int waiting = connect_once(contact) ? -1 : take_waiting_place(contact->folder, random);
+    return (contact->socket >= 0 || waiting >= 0) && make_file(contact->folder, reader.message.table, table_share);
 }
 
 static bool offer_file(void *context, const struct symbol_file *file, enum symbol_quality *held) {
@@ -137,7 +137,11 @@ static bool offer_module(struct contact *contact, struct module_record *module) 
 
 static bool open_folder(struct contact *contact) {
     contact->folder = open(reader.folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (contact->folder < 0 && sampler_folder_find(runtime_socket(&config.settings), reader.folder))
+    if (contact->folder >= 0)
+        return true;
+    const char *socket = runtime_socket(&config.settings);
+    if (sampler_folder_look_up(socket, reader.folder) ||
+        (errno == ENOENT && sandbox_allows(NEED_FOLDERS) && sampler_folder_find(socket, reader.folder)))
         contact->folder = open(reader.folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return contact->folder >= 0;
 }
@@ -146,6 +150,8 @@ static bool make_contact(void) {
     SCOPED(contact_deinit) struct contact contact = {.socket = -1};
     if (!open_folder(&contact) || (!table.is_shared && !share_table(&contact)))
         return false;
+    if (!sandbox_allows(NEED_SOCKET))
+        return true;
     if (!reader.announced) {
         if (!connect_once(&contact))
             return false;
@@ -171,7 +177,10 @@ static bool has_work(void) {
         for (size_t number = 0; modules_at(number); number++)
             modules_at(number)->files_offered = 0;
     }
-    return reader.begun && !config.confined && (!reader.announced || modules_at(reader.modules_offered));
+    if (!reader.begun || !sandbox_allows(NEED_FILES))
+        return false;
+    return !table.is_shared ||
+           (sandbox_allows(NEED_SOCKET) && (!reader.announced || modules_at(reader.modules_offered)));
 }
 
 void announce_now(void) {
@@ -179,7 +188,8 @@ void announce_now(void) {
         return;
     reader.retry_ms = time_monotonic_ms() + RETRY_MS;
     /* Being shut out is a mistake of the set-up, whereas a daemon may well be away. */
-    if (!reader.complained && (config.settings.verbose || (errno == EACCES && !reader.folder[0])))
+    if (!reader.complained && sandbox_allows(NEED_MESSAGE) &&
+        (config.settings.verbose || (errno == EACCES && !reader.folder[0])))
         runtime_say("cannot reach the daemon at %s: %s", runtime_socket(&config.settings), strerrordesc_np(errno));
     reader.complained = true;
 }
@@ -202,6 +212,16 @@ void announce_begin(void) {
     reader.announced = false;
     reader.requests_seen = 0;
     announce_now();
+}
+
+void announce_spares(void) {
+    char name[sizeof reader.message.table], *random = stpcpy(name, SAMPLER_SPARES_PREFIX);
+    SCOPED(contact_deinit) struct contact contact = {.folder = -1, .socket = -1};
+    if (spares_exist() || !sandbox_allows(NEED_FILES) || !open_folder(&contact) || !sampler_random_name(random))
+        return;
+    SCOPED(fd_scoped) int waiting = take_waiting_place(contact.folder, random);
+    if (waiting >= 0)
+        make_file(contact.folder, name, spares_init);
 }
 
 void announce_cancel(void) {

@@ -10,5 +10,7 @@ void announce_begin(void);
 void announce_tend(void);
 /* The same, whenever it last failed. */
 void announce_now(void);
-/* The new table stays private. */
+/* Makes the spare tables (spares.h), if there are none yet. */
+void announce_spares(void);
+/* The new table is not announced. */
 void announce_cancel(void);

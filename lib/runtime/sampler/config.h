@@ -9,7 +9,6 @@ struct sampler_config {
     uint64_t sample_bytes; /* 0 while the sampler is off */
     bool is_final;         /* it has started, or never will */
     bool touch;
-    bool confined; /* the program filters its system calls, so only those that any malloc makes are safe */
     char command[COMMAND_MAX_BYTES + 1];
     struct runtime_settings settings;
     struct kept_environment environment;

@@ -1,12 +1,18 @@
 #include "lib/runtime/sampler/counters.h"
 
+#include "lib/base/file.h"
 #include "lib/base/times.h"
-#include "lib/runtime/sampler/config.h"
+#include "lib/runtime/sampler/pages.h"
+#include "lib/runtime/sampler/sandbox.h"
 #include "lib/runtime/sampler/stacks.h"
 
-#include <sys/resource.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
-enum { KIB = 1024, RESIDENT_STEP = 32 };
+enum { KIB = 1024, RESIDENT_STEP = 32, MIN_RESIDENT_STEP_BYTES = 2 << 20, STATM_BYTES = 64 };
 
 uint16_t counters_forks;
 
@@ -35,21 +41,21 @@ static struct table_stack *record_to_change(uint32_t stack) {
     return record;
 }
 
-/* A process that is killed as it grows has no later chance to be measured. */
+/* A process that is killed as it grows has no later chance to be measured. getrusage() would be cheaper, but its
+ * highest size can be that of the program before the exec. */
 static void note_resident(struct table_header *header) {
     static uint64_t noted_at_bytes;
-    struct rusage usage;
-    uint64_t change = header->inuse_bytes > noted_at_bytes ? header->inuse_bytes - noted_at_bytes
-                                                           : noted_at_bytes - header->inuse_bytes;
-    if (change < header->inuse_bytes / RESIDENT_STEP || config.confined || getrusage(RUSAGE_SELF, &usage) != 0)
+    char statm[STATM_BYTES] = "";
+    uint64_t change = MAX(header->inuse_bytes, noted_at_bytes) - MIN(header->inuse_bytes, noted_at_bytes);
+    if (change < MAX(header->inuse_bytes / RESIDENT_STEP, MIN_RESIDENT_STEP_BYTES) || !sandbox_allows(NEED_FILES))
         return;
-    static long highest_kib; /* the first reading may be that of the program before the exec */
-    if (highest_kib && usage.ru_maxrss > highest_kib) {
-        header->resident_bytes = (uint64_t)usage.ru_maxrss * KIB;
+    noted_at_bytes = header->inuse_bytes;
+    SCOPED(fd_scoped) int fd = open("/proc/thread-self/statm", O_RDONLY | O_CLOEXEC);
+    const char *resident_pages = read(fd, statm, sizeof statm - 1) > 0 ? strchr(statm, ' ') : NULL;
+    if (resident_pages) {
+        header->resident_bytes = strtoull(resident_pages, NULL, 10) * PAGE_BYTES;
         header->resident_age_ms = header->age_ms;
     }
-    highest_kib = usage.ru_maxrss;
-    noted_at_bytes = header->inuse_bytes;
 }
 
 void counters_allocated(const struct object *object, enum sampled_hint hint) {
@@ -60,7 +66,8 @@ void counters_allocated(const struct object *object, enum sampled_hint hint) {
     record->samples++;
     record->hinted_bytes += hint == HINT_NONE ? 0 : object->bytes;
     record->hinted_cold_bytes += hint == HINT_COLD ? object->bytes : 0;
-    table_header()->flags |= hint == HINT_NONE ? 0 : TABLE_HINTED;
+    if (hint != HINT_NONE)
+        table_set_flag(&table, TABLE_HINTED);
     table_header()->samples++;
 }
 

@@ -4,4 +4,4 @@
 void hooks_new_resolve(void);
 void hooks_jemalloc_resolve(void);
 void hooks_mmap_resolve(void);
-void hooks_process_resolve(void);
+void hooks_sandbox_resolve(void);

@@ -17,3 +17,14 @@ void life_give_up(const char *why);
 void life_run(void (*work)(void *context), void *context);
 /* TABLE_RUNNING takes it back, for an exec that has failed. */
 void life_end(enum table_end end);
+
+/* For a program that is about to confine itself. */
+
+/* Tells the reader what that has cost. */
+void life_note(enum table_flag flag);
+/* Ends this life early. Afterwards no thread makes a system call for the sampler. */
+void life_stop(void);
+/* The tables' folder may be out of reach from now on. */
+void life_expect_no_files(bool can_fork);
+/* These needs (sandbox_calls.h) are no longer met, here and in the programs that this one runs. */
+void life_forbid(unsigned needs);

@@ -1,5 +1,6 @@
 #include "lib/runtime/sampler/lock.h"
 
+#include "lib/base/times.h"
 #include "lib/runtime/sampler/pages.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 #include <unistd.h>
 #include <xmmintrin.h>
 
-enum { STACK_BYTES = 256 << 10, MXCSR_DEFAULT = 0x1f80 };
+enum { STACK_BYTES = 256 << 10, MXCSR_DEFAULT = 0x1f80, CLOSING_MS = 1000 };
 
 __thread bool thread_is_inside;
 
@@ -19,10 +20,12 @@ __thread bool thread_is_inside;
 static struct {
     pthread_mutex_t mutex;
     bool claimed;
+    atomic_int callers; /* of lock_run(), now */
 } *of_process;
 static uint8_t *stack;
 static _Alignas(64) _Atomic uint64_t version;
 static bool torn;
+static atomic_bool closed;
 
 void call_on_stack(void *context, void (*work)(void *context), void *top);
 __asm__(".pushsection .text\n"
@@ -53,7 +56,7 @@ bool lock_init(void) {
     return true;
 }
 
-void lock_run(void (*work)(void *context), void *context) {
+static void run_locked(void (*work)(void *context), void *context) {
     uint64_t all = UINT64_MAX, blocked_before;
     int saved_errno = errno, cancel_state;
     unsigned saved_mxcsr = _mm_getcsr();
@@ -76,6 +79,21 @@ void lock_run(void (*work)(void *context), void *context) {
     pthread_setcancelstate(cancel_state, NULL);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked_before, NULL, sizeof all);
     errno = saved_errno;
+}
+
+void lock_run(void (*work)(void *context), void *context) {
+    of_process->callers++;
+    if (!closed)
+        run_locked(work, context);
+    of_process->callers--;
+}
+
+/* Not for ever, as a signal handler may have taken a caller away. */
+void lock_close(void) {
+    closed = true;
+    for (int64_t until_ms = time_monotonic_ms() + CLOSING_MS;
+         of_process->callers > 0 && time_monotonic_ms() < until_ms;)
+        _mm_pause();
 }
 
 enum lock_history lock_take_history(void) {

@@ -15,6 +15,8 @@ extern __thread bool thread_is_inside __attribute__((visibility("hidden")));
 bool lock_init(void);
 /* It leaves errno and the floating-point flags as they were. */
 void lock_run(void (*work)(void *context), void *context);
+/* From now on lock_run() does nothing. Returns when no thread has a system call of it still to make. */
+void lock_close(void);
 
 enum lock_history { LOCK_SAME_PROCESS, LOCK_FORKED, LOCK_FORKED_WHILE_HELD };
 /* With the lock held: whether this is the first time since a fork, by whatever call that was made. */

@@ -1,4 +1,5 @@
 /* The library's constructor and destructor. Sampling itself begins earlier, with the first malloc(). */
+#include "lib/runtime/common/hooks_end.h"
 #include "lib/runtime/sampler/config.h"
 #include "lib/runtime/sampler/hooks.h"
 #include "lib/runtime/sampler/life.h"
@@ -28,8 +29,9 @@ static void start(char **argv) {
     life_start();
     hooks_new_resolve();
     hooks_jemalloc_resolve();
-    hooks_process_resolve();
-    if (other) {
+    hooks_end_resolve();
+    hooks_sandbox_resolve();
+    if (other && config.sample_bytes) {
         snprintf(why, sizeof why,
                  "%s has a malloc of its own that comes first; name the sampler first in LD_PRELOAD, or for an "
                  "allocator inside the program use libmemprofd-agent.so",

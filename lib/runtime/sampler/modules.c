@@ -3,6 +3,7 @@
 #include "lib/runtime/common/binary.h"
 #include "lib/runtime/sampler/hash.h"
 #include "lib/runtime/sampler/pages.h"
+#include "lib/runtime/sampler/sandbox.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -32,9 +33,10 @@ static struct build_id read_build_id(const struct dl_find_object *found, bool is
 
 static void read_path(const char *name, char out[static PATH_MAX]) {
     ssize_t len = 0;
-    if (!name[0])
+    bool may_ask = sandbox_allows(NEED_FILES);
+    if (may_ask && !name[0])
         len = readlink("/proc/thread-self/exe", out, PATH_MAX - 1);
-    else if (name[0] != '/' && strchr(name, '/') && getcwd(out, PATH_MAX - 1))
+    else if (may_ask && name[0] != '/' && strchr(name, '/') && getcwd(out, PATH_MAX - 1))
         len = stpcpy(out + strlen(out), "/") - out;
     len = MAX(len, 0);
     snprintf(out + len, PATH_MAX - (size_t)len, "%s", name);

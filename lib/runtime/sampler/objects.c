@@ -68,7 +68,7 @@ static bool grow_index(void) {
     fill_index(new);
     buckets = new;
     if (old)
-        madvise(old, bytes_of(count / 2), MADV_DONTNEED);
+        pages_advise(old, bytes_of(count / 2), MADV_DONTNEED);
     return true;
 }
 

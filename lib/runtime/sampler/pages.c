@@ -1,18 +1,35 @@
 #include "lib/runtime/sampler/pages.h"
 
+#include "lib/runtime/sampler/sandbox.h"
+
+#include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+/* The kernel copies the set in before it looks at the operation, so the error tells whether it could. */
+bool pages_are_readable(uintptr_t address) {
+    return syscall(SYS_rt_sigprocmask, (long)NO_SUCH_SIGNAL_OPERATION, address, NULL, sizeof(uint64_t)) == -1 &&
+           errno == EINVAL;
+}
+
+void pages_advise(void *pages, size_t bytes, int advice) {
+    if (sandbox_allows(NEED_ADVICE))
+        madvise(pages, bytes, advice);
+}
+
 void *pages_map(size_t bytes, int protection, int fd) {
-    long address =
-        syscall(SYS_mmap, NULL, bytes, protection, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0L);
+    long flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    long address = syscall(SYS_mmap, NULL, bytes, (long)protection, flags, (long)fd, 0L);
     if (address == -1)
         return NULL;
     /* Most of these pages are never used, and a huge one would make them all resident. */
-    madvise(pointer_to((uintptr_t)address), bytes, MADV_NOHUGEPAGE);
+    if (bytes >= HUGE_PAGE_BYTES)
+        pages_advise(pointer_to((uintptr_t)address), bytes, MADV_NOHUGEPAGE);
     return pointer_to((uintptr_t)address);
 }
 

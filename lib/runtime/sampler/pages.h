@@ -25,6 +25,11 @@ void *pages_allocate(size_t bytes);
 /* Accepts NULL. */
 void pages_free(void *pages, size_t bytes);
 
+/* Whether eight bytes can be read there. It changes errno. */
+bool pages_are_readable(uintptr_t address);
+/* madvise(), if the sandbox allows it. */
+void pages_advise(void *pages, size_t bytes, int advice);
+
 /* A growing array. A fork by another thread may copy it at any moment, and finds it usable. A zeroed one is empty. */
 #define PAGES(type)                                                                                                    \
     struct {                                                                                                           \

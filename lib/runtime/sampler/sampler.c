@@ -146,10 +146,16 @@ void sampler_forget(const void *pointer, struct object *out) {
     uint64_t version = lock_version();
     bool is_unknown = !objects_find((uintptr_t)pointer) && version % 2 == 0 && version == lock_version();
     *out = (struct object){0};
-    if (is_unknown || !pointer || thread_is_inside || !config.sample_bytes)
+    if (is_unknown || !pointer || thread_is_inside)
         return;
     out->address = (uintptr_t)pointer;
     life_run(forget, out);
+    /* The sampler has stopped, and the objects with it. One that was moved must still go to free(), once. */
+    struct object *left = config.sample_bytes ? NULL : objects_find((uintptr_t)pointer);
+    if (left) {
+        out->moved = left->moved;
+        left->moved = false;
+    }
 }
 
 static void restore(void *object) {

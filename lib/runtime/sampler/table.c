@@ -10,11 +10,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Under `ulimit -v`, the room that is reserved for a table is taken from the program. */
+enum { ADDRESS_SPACE_SHARE = 64 };
+
 struct sample_table table;
 
 /* The rest stays inaccessible, so that mlockall() does not fill it. Writing to a new page of a file on a full disk
  * would raise SIGBUS, whereas a system call that writes there first merely fails. */
-static bool make_usable(struct sample_table *growing, size_t bytes) {
+bool table_make_usable(struct sample_table *growing, size_t bytes) {
     if (bytes <= growing->usable)
         return true;
     if (bytes > growing->accessible) {
@@ -52,7 +55,7 @@ bool table_init(struct sample_table *out, size_t capacity, int fd) {
     /* A fault would otherwise read megabytes of the file's hole ahead. */
     if (made.base && made.is_shared)
         madvise(made.base, capacity, MADV_RANDOM);
-    if (!made.base || !make_usable(&made, made.used)) {
+    if (!made.base || !table_make_usable(&made, made.used)) {
         table_deinit(&made);
         return false;
     }
@@ -60,14 +63,25 @@ bool table_init(struct sample_table *out, size_t capacity, int fd) {
     return true;
 }
 
+/* A spare one's addresses stay reserved for the next child that takes it. */
 void table_deinit(struct sample_table *ended) {
-    pages_free(ended->base, ended->capacity);
+    if (ended->is_spare)
+        syscall(SYS_mprotect, ended->base, ended->capacity, PROT_NONE);
+    else
+        pages_free(ended->base, ended->capacity);
     *ended = (struct sample_table){0};
 }
 
-bool table_share(int fd) {
-    struct sample_table shared = {0}, private = table;
-    if (!table_init(&shared, table.capacity, fd) || !make_usable(&shared, table.used)) {
+size_t table_limit_bytes(size_t wanted) {
+    struct rlimit space = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &space);
+    return MIN(wanted, page_floor(space.rlim_cur / ADDRESS_SPACE_SHARE));
+}
+
+/* The reader leaves a table alone until it has its magic number. */
+static bool move_into(struct sample_table shared) {
+    struct sample_table private = table;
+    if (!table_make_usable(&shared, table.used)) {
         table_deinit(&shared);
         return false;
     }
@@ -76,14 +90,29 @@ bool table_share(int fd) {
     shared.started_monotonic_ms = table.started_monotonic_ms;
     table = shared;
     table_deinit(&private);
+    atomic_thread_fence(memory_order_release);
+    table_header()->magic = TABLE_MAGIC;
     return true;
+}
+
+bool table_share(int fd) {
+    struct sample_table shared;
+    return table_init(&shared, table.capacity, fd) && move_into(shared);
+}
+
+bool table_share_spare(void *base) {
+    return move_into((struct sample_table){.base = base, .capacity = SPARE_BYTES, .is_shared = true, .is_spare = true});
+}
+
+void table_set_flag(const struct sample_table *of, enum table_flag flag) {
+    __atomic_fetch_or(&((struct table_header *)of->base)->flags, flag, __ATOMIC_RELAXED);
 }
 
 uint32_t table_append(enum table_record_kind kind, const void *head, size_t head_bytes, const void *tail,
                       size_t tail_bytes) {
     struct table_record record = {kind, (uint32_t)roundup(head_bytes + tail_bytes, sizeof(uint64_t))};
     size_t content = table.used + sizeof record, end = content + record.bytes;
-    if (!make_usable(&table, end))
+    if (!table_make_usable(&table, end))
         return 0;
     memcpy(table.base + table.used, &record, sizeof record);
     if (head)

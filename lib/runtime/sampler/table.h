@@ -13,7 +13,7 @@ struct sample_table {
     uint8_t *base;
     size_t used, usable, accessible, capacity;
     int64_t started_monotonic_ms;
-    bool is_shared;
+    bool is_shared, is_spare;
 };
 
 /* That of this process. */
@@ -22,8 +22,15 @@ extern struct sample_table table;
 /* Makes an empty table, in the file unless `fd` is -1. The mapping keeps the file open without a descriptor. */
 bool table_init(struct sample_table *out, size_t capacity, int fd);
 void table_deinit(struct sample_table *ended);
-/* Moves the process's table into the file. */
+/* As much of that capacity as the limit on address space leaves room for. */
+size_t table_limit_bytes(size_t wanted);
+/* Makes sure that so many bytes from its start can be written. */
+bool table_make_usable(struct sample_table *growing, size_t bytes);
+/* Moves the process's table into the file, or into a place for a spare one. */
 bool table_share(int fd);
+bool table_share_spare(void *base);
+/* Also for the table of the parent, which may set another at the same moment. */
+void table_set_flag(const struct sample_table *of, enum table_flag flag);
 
 /* Appends a record with the content `head` and then `tail`; if `head` is NULL, zeros. Returns the content's offset, or
  * 0 if the table is full. */

@@ -5,11 +5,13 @@
 #include "lib/runtime/sampler/life.h"
 #include "lib/runtime/sampler/lock.h"
 #include "lib/runtime/sampler/pages.h"
+#include "lib/runtime/sampler/sandbox.h"
 #include "lib/runtime/sampler/stacks.h"
 #include "lib/runtime/sampler/untouched.h"
 
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,7 +19,7 @@
 /* Each watch splits a mapping twice, and the kernel allows a process 65,530. */
 enum { MAX_WATCHES = 12000, MIN_WATCHED_IN_PLACE = 4 * PAGE_BYTES };
 /* A young process is looked at more often, but looking takes at most one part in CPU_SHARE of the time. */
-enum { MIN_PERIOD_MS = 10, PERIODS_PER_AGE = 32, CPU_SHARE = 100, WATCHES_PER_LOCK = 16 };
+enum { MIN_PERIOD_MS = 10, PERIODS_PER_AGE = 32, CPU_SHARE = 200, WATCHES_PER_LOCK = 16 };
 /* In thousandths. An object that is touched in a tenth of its time has clang's threshold for cold, 0.05. */
 enum { COLD_SHARE = 100, WHOLE_SHARE = 1000, COLD_DENSITY = 50, HOT_DENSITY = 5000 };
 
@@ -36,6 +38,7 @@ static struct {
     pthread_t id;
     pthread_key_t main_thread;
     sem_t stop;
+    _Atomic pid_t process; /* in which it runs, or 0; a child of a bare clone() has no such thread */
 } watcher;
 
 static uint64_t density_of(const struct watch *watch) {
@@ -81,7 +84,7 @@ void touch_end(struct object *object) {
     struct watch *watch = &watches[object->watch];
     if (!object->watch)
         return;
-    if (watch->is_split)
+    if (watch->is_split && sandbox_allows(NEED_TOUCH))
         advise(object, MADV_NORMAL);
     if (!watch->observed_ms && object_is_own(object))
         count_density(object, HOT_DENSITY, 1);
@@ -92,6 +95,7 @@ void touch_end(struct object *object) {
 struct round {
     struct untouched untouched;
     int64_t read_ms, period_ms;
+    uintptr_t cleared_end; /* no page beyond it has been cleared */
     uint16_t next;
     bool done;
 };
@@ -109,11 +113,12 @@ static void judge(struct watch *watch, const struct round *round) {
 }
 
 /* Advice on reading ahead means nothing for these pages, but makes the kernel keep their mapping apart. */
-static void clear(struct watch *watch) {
+static void clear(struct watch *watch, struct round *round) {
     if (!watch->is_split)
         watch->is_split = advise(watch->object, (watch - watches) % 2 ? MADV_RANDOM : MADV_SEQUENTIAL) == 0;
     advise(watch->object, MADV_COLD);
     watch->cleared_ms = time_monotonic_ms();
+    round->cleared_end = MAX(round->cleared_end, own_pages(watch->object).end);
 }
 
 /* An object gets half a period to be filled in. */
@@ -126,7 +131,7 @@ static void look_at_some(void *context) {
         if (watch->cleared_ms)
             judge(watch, round);
         if (round->read_ms - watch->object->born_ms >= round->period_ms / 2)
-            clear(watch);
+            clear(watch, round);
     }
     round->done = round->next >= watch_count;
 }
@@ -150,9 +155,9 @@ static void *watch_objects(void *unused) {
     /* With descriptors of its own, it can neither be seen by the program nor be robbed of one. */
     if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) != 0)
         return unused;
-    while (sleep_unless_stopped(round.period_ms) && config.sample_bytes && !config.confined) {
+    while (sleep_unless_stopped(round.period_ms) && config.sample_bytes) {
         int64_t cpu_before_us = thread_cpu_us();
-        untouched_read(&round.untouched);
+        untouched_read(&round.untouched, round.cleared_end);
         round.read_ms = time_monotonic_ms();
         for (round.next = 1, round.done = false; !round.done && config.sample_bytes;)
             life_run(look_at_some, &round);
@@ -165,10 +170,19 @@ static void *watch_objects(void *unused) {
     return unused;
 }
 
+bool touch_stop(void) {
+    pid_t process = atomic_exchange(&watcher.process, 0);
+    if (!process || process != getpid())
+        return false;
+    sem_post(&watcher.stop);
+    pthread_join(watcher.id, NULL);
+    return true;
+}
+
 /* After main() has called pthread_exit(), the process must end with the program's last thread. */
 static void stop_watcher(void *unused) {
-    sem_post(&watcher.stop);
-    pthread_join(watcher.id, &unused);
+    (void)unused;
+    touch_stop();
 }
 
 static void start_watcher(void) {
@@ -180,17 +194,20 @@ static void start_watcher(void) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(&watcher.id, NULL, watch_objects, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_setspecific(watcher.main_thread, started ? &watcher : NULL);
+    watcher.process = started ? getpid() : 0;
+    pthread_setspecific(watcher.main_thread, &watcher);
     thread_is_inside = was_inside;
 }
 
 static void after_fork(void) {
-    pthread_setspecific(watcher.main_thread, NULL);
-    if (config.settings.follows_forks && !config.confined)
+    watcher.process = 0;
+    if (config.sample_bytes && config.settings.follows_forks && sandbox_allows(NEED_TOUCH))
         start_watcher();
 }
 
 void touch_start(void) {
-    if (pthread_key_create(&watcher.main_thread, stop_watcher) == 0 && pthread_atfork(NULL, NULL, after_fork) == 0)
+    if (!sandbox_allows(NEED_TOUCH))
+        life_note(TABLE_TOUCH_STOPPED);
+    else if (pthread_key_create(&watcher.main_thread, stop_watcher) == 0 && pthread_atfork(NULL, NULL, after_fork) == 0)
         start_watcher();
 }

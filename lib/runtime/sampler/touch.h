@@ -6,6 +6,8 @@
 
 /* Starts the thread, in this process and in each forked child. */
 void touch_start(void);
+/* Ends it, and says whether there was one. Not under the sampler's lock. */
+bool touch_stop(void);
 /* Under the sampler's lock, when an object has been added and before it is removed. */
 void touch_begin(struct object *object);
 void touch_end(struct object *object);

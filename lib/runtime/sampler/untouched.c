@@ -6,11 +6,11 @@
 
 #include <fcntl.h>
 
-void untouched_read(struct untouched *untouched) {
+void untouched_read(struct untouched *untouched, uintptr_t end) {
     SCOPED(procfs_lines_deinit) struct procfs_lines lines;
     procfs_lines_init(&lines, AT_FDCWD, "/proc/thread-self/smaps");
     untouched->count = 0;
-    for (struct smaps_entry entry; smaps_next(&lines, &entry);) {
+    for (struct smaps_entry entry = {0}; entry.end < end && smaps_next(&lines, &entry);) {
         if (entry.referenced_bytes)
             continue;
         if (untouched->count && untouched->ranges.at[untouched->count - 1].end == entry.start)

@@ -10,6 +10,7 @@ struct untouched {
     size_t count;
 };
 
-/* Replaces the ranges. If the kernel does not tell, there are none. */
-void untouched_read(struct untouched *untouched);
+/* Replaces the ranges with those up to that address; reading on would cost time. If the kernel does not tell, there
+ * are none. */
+void untouched_read(struct untouched *untouched, uintptr_t end);
 bool untouched_covers(const struct untouched *untouched, uintptr_t start, uintptr_t end);

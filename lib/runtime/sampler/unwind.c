@@ -6,42 +6,73 @@
 #include "lib/runtime/sampler/pages.h"
 #include "lib/runtime/sampler/stacks.h"
 
-#include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum { CACHED_RULES = 4096, WALK_MODULES = 8, MAX_STEPS = 2 * TABLE_MAX_DEPTH };
+/* The kernel maps nothing within this distance below the first thread's stack. */
+enum { STACK_GAP_BYTES = 1 << 20 };
 
 static struct cached_rule {
     uint64_t frame;
     struct cfi_rule rule;
 } cached_rules[CACHED_RULES];
 
+/* Pages that are known to be readable. */
+struct readable {
+    uintptr_t start, end;
+};
+
+/* As far as the thread has used the stack that it was born with. That stays mapped, so the kernel is asked only once.
+ */
+static __thread struct readable own_stack;
+
+static struct readable page_at(uintptr_t address) {
+    return (struct readable){page_floor(address), page_floor(address) + PAGE_BYTES};
+}
+
+static bool is_within(struct readable pages, uintptr_t address) {
+    return address - pages.start < pages.end - pages.start;
+}
+
+__attribute__((constructor)) static void find_first_threads_stack(void) {
+    own_stack = page_at((uintptr_t)__builtin_frame_address(0));
+}
+
+/* glibc puts a further thread's descriptor at the top of its stack. */
+static struct readable readable_above(uintptr_t rsp) {
+    if (!own_stack.end)
+        own_stack = page_at(pthread_self());
+    while (own_stack.start - rsp - 1 < STACK_GAP_BYTES && pages_are_readable(own_stack.start - PAGE_BYTES))
+        own_stack.start -= PAGE_BYTES;
+    return is_within(own_stack, rsp) ? (struct readable){page_floor(rsp), own_stack.end} : page_at(rsp);
+}
+
 struct walk {
     struct registers registers;
-    uintptr_t readable_page;
+    struct readable readable;
     struct loaded_module modules[WALK_MODULES]; /* none can be unloaded while the stack runs through it */
     size_t module_count;
 };
 
-/* The kernel copies the set in before it looks at the first argument, so the error tells whether it could. */
-static bool is_readable(uintptr_t address) {
-    return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -1 && errno == EINVAL;
+static bool load(struct walk *walk, uintptr_t address, uintptr_t *out) {
+    if (address % sizeof address)
+        return false;
+    if (!is_within(walk->readable, address)) {
+        if (!pages_are_readable(address))
+            return false;
+        walk->readable = page_at(address);
+    }
+    *out = *(const uintptr_t *)pointer_to(address);
+    return true;
 }
 
-static bool evaluate(struct walk *walk, struct cfi_value value, uintptr_t cfa, uintptr_t *out) {
+static inline bool evaluate(struct walk *walk, struct cfi_value value, uintptr_t cfa, uintptr_t *out) {
     if (value.base < CFI_RSP)
         return value.base == CFI_UNCHANGED;
     uintptr_t base = value.base == CFI_RSP ? walk->registers.rsp : walk->registers.rbp;
-    uintptr_t address = (value.base == CFI_CFA ? cfa : base) + (uintptr_t)(intptr_t)value.offset;
-    if (value.loads) {
-        if (address % sizeof address || (page_floor(address) != walk->readable_page && !is_readable(address)))
-            return false;
-        walk->readable_page = page_floor(address);
-    }
-    *out = value.loads ? *(const uintptr_t *)pointer_to(address) : address;
-    return true;
+    *out = (value.base == CFI_CFA ? cfa : base) + (uintptr_t)(intptr_t)value.offset;
+    return !value.loads || load(walk, *out, out);
 }
 
 static bool step_to_caller(struct walk *walk, const struct cfi_rule *rule) {
@@ -77,7 +108,7 @@ static const struct cfi_rule *rule_at(const struct loaded_module *module, uintpt
 
 uint32_t unwind_and_intern(struct registers registers) {
     uint64_t frames[TABLE_MAX_DEPTH];
-    struct walk walk = {.registers = registers, .readable_page = page_floor(registers.rsp)};
+    struct walk walk = {.registers = registers, .readable = readable_above(registers.rsp)};
     uintptr_t address = registers.rip, own_start = 0;
     size_t depth = 0;
     bool interrupted = false;
