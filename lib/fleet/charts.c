@@ -17,9 +17,11 @@ static void chart_arguments_deinit(struct chart_arguments *arguments) {
 
 /* *set may be NULL. What is read goes into *room. */
 static bool code_set(struct coder *c, const struct string_set **set, struct string_set *room, struct err *err) {
-    if (!code_number(c, *set != NULL, true))
+    bool is_there = code_number(c, *set != NULL, true);
+    if (!c->out)
+        *set = is_there ? room : NULL;
+    if (!*set)
         return true;
-    *set = c->out ? *set : room;
     for (size_t i = 0, count = code_count(c, (*set)->items.len); i < count && !c->failed; i++) {
         struct bytes item = {0};
         if (c->out)

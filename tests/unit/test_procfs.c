@@ -68,8 +68,8 @@ static void a_kill_is_no_neighbours_once_the_process_is_being_killed(void **stat
     uint64_t kills = 0;
     snprintf(cgroup.folder, sizeof cgroup.folder, "%s", scratch_folder());
     pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     assert_true(child > 0);
     SCOPED(fd_scoped) int process = procfs_open(child);
     put(cgroup.folder, "memory.events", "oom_kill 1\n");
