@@ -30,7 +30,7 @@ static bool list_points(void *context, struct scan *scan, struct chunk *chunk, s
     return true;
 }
 
-bool history_list(const struct process_history *history, history_points *out, struct err *err) {
+bool history_list(const struct selected_history *history, history_points *out, struct err *err) {
     out->len = 0;
     if (!scan_chunks_of_process(history->scan, history->process, list_points, out, err))
         return false;
@@ -63,7 +63,7 @@ static bool offer_point(void *context, struct scan *scan, struct chunk *chunk, s
 }
 
 /* As a rule it is the report that stands then, which the index finds at once. */
-bool history_find(const struct process_history *history, int64_t time_ms, struct history_point *out, struct err *err) {
+bool history_find(const struct selected_history *history, int64_t time_ms, struct history_point *out, struct err *err) {
     struct period *range = &history->scan->filter.range, whole = *range;
     struct point_search search = {.times = period_overlap(whole, (struct period){0, time_ms + 1})};
     const struct period tries[] = {period_at(time_ms), search.times};
@@ -77,7 +77,7 @@ bool history_find(const struct process_history *history, int64_t time_ms, struct
     return ok;
 }
 
-bool history_read_block(const struct process_history *history, const struct history_point *point, field_set fields,
+bool history_read_block(const struct selected_history *history, const struct history_point *point, field_set fields,
                         struct block *block, struct err *err) {
     return block_open_report(history->scan->db, point->id, fields, block, err) && block_read(block, SIZE_MAX, err);
 }

@@ -15,16 +15,16 @@ struct history_point {
 typedef VEC(struct history_point) history_points;
 
 /* The selected reports of one process, without peaks. It lasts for one visit. */
-struct process_history {
+struct selected_history {
     const struct process_row *row;
     struct scan *scan;
     int64_t process;
 };
 
 /* Replaces *out by all of its points, in the order of their times. */
-bool history_list(const struct process_history *history, history_points *out, struct err *err);
+bool history_list(const struct selected_history *history, history_points *out, struct err *err);
 /* The newest point by that time, or one with the id 0. It reads only the chunk that has it. */
-bool history_find(const struct process_history *history, int64_t time_ms, struct history_point *out, struct err *err);
+bool history_find(const struct selected_history *history, int64_t time_ms, struct history_point *out, struct err *err);
 /* Reads a point's numbers by stack number. *block starts zeroed and can be used again; block_deinit() ends it. */
-bool history_read_block(const struct process_history *history, const struct history_point *point, field_set fields,
+bool history_read_block(const struct selected_history *history, const struct history_point *point, field_set fields,
                         struct block *block, struct err *err);

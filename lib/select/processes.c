@@ -203,7 +203,7 @@ static bool list_histories_of(void *context, struct scan *scan, struct err *err)
         if (!listed_read(scan->db, &item->last, &room, err))
             return false;
         room.row.totals = item->totals;
-        if (!visitor->visit(visitor->context, &(struct process_history){&room.row, scan, item->process}, err))
+        if (!visitor->visit(visitor->context, &(struct selected_history){&room.row, scan, item->process}, err))
             return false;
     }
     return true;

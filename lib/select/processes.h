@@ -27,7 +27,7 @@ struct sender_counts {
 bool store_count_senders(struct store_reader *reader, const struct selection *selection, struct sender_counts *out,
                          struct err *err);
 
-typedef bool history_fn(void *context, const struct process_history *history, struct err *err);
+typedef bool history_fn(void *context, const struct selected_history *history, struct err *err);
 /* Visits each process that has at least `least` selected reports. The visitor may use the reader. Histories and blocks
  * are read only in the store that holds them, and never from a peer. */
 bool store_list_histories(struct store_reader *reader, const struct selection *selection, size_t least,

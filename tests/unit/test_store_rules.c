@@ -179,7 +179,7 @@ static void ends_peaks_and_hosts_are_listed(void **state) {
     assert_lists(store_chart(reader, &all, &by_host, note_point, &text, &err), "south*1:70:70 rest*2:80:150 ");
 }
 
-static bool note_history(void *text, const struct process_history *history, struct err *err) {
+static bool note_history(void *text, const struct selected_history *history, struct err *err) {
     static const int64_t ages_ms[] = {0, 1000 * MINUTE_MS, (1500 * MINUTE_MS) + 1, 3000 * MINUTE_MS, 3001 * MINUTE_MS};
     SCOPED(vec_scoped) history_points points = {0};
     struct history_point point;

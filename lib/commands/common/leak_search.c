@@ -25,7 +25,7 @@ struct examiner {
     struct leak_search *search;
     const struct selection *selection;
 
-    const struct process_history *history;
+    const struct selected_history *history;
     history_points listed;
     VEC(int64_t) gaps;
     size_t point_count;
@@ -269,7 +269,7 @@ static bool is_wanted(const struct examiner *e, const struct process_row *row) {
            (!search->only_running || process_state_of(row, e->selection) == STATE_RUNNING);
 }
 
-static bool examine(void *context, const struct process_history *history, struct err *err) {
+static bool examine(void *context, const struct selected_history *history, struct err *err) {
     struct examiner *e = context;
     size_t leaks_before = e->search->leaks.len;
     e->history = history;
