@@ -8,7 +8,7 @@
 #include "lib/base/parallel.h"
 #include "lib/export/export.h"
 
-enum { MAX_THREADS = 256, LARGE_FILE_BYTES = 4 << 20, HEAP_BYTES_PER_FILE_BYTE = 5 };
+enum { MAX_THREADS = 256 };
 
 const struct param_spec local_merge_params[] = {
     {.name = "binary", .value = "ELF", .repeats = true, .help = "a profiled program or library, or its debug file"},
@@ -118,8 +118,7 @@ static bool read_files(struct merge *merge, const struct params *options, struct
     reading.unwanted = FIELDS_ALL & ~needed;
     parallel_allow(threads ? threads : parallel_cores());
     parallel_start_apart();
-    if (merge->files.files.len == 1 && merge->files.files.at[0].size >= LARGE_FILE_BYTES)
-        pages_prepare_heap(merge->files.files.at[0].size * HEAP_BYTES_PER_FILE_BYTE);
+    pages_for_short_run();
     return local_read(&merge->files, &reading, &merge->inputs, err) &&
            (merge->inputs.sum.coverage.profiles > 0 ||
             err_set(err, ERR_NOT_FOUND, "none of the files is a heap profile"));

@@ -30,7 +30,7 @@ bool id_index_reserve(struct id_index *index, size_t extra) {
     size_t count = old_count ? old_count * (old_count < FEW_SLOTS ? 4 : 2) : FIRST_SLOTS;
     while (count < wanted)
         count *= 2;
-    struct id_slot *slots = pages_prefer_huge(calloc(count, sizeof *slots));
+    struct id_slot *slots = pages_for_table(count, sizeof *slots);
     if (!slots)
         return false;
     for (size_t i = 0; i < old_count; i++)

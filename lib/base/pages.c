@@ -2,21 +2,32 @@
 
 #include <limits.h>
 #include <malloc.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { WORTHWHILE_BYTES = 4 << 20, OWN_MAPPING_BYTES = 32 << 20, DEFAULT_MAX_MAPPINGS = 65536 };
+enum { WORTHWHILE_BYTES = 4 << 20, OWN_MAPPING_BYTES = 32 << 20 };
+
+static bool is_short_run;
 
 void *pages_prefer_huge(void *block) {
     size_t bytes = malloc_usable_size(block);
-    if (bytes >= WORTHWHILE_BYTES) {
+    if (bytes >= WORTHWHILE_BYTES && !is_short_run) {
         /* From the start of the page, so that the block's own mapping stays in one piece for realloc. */
         size_t before = (uintptr_t)block % (size_t)getpagesize();
         madvise((char *)block - before, before + bytes, MADV_HUGEPAGE);
     }
     return block;
+}
+
+void *pages_for_table(size_t count, size_t item_bytes) {
+    void *table = pages_prefer_huge(reallocarray(NULL, count, item_bytes));
+    if (table)
+        explicit_bzero(table, count * item_bytes); /* with memset(), the compiler would make a calloc() of it again */
+    return table;
 }
 
 void pages_keep_freed(size_t bytes) {
@@ -26,9 +37,7 @@ void pages_keep_freed(size_t bytes) {
     mallopt(M_TRIM_THRESHOLD, (int)MIN(bytes, INT_MAX));
 }
 
-void pages_prepare_heap(size_t bytes) {
+void pages_for_short_run(void) {
+    is_short_run = true;
     pages_keep_freed(INT_MAX);
-    mallopt(M_MMAP_MAX, 0);
-    free(pages_prefer_huge(malloc(MIN(bytes, INT_MAX / 2))));
-    mallopt(M_MMAP_MAX, DEFAULT_MAX_MAPPINGS);
 }

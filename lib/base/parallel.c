@@ -130,14 +130,6 @@ size_t parallel_parts(size_t items) {
     return MAX(1, MIN(self.helpers + 1, items / PART_MIN_ITEMS));
 }
 
-static struct range cut(size_t items, size_t parts, size_t part) {
-    return (struct range){part, items * part / parts, items * (part + 1) / parts};
-}
-
-struct range parallel_part(size_t items, size_t part) {
-    return cut(items, parallel_parts(items), part);
-}
-
 struct range_job {
     size_t items, parts;
     parallel_range_fn *run;
@@ -147,7 +139,8 @@ struct range_job {
 static bool run_range(void *context, size_t worker, size_t task, struct err *err) {
     (void)worker;
     const struct range_job *job = context;
-    return job->run(job->context, cut(job->items, job->parts, task), err);
+    return job->run(job->context,
+                    (struct range){task, job->items * task / job->parts, job->items * (task + 1) / job->parts}, err);
 }
 
 bool parallel_ranges(size_t items, parallel_range_fn *run, void *context, struct err *err) {

@@ -32,8 +32,6 @@ struct range {
 
 typedef bool parallel_range_fn(void *context, struct range range, struct err *err);
 
-/* A part for each thread, unless the items are too few to be worth it. There is always a part 0, and the same thread
- * cuts the same number of items in the same places. */
+/* A part for each thread, unless the items are too few to be worth it. There is always a part 0. */
 size_t parallel_parts(size_t items);
-struct range parallel_part(size_t items, size_t part);
 bool parallel_ranges(size_t items, parallel_range_fn *run, void *context, struct err *err);

@@ -1,6 +1,7 @@
 #include "lib/decode/raw_dump.h"
 
 #include "lib/base/exit_file.h"
+#include "lib/base/pages.h"
 #include "lib/base/parallel.h"
 #include "lib/decode/layout.h"
 
@@ -10,8 +11,9 @@
 
 enum { SEGMENTS, MIBS, STACKS, SECTION_COUNT };
 enum { MIB_BYTES = 144, HISTOGRAM_SIZE_AT = 132, WORD = 8 };
-/* So many slots for each address that nearly every search ends at its first. */
-enum { FIRST_SLOTS = 4096, SLOTS_PER_PC = 8 };
+/* So many slots for each address that nearly every search ends at its first. A large table is kept fuller, as getting
+ * its memory would take longer than the searches. */
+enum { FIRST_SLOTS = 4096, SLOTS_PER_PC = 8, MANY_SLOTS = 65536, SLOTS_PER_PC_OF_MANY = 2 };
 
 struct raw_reader {
     struct raw_dump *dump;
@@ -245,7 +247,7 @@ static size_t find_slot(const struct known_pc *known, size_t mask, uint64_t pc) 
 }
 
 static bool resize_known(struct raw_dump *dump, size_t slots, struct err *err) {
-    SCOPED(free_scoped) struct known_pc *known = calloc(slots, sizeof *known);
+    SCOPED(free_scoped) struct known_pc *known = pages_for_table(slots, sizeof *known);
     SCOPED(free_scoped) uint32_t *locations = malloc(slots * sizeof *locations);
     if (!known || !locations)
         return err_nomem(err);
@@ -309,10 +311,9 @@ static bool add_location(struct raw_dump *dump, uint64_t pc, uint32_t *id, struc
 }
 
 static bool learn_pc(struct raw_dump *dump, uint64_t pc, size_t *slot, struct err *err) {
-    size_t slots = dump->known_mask + 1;
+    size_t slots = dump->known_mask + 1, most = slots / (slots < MANY_SLOTS ? SLOTS_PER_PC : SLOTS_PER_PC_OF_MANY);
     uint32_t location;
-    if (!add_location(dump, pc, &location, err) ||
-        (++dump->known_count > slots / SLOTS_PER_PC && !resize_known(dump, 2 * slots, err)))
+    if (!add_location(dump, pc, &location, err) || (++dump->known_count > most && !resize_known(dump, 2 * slots, err)))
         return false;
     *slot = find_slot(dump->known, dump->known_mask, pc);
     dump->known[*slot] = (struct known_pc){pc, htole64(dump->table->location_hashes.at[location])};
@@ -346,9 +347,23 @@ static inline bool hash_locations(struct raw_dump *dump, const uint8_t *pcs, siz
     return true;
 }
 
+static bool learn_cut(struct raw_dump *dump, struct err *err) {
+    dump->has_cut = true;
+    return stack_table_add_stand_in(dump->table, STACK_CUT_NAME, &dump->cut_location, err);
+}
+
+bool raw_dump_join_part(struct raw_dump *whole, const struct raw_dump *part, struct err *err) {
+    for (const struct known_pc *known = part->known; known <= part->known + part->known_mask; known++) {
+        uint64_t pc = htole64(known->pc), hash;
+        if (known->location_hash && !hash_locations(whole, (const uint8_t *)&pc, 1, &hash, err))
+            return false;
+    }
+    return !part->has_cut || learn_cut(whole, err);
+}
+
 /* Puts the stand-in for the frames that are cut off in the last place. */
 static bool mark_cut(struct raw_dump *dump, uint64_t hashes[static STACK_MAX_DEPTH], struct err *err) {
-    if (!stack_table_add_stand_in(dump->table, STACK_CUT_NAME, &dump->cut_location, err))
+    if (!learn_cut(dump, err))
         return false;
     hashes[STACK_MAX_DEPTH - 1] = htole64(dump->table->location_hashes.at[dump->cut_location]);
     return true;
@@ -374,13 +389,22 @@ bool raw_dump_hash_stacks(struct raw_dump *dump, size_t first, size_t count, str
     return true;
 }
 
+void raw_dump_locations(const struct raw_dump *dump, size_t row, uint32_t *out) {
+    const uint8_t *stack = dump->stacks.at[row];
+    const struct known_pc *known = dump->known;
+    const uint32_t *locations = dump->known_locations;
+    read_ahead(dump, stack);
+    for (size_t i = 0, depth = raw_dump_depth(dump, row), mask = dump->known_mask; i < depth; i++)
+        out[i] = locations[find_slot(known, mask, load_u64le(stack + WORD + (i * WORD)))];
+    if (load_u64le(stack) > STACK_MAX_DEPTH)
+        out[STACK_MAX_DEPTH - 1] = dump->cut_location;
+}
+
 bool raw_dump_add_stack(struct raw_dump *dump, size_t row, struct hash128 hash, uint32_t *id, struct err *err) {
-    uint32_t locations[STACK_MAX_DEPTH];
-    const uint8_t *pcs = dump->stacks.at[row] + WORD;
-    size_t depth = MIN(load_u64le(pcs - WORD), STACK_MAX_DEPTH);
-    for (size_t i = 0; i < depth; i++)
-        locations[i] = dump->known_locations[find_slot(dump->known, dump->known_mask, load_u64le(pcs + (i * WORD)))];
-    if (load_u64le(pcs - WORD) > STACK_MAX_DEPTH)
-        locations[STACK_MAX_DEPTH - 1] = dump->cut_location;
-    return stack_table_add_hashed(dump->table, (struct stack){locations, depth}, hash, id, err);
+    size_t known = stack_table_count(dump->table);
+    if (!stack_table_add_blank(dump->table, raw_dump_depth(dump, row), hash, id, err))
+        return false;
+    if (*id == known)
+        raw_dump_locations(dump, row, stack_table_room(dump->table, known));
+    return true;
 }

@@ -54,7 +54,8 @@ struct raw_dump {
     uint32_t *known_locations; /* by slot of `known` */
     size_t known_count, known_mask;
     bool is_part;          /* it borrows the rows and segments too */
-    uint32_t cut_location; /* once a stack that is too deep has been hashed */
+    bool has_cut;          /* a stack that is too deep has been hashed */
+    uint32_t cut_location; /* from then on */
 };
 
 void raw_dump_deinit(struct raw_dump *dump);
@@ -64,7 +65,16 @@ bool raw_dump_init(struct raw_dump *dump, struct cursor *input, uint64_t max_byt
 /* The same rows over another table, for another thread. *part is ended even after a failure, and before the whole. */
 bool raw_dump_init_part(struct raw_dump *part, const struct raw_dump *whole, struct stack_table *table,
                         struct err *err);
+/* Has the whole know the addresses that the part has met, as if it had hashed those rows itself. */
+bool raw_dump_join_part(struct raw_dump *whole, const struct raw_dump *part, struct err *err);
 /* Gives what stack_table_hash() would for the stacks of rows from `first` on, without adding them to the table. */
 bool raw_dump_hash_stacks(struct raw_dump *dump, size_t first, size_t count, struct hash128 *out, struct err *err);
+/* Writes the raw_dump_depth() locations of a row that has been hashed. Thread: any. */
+void raw_dump_locations(const struct raw_dump *dump, size_t row, uint32_t *out);
 /* Adds the stack of a row that has been hashed. */
 bool raw_dump_add_stack(struct raw_dump *dump, size_t row, struct hash128 hash, uint32_t *id, struct err *err);
+
+static inline size_t raw_dump_depth(const struct raw_dump *dump, size_t row) {
+    uint64_t depth = load_u64le(dump->stacks.at[row]);
+    return depth < STACK_MAX_DEPTH ? depth : STACK_MAX_DEPTH;
+}

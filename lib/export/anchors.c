@@ -39,17 +39,28 @@ static bool note_group(struct anchoring *job, uint64_t caller, uint64_t callee, 
            (id < job->pairs.len || vec_push(&job->pairs, (struct source_call){caller, callee, 0, 0}) || err_nomem(err));
 }
 
+/* By info id. Each info is judged once, as many records share it. */
+static bool find_cold(const struct memprof *memprof, const struct params *params, bool *is_cold, struct err *err) {
+    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
+    if (!hint_thresholds_read(&thresholds, params, err))
+        return false;
+    for (struct memprof_info_id info = {0}; info.index < memprof->info_words.len;
+         info = memprof_next_info(memprof, info))
+        is_cold[info.index] = hint_classify(&thresholds, memprof_averages(memprof, info)) == HINT_COLD;
+    return true;
+}
+
 static bool find_groups(struct anchoring *job, const struct export_input *input, struct err *err) {
     const struct memprof *memprof = job->memprof;
-    struct hint_thresholds thresholds = HINT_THRESHOLDS_INIT;
     bool is_sampled = profile_total(input->profile, FIELD_SAMPLES) > 0;
     SCOPED(free_scoped) bool *visited = calloc(memprof->stacks.len + 1, sizeof *visited);
-    if (!(visited || err_nomem(err)) || !hint_thresholds_read(&thresholds, input->params, err))
+    SCOPED(free_scoped) bool *is_cold = calloc(memprof->info_words.len + 1, sizeof *is_cold);
+    if (!((visited && is_cold) || err_nomem(err)) || !find_cold(memprof, input->params, is_cold, err))
         return false;
-    for (size_t i = 0; i < memprof->allocs.len; i++) {
+    bool has_any = is_sampled || memchr(is_cold, true, memprof->info_words.len);
+    for (size_t i = 0; has_any && i < memprof->allocs.len; i++) {
         struct memprof_stack_id at = memprof->allocs.at[i].stack, callers;
-        if (!is_sampled &&
-            hint_classify(&thresholds, memprof_averages(memprof, memprof->allocs.at[i].info)) != HINT_COLD)
+        if (!is_sampled && !is_cold[memprof->allocs.at[i].info.index])
             continue;
         if (!note_group(job, memprof_leaf(memprof, at)->guid, CALLEE_NEW, err))
             return false;

@@ -2,6 +2,7 @@
 
 #include "lib/base/parallel.h"
 #include "lib/base/radix_sort.h"
+#include "lib/base/stack_sort.h"
 
 #include <sys/param.h>
 
@@ -9,7 +10,10 @@ enum { LOW_PERCENTILE = 10, HIGH_PERCENTILE = 90 };
 /* Five samples that are all cold leave a chance of 3% that half of the bytes are not. Large objects are nearly always
  * sampled, and then one is enough. */
 enum { ENOUGH_SAMPLES = 5, ENOUGH_PERCENT_OF_OBJECTS = 90 };
-enum { KEY_BITS_PER_LOCATION = 4, KEY_LOCATIONS = 64 / KEY_BITS_PER_LOCATION, LONG_RUN = 2048, PREFETCH_AHEAD = 8 };
+/* What a stack adds to the tree, generously. Growing the tree would copy it, and room that stays unused costs nothing.
+ */
+enum { USUAL_NEW_FRAMES = 16 };
+enum { PREFETCH_AHEAD = 8 };
 
 /* Any large odd number. */
 #define HASH_FACTOR UINT64_C(0xd1342543de82ef95)
@@ -21,30 +25,33 @@ struct prefix {
     uint64_t hash;
 };
 
+/* A distinct list of frames. Many locations have the same one, as the instances of a template often do. */
+struct chain {
+    uint32_t location; /* the first that has it */
+    struct memprof_stack_id alone;
+};
+
 struct finder {
     const struct profile *profile;
     const struct frames *frames;
     struct memprof *memprof;
     struct contexts *contexts;
-    struct string_set chains;           /* the distinct lists of frames that locations have */
-    struct id_index index;              /* of the contexts */
-    VEC(struct keyed) order;            /* the profile's stacks, those with the same callers together */
-    struct memprof trees[PARALLEL_MAX]; /* the stacks of each part of that order but the first, until they are joined */
-};
-
-struct tree_builder {
-    const struct contexts *contexts;
-    struct memprof *tree;
-    struct stack previous;
-    struct prefix prefixes[STACK_MAX_DEPTH + 1]; /* of the previous stack, by length */
+    VEC(struct chain) chains; /* by rank; the first is the empty one */
+    uint32_t *ranks;          /* by location: that of its chain */
+    /* The profile's stacks that count, and then each chain alone, whose ids go on from the profile's last. */
+    VEC(struct stack_sort_item) order;
+    struct stack previous;                       /* the stack that was added to the tree last */
+    struct prefix prefixes[STACK_MAX_DEPTH + 1]; /* of that, by length */
+    struct id_index index;                       /* of the contexts */
+    VEC(struct keyed) shared;                    /* the stacks that share a context with others, by context */
 };
 
 static void finder_deinit(struct finder *finder) {
-    string_set_deinit(&finder->chains);
-    id_index_deinit(&finder->index);
+    vec_deinit(&finder->chains);
+    free(finder->ranks);
     vec_deinit(&finder->order);
-    for (size_t part = 0; part < PARALLEL_MAX; part++)
-        memprof_deinit(&finder->trees[part]);
+    id_index_deinit(&finder->index);
+    vec_deinit(&finder->shared);
 }
 
 void contexts_deinit(struct contexts *contexts) {
@@ -64,7 +71,7 @@ static bool add_chain_frame(struct finder *finder, struct context_location *loca
     struct memprof_frame_id id;
     frame.line_offset &= LINE_OFFSET_MASK;
     if (!memprof_add_frame(finder->memprof, &frame, &id, err) ||
-        (*name && !memprof_add_name(finder->memprof, frame.guid, name, err)))
+        (*name && !memprof_borrow_name(finder->memprof, frame.guid, name, err)))
         return false;
     frame.inlined = false;
     location->hash += memprof_frame_hash(&frame).value * location->factor;
@@ -82,7 +89,7 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
                                (struct memprof_frame){from->address, from->line, from->column, from->inlined},
                                from->function, err);
     if (from->kind == LOCATION_MARK)
-        return !*from->function || memprof_add_name(finder->memprof, from->address, from->function, err);
+        return !*from->function || memprof_borrow_name(finder->memprof, from->address, from->function, err);
     if (from->kind == LOCATION_NAMED)
         return true;
     struct frame_chain chain = frames_at(frames, id);
@@ -96,46 +103,73 @@ static bool add_location(struct finder *finder, const struct frames *frames, uin
     return true;
 }
 
-static bool add_chain(struct finder *finder, struct context_location *location, struct err *err) {
-    const struct memprof_frame_id *frames =
-        location->count ? finder->contexts->chain_frames.at + location->first : NULL;
-    return string_set_add(&finder->chains, frames, location->count * sizeof *frames, &location->chain, err) &&
-           memprof_add_stack(finder->memprof, frames, location->count, &location->alone, err);
+/* From the outermost frame on. */
+static int compare_chains(const void *left, const void *right, void *context) {
+    const struct finder *finder = context;
+    const struct contexts *contexts = finder->contexts;
+    const struct context_location *a = &contexts->locations[((const struct chain *)left)->location],
+                                  *b = &contexts->locations[((const struct chain *)right)->location];
+    for (uint32_t i = 1; i <= a->count && i <= b->count; i++) {
+        uint32_t of_a = contexts->chain_frames.at[a->first + a->count - i].index,
+                 of_b = contexts->chain_frames.at[b->first + b->count - i].index;
+        if (of_a != of_b)
+            return memprof_frame_compare(&finder->memprof->frames.at[of_a], &finder->memprof->frames.at[of_b]);
+    }
+    return (a->count > b->count) - (a->count < b->count);
 }
 
-static void note_use(struct context_location *location, unsigned use) {
-    if (!(location->used & use))
-        location->used |= use;
+static bool rank_chains(struct finder *finder, struct err *err) {
+    size_t count = finder->profile->stacks.locations.len;
+    SCOPED(string_set_deinit) struct string_set distinct = {0};
+    SCOPED(free_scoped) uint32_t *firsts = calloc(count + 1, sizeof *firsts); /* by location: its chain's first */
+    if (!firsts || !vec_push(&finder->chains, (struct chain){0}))
+        return err_nomem(err);
+    for (uint32_t id = 0, chain; id < count; id++) {
+        const struct context_location *location = &finder->contexts->locations[id];
+        firsts[id] = id;
+        if (location->count == 0)
+            continue;
+        const struct memprof_frame_id *frames = finder->contexts->chain_frames.at + location->first;
+        if (!string_set_add(&distinct, frames, location->count * sizeof *frames, &chain, err))
+            return false;
+        if (++chain == finder->chains.len && !vec_push(&finder->chains, (struct chain){.location = id}))
+            return err_nomem(err);
+        firsts[id] = finder->chains.at[chain].location;
+    }
+    qsort_r(finder->chains.at + 1, finder->chains.len - 1, sizeof *finder->chains.at, compare_chains, finder);
+    for (uint32_t rank = 1; rank < finder->chains.len; rank++)
+        finder->ranks[finder->chains.at[rank].location] = rank;
+    for (uint32_t id = 0; id < count; id++)
+        finder->ranks[id] = finder->ranks[firsts[id]];
+    return true;
 }
 
 /* Goes on from the callers that the stack has in common with the previous one: first the same locations, and then
  * others with the same frames, which need no search in the tree either. */
-static const struct prefix *add_stack(struct tree_builder *builder, struct stack stack, struct err *err) {
-    struct context_location *locations = builder->contexts->locations;
-    struct stack previous = builder->previous;
+static const struct prefix *add_stack(struct finder *finder, struct stack stack, struct err *err) {
+    struct context_location *locations = finder->contexts->locations;
+    struct stack previous = finder->previous;
     size_t done = 0, common = MIN(stack.depth, previous.depth);
     while (done < common && stack.locations[stack.depth - 1 - done] == previous.locations[previous.depth - 1 - done])
         done++;
-    for (struct prefix prefix = builder->prefixes[done]; done < stack.depth; builder->prefixes[++done] = prefix) {
+    for (struct prefix prefix = finder->prefixes[done]; done < stack.depth; finder->prefixes[++done] = prefix) {
         uint32_t id = stack.locations[stack.depth - 1 - done];
         const struct context_location *location = &locations[id];
-        if (done < common && location->chain != locations[previous.locations[previous.depth - 1 - done]].chain)
+        if (done < common && finder->ranks[id] != finder->ranks[previous.locations[previous.depth - 1 - done]])
             common = done;
         if (location->count == 0)
             continue;
         if (prefix.innermost != ID_NONE)
-            note_use(&locations[prefix.innermost], USED_AS_CALLER);
-        struct memprof_stack_id longer = builder->prefixes[done + 1].stack;
-        const struct memprof_frame_id *frames = builder->contexts->chain_frames.at + location->first;
-        if (done >= common && !memprof_extend_stack(builder->tree, prefix.stack, frames, location->count, &longer, err))
+            locations[prefix.innermost].used |= USED_AS_CALLER;
+        struct memprof_stack_id longer = finder->prefixes[done + 1].stack;
+        const struct memprof_frame_id *frames = finder->contexts->chain_frames.at + location->first;
+        if (done >= common &&
+            !memprof_extend_stack(finder->memprof, prefix.stack, frames, location->count, &longer, err))
             return NULL;
         prefix = (struct prefix){longer, id, (prefix.hash * location->factor) + location->hash};
     }
-    builder->previous = stack;
-    const struct prefix *whole = &builder->prefixes[stack.depth];
-    if (whole->innermost != ID_NONE)
-        note_use(&locations[whole->innermost], USED_AS_LEAF);
-    return whole;
+    finder->previous = stack;
+    return &finder->prefixes[stack.depth];
 }
 
 /* Whether clang takes them for one context. If so, *a_leads says whether a's inline flags are the ones to keep: the
@@ -183,145 +217,103 @@ static bool is_stale(const struct frames *frames, struct stack stack) {
     return false;
 }
 
-/* A few bits of each location's frames, from the root on, after `skipped` locations. */
-static uint64_t sort_key(const struct context_location *locations, struct stack stack, size_t skipped) {
-    uint64_t key = 0;
-    size_t left = stack.depth - MIN(skipped, stack.depth);
-    for (int shift = 64; left > 0 && shift > 0;) {
-        shift -= KEY_BITS_PER_LOCATION;
-        key |= locations[stack.locations[--left]].hash >> (64 - KEY_BITS_PER_LOCATION) << shift;
-    }
-    return key;
-}
-
-/* Where many stacks have one key, the locations further in decide. */
-static bool sort_stacks(const struct finder *finder, struct keyed *items, size_t count, size_t skipped,
-                        struct err *err) {
-    const struct stack_table *table = &finder->profile->stacks;
-    if (!radix_sort(items, count, err))
-        return false;
-    skipped += KEY_LOCATIONS;
-    for (size_t first = 0, run; first < count; first += run) {
-        run = keyed_run(items + first, count - first);
-        if (run < LONG_RUN || stack_table_stack(table, items[first].value).depth <= skipped)
-            continue;
-        for (struct keyed *item = items + first; item < items + first + run; item++)
-            item->key = sort_key(finder->contexts->locations, stack_table_stack(table, item->value), skipped);
-        if (!sort_stacks(finder, items + first, run, skipped, err))
-            return false;
-    }
-    return true;
-}
-
-/* The order changes no result. It keeps the part of the tree that is being built in the processor's cache, and leaves
- * the threads' trees little in common. */
-static bool make_sort_keys(void *context, struct range rows, struct err *err) {
-    (void)err;
-    struct finder *finder = context;
+static bool list_stacks(struct finder *finder, struct err *err) {
     const struct profile *profile = finder->profile;
-    const uint64_t *objects = profile->columns[FIELD_ALLOC_OBJECTS];
-    for (size_t id = rows.first; id < rows.end; id++) {
+    const uint64_t *objects = profile->columns[FIELD_ALLOC_OBJECTS], *bytes = profile->columns[FIELD_ALLOC_BYTES];
+    uint64_t *stale_bytes = &finder->contexts->bytes_other_versions;
+    if (!vec_reserve(&finder->order, profile->rows + finder->chains.len))
+        return err_nomem(err);
+    for (uint32_t id = 0; id < profile->rows; id++) {
         struct stack stack = stack_table_stack(&profile->stacks, id);
-        enum location_kind kind = leaf_kind(profile, stack);
         finder->contexts->parts[id].context = ID_NONE;
         /* An import may state a site without objects. Any other such stack lies outside the selection. */
-        bool counts = kind == LOCATION_FRAME || kind == LOCATION_MARK || (objects && objects[id]);
-        finder->order.at[id] =
-            (struct keyed){sort_key(finder->contexts->locations, stack, 0), counts ? (uint32_t)id : ID_NONE};
+        if (!(objects && objects[id]) && leaf_kind(profile, stack) != LOCATION_FRAME &&
+            leaf_kind(profile, stack) != LOCATION_MARK)
+            continue;
+        if (is_stale(finder->frames, stack))
+            *stale_bytes = add_saturating(*stale_bytes, bytes ? bytes[id] : 0);
+        else
+            finder->order.at[finder->order.len++] =
+                (struct stack_sort_item){.elements = stack.locations, .depth = (uint32_t)stack.depth, .id = id};
     }
+    for (uint32_t rank = 1; rank < finder->chains.len; rank++)
+        finder->order.at[finder->order.len++] = (struct stack_sort_item){
+            .elements = &finder->chains.at[rank].location, .depth = 1, .id = (uint32_t)profile->rows + rank};
     return true;
 }
 
-static bool order_stacks(struct finder *finder, struct err *err) {
-    size_t rows = finder->profile->rows;
-    if (!vec_reserve(&finder->order, rows))
-        return err_nomem(err);
-    if (!parallel_ranges(rows, make_sort_keys, finder, err))
-        return false;
-    const uint64_t *bytes = finder->profile->columns[FIELD_ALLOC_BYTES];
-    uint64_t *stale_bytes = &finder->contexts->bytes_other_versions;
-    for (size_t id = 0; id < rows; id++) {
-        if (finder->order.at[id].value == ID_NONE)
-            continue;
-        if (is_stale(finder->frames, stack_table_stack(&finder->profile->stacks, id)))
-            *stale_bytes = add_saturating(*stale_bytes, bytes ? bytes[id] : 0);
-        else
-            finder->order.at[finder->order.len++] = finder->order.at[id];
-    }
-    return sort_stacks(finder, finder->order.at, finder->order.len, 0, err);
-}
-
-/* In two steps, as where a stack lies must itself be fetched first. gcc drops a call that only prefetches. */
-__attribute__((always_inline)) static inline void prefetch_stacks(const struct finder *finder, size_t at, size_t end) {
+/* In two steps, as where a stack ends must itself be fetched first. gcc drops a call that only prefetches. */
+__attribute__((always_inline)) static inline void prefetch_stacks(const struct finder *finder,
+                                                                  const struct stack_sort_item *item) {
     const struct stack_table *table = &finder->profile->stacks;
-    if (at + (2 * PREFETCH_AHEAD) >= end)
+    uint32_t later = item[2 * PREFETCH_AHEAD].id, sooner = item[PREFETCH_AHEAD].id;
+    if (MAX(later, sooner) >= finder->profile->rows)
         return;
-    __builtin_prefetch(&table->stack_ends.at[finder->order.at[at + (2 * PREFETCH_AHEAD)].value]);
-    struct stack stack = stack_table_stack(table, finder->order.at[at + PREFETCH_AHEAD].value);
+    __builtin_prefetch(&table->stack_ends.at[later]);
+    __builtin_prefetch(&finder->contexts->parts[later]);
+    struct stack stack = stack_table_stack(table, sooner);
     __builtin_prefetch(stack.locations);
     __builtin_prefetch(stack.locations + (stack.depth / 2));
     __builtin_prefetch(stack.locations + stack.depth);
 }
 
-/* The sort keys give way to the contexts' hashes, which are looked up in a pass of their own so as to prefetch. */
-static bool build_tree(void *context, struct range range, struct err *err) {
+/* An item's key becomes its context's hash and its stack in the tree, or 0 if it is no allocation. */
+static bool add_to_tree(void *context, struct stack_sort_item *items, size_t count, struct err *err) {
     struct finder *finder = context;
-    struct tree_builder builder = {.contexts = finder->contexts,
-                                   .tree = range.part ? &finder->trees[range.part] : finder->memprof,
-                                   .prefixes = {{.innermost = ID_NONE}}};
-    for (size_t i = range.first; i < range.end; i++) {
-        struct keyed *item = &finder->order.at[i];
-        prefetch_stacks(finder, i, range.end);
-        struct stack stack = stack_table_stack(&finder->profile->stacks, item->value);
-        const struct prefix *whole = add_stack(&builder, stack, err);
+    const struct profile *profile = finder->profile;
+    for (struct stack_sort_item *item = items; item < items + count; item++) {
+        if (items + count - item > 2 * PREFETCH_AHEAD)
+            prefetch_stacks(finder, item);
+        bool is_chain = item->id >= profile->rows;
+        struct stack stack =
+            is_chain ? (struct stack){item->elements, 1} : stack_table_stack(&profile->stacks, item->id);
+        const struct prefix *whole = add_stack(finder, stack, err);
         if (!whole)
             return false;
-        finder->contexts->parts[item->value].stack = whole->stack;
-        bool allocates = leaf_kind(finder->profile, stack) != LOCATION_MARK;
-        item->key = key_of_pair((uint32_t)hash_integer(whole->hash), allocates ? whole->stack.index : 0);
+        item->key = 0;
+        if (is_chain) {
+            finder->chains.at[item->id - profile->rows].alone = whole->stack;
+        } else if (whole->innermost != ID_NONE) {
+            finder->contexts->locations[whole->innermost].used |= USED_AS_LEAF;
+            finder->contexts->parts[item->id] = (struct context_part){whole->stack, ID_NONE, whole->innermost};
+            if (leaf_kind(profile, stack) != LOCATION_MARK)
+                item->key = key_of_pair((uint32_t)hash_integer(whole->hash), whole->stack.index);
+        }
     }
     return true;
 }
 
-static bool join_tree(struct finder *finder, struct range range, struct err *err) {
-    struct memprof *tree = &finder->trees[range.part];
-    SCOPED(free_scoped) uint32_t *ids = calloc(tree->stacks.len + 1, sizeof *ids);
-    if (!ids)
+/* Adds the stacks in the order that the tree is to have. Only that of imported frames among addresses can come out
+ * wrong, which costs time and changes no result. */
+static bool build_tree(struct finder *finder, struct err *err) {
+    if (!rank_chains(finder, err) || !list_stacks(finder, err))
+        return false;
+    if (!vec_reserve(&finder->memprof->stacks, finder->order.len * USUAL_NEW_FRAMES))
         return err_nomem(err);
-    if (!memprof_add_tree(finder->memprof, tree, ids, err))
+    const struct stack_order order = {finder->ranks, (uint32_t)finder->chains.len - 1, add_to_tree, finder};
+    if (!stack_sort(finder->order.at, finder->order.len, &order, err))
         return false;
-    memprof_deinit(tree);
-    for (struct keyed *item = finder->order.at + range.first; item < finder->order.at + range.end; item++) {
-        struct memprof_stack_id *stack = &finder->contexts->parts[item->value].stack;
-        stack->index = ids[stack->index];
-        item->key = key_of_pair(item->key >> 32, ids[(uint32_t)item->key]);
-    }
-    return true;
-}
-
-static bool add_stacks(struct finder *finder, struct err *err) {
-    size_t count = finder->order.len;
-    if (!parallel_ranges(count, build_tree, finder, err))
-        return false;
-    for (size_t part = 1; part < parallel_parts(count); part++)
-        if (!join_tree(finder, parallel_part(count, part), err))
-            return false;
+    for (size_t id = 0; id < finder->profile->stacks.locations.len; id++)
+        finder->contexts->locations[id].alone = finder->chains.at[finder->ranks[id]].alone;
     return true;
 }
 
 static bool join_contexts(struct finder *finder, struct err *err) {
-    if (!id_index_reserve(&finder->index, finder->order.len))
+    if (!id_index_reserve(&finder->index, finder->order.len) ||
+        !vec_reserve(&finder->contexts->items, finder->order.len))
         return err_nomem(err);
     for (size_t i = 0; i < finder->order.len; i++) {
-        struct keyed item = finder->order.at[i];
+        const struct stack_sort_item *item = &finder->order.at[i];
         if (i + PREFETCH_AHEAD < finder->order.len)
-            id_index_prefetch(&finder->index, finder->order.at[i + PREFETCH_AHEAD].key >> 32);
-        struct context new = {{(uint32_t)item.key}, item.value};
-        uint32_t id = ID_NONE;
-        if (new.stack.index && !join_context(finder, new, item.key >> 32, &id, err))
+            id_index_prefetch(&finder->index, item[PREFETCH_AHEAD].key >> 32);
+        if (i > 0 && item->key && item->key == item[-1].key)
+            finder->contexts->parts[item->id].context = finder->contexts->parts[item[-1].id].context;
+        else if (item->key && !join_context(finder, (struct context){{(uint32_t)item->key}, item->id}, item->key >> 32,
+                                            &finder->contexts->parts[item->id].context, err))
             return false;
-        finder->contexts->parts[item.value].context = id;
     }
+    vec_deinit(&finder->order);
+    id_index_deinit(&finder->index);
     return true;
 }
 
@@ -420,10 +412,10 @@ static void hold_mean(struct contexts *contexts, const struct profile *profile, 
 /* A context belongs to the range in which its first part lies. */
 static bool hold_means(void *context, struct range range, struct err *err) {
     const struct finder *finder = context;
-    const struct keyed *shared = finder->order.at;
+    const struct keyed *shared = finder->shared.at;
     SCOPED(vec_scoped) VEC(struct part_mean) parts = {0};
     for (size_t first = range.first, count; first < range.end; first += count) {
-        count = keyed_run(shared + first, finder->order.len - first);
+        count = keyed_run(shared + first, finder->shared.len - first);
         if (first > 0 && shared[first - 1].key == shared[first].key)
             continue;
         if (!vec_reserve(&parts, count))
@@ -437,38 +429,40 @@ static bool hold_means(void *context, struct range range, struct err *err) {
     return true;
 }
 
-/* clang goes by means over objects, in which many small hot objects would outweigh a few large cold ones. The order
- * becomes that of the parts which share a context, by context. */
+/* clang goes by means over objects, in which many small hot objects would outweigh a few large cold ones. */
 static bool weigh_by_bytes(struct finder *finder, struct err *err) {
     const struct profile *profile = finder->profile;
     const struct contexts *contexts = finder->contexts;
     if ((profile->fields & FIELDS_CLANG) != FIELDS_CLANG)
         return true;
-    finder->order.len = 0;
     for (uint32_t id = 0; id < profile->rows; id++) {
         uint32_t context = contexts->parts[id].context;
         uint64_t objects = profile->columns[FIELD_ALLOC_OBJECTS][id];
         if (context != ID_NONE && objects && objects < contexts->sums[FIELD_ALLOC_OBJECTS][context] &&
-            profile->columns[FIELD_ALLOC_BYTES][id] && !vec_push(&finder->order, (struct keyed){context, id}))
+            profile->columns[FIELD_ALLOC_BYTES][id] && !vec_push(&finder->shared, (struct keyed){context, id}))
             return err_nomem(err);
     }
-    return radix_sort(finder->order.at, finder->order.len, err) &&
-           parallel_ranges(finder->order.len, hold_means, finder, err);
+    return radix_sort(finder->shared.at, finder->shared.len, err) &&
+           parallel_ranges(finder->shared.len, hold_means, finder, err);
 }
 
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err) {
-    SCOPED(finder_deinit) struct finder finder = {
-        .profile = profile, .frames = frames, .memprof = memprof, .contexts = out};
+    SCOPED(finder_deinit) struct finder finder = {.profile = profile,
+                                                  .frames = frames,
+                                                  .memprof = memprof,
+                                                  .contexts = out,
+                                                  .prefixes = {{.innermost = ID_NONE}}};
     out->parts = calloc(profile->rows + 1, sizeof *out->parts);
     out->locations = calloc(profile->stacks.locations.len + 1, sizeof *out->locations);
-    if (!out->parts || !out->locations)
+    finder.ranks = calloc(profile->stacks.locations.len + 1, sizeof *finder.ranks);
+    if (!out->parts || !out->locations || !finder.ranks)
         return err_nomem(err);
     for (uint32_t id = 0; id < profile->stacks.locations.len; id++)
-        if (!add_location(&finder, frames, id, err) || !add_chain(&finder, &out->locations[id], err))
+        if (!add_location(&finder, frames, id, err))
             return false;
-    return order_stacks(&finder, err) && add_stacks(&finder, err) && join_contexts(&finder, err) &&
-           sum_parts(&finder, err) && weigh_by_bytes(&finder, err) && find_undersampled(out, profile, err);
+    return build_tree(&finder, err) && join_contexts(&finder, err) && sum_parts(&finder, err) &&
+           weigh_by_bytes(&finder, err) && find_undersampled(out, profile, err);
 }
 
 static enum hint classify_alone(const struct profile *profile, size_t id, const struct hint_thresholds *thresholds) {

@@ -6,12 +6,11 @@
 #include "lib/memprof/memprof.h"
 #include "lib/profile/frames.h"
 
-#include <stdatomic.h>
-
 /* One of the profile's stacks. */
 struct context_part {
     struct memprof_stack_id stack; /* with its own inline flags */
     uint32_t context;              /* ID_NONE if it is left out, or is no allocation */
+    uint32_t innermost;            /* the first of its locations that has frames, if it has a context */
 };
 
 /* Of its parts' inline flags it has those that, from the leaf on, are set first. */
@@ -24,11 +23,10 @@ struct context {
 enum { USED_AS_LEAF = 1, USED_AS_CALLER = 2 };
 
 struct context_location {
-    uint32_t first, count; /* into chain_frames, innermost first; count is 0 if it is left out */
-    uint64_t hash, factor; /* a context's hash is that of its callers times factor, plus hash */
-    uint32_t chain;        /* the same for locations with the same frames, as the instances of a template often are */
+    uint32_t first, count;         /* into chain_frames, innermost first; count is 0 if it is left out */
+    uint64_t hash, factor;         /* a context's hash is that of its callers times factor, plus hash */
     struct memprof_stack_id alone; /* its frames without any callers */
-    atomic_uint used;
+    unsigned used;
 };
 
 struct contexts {
@@ -43,7 +41,8 @@ struct contexts {
 };
 
 void contexts_deinit(struct contexts *contexts);
-/* Adds the frames, stacks and names to *memprof, and no sites; sorting it ends the ids in *out. `frames` may be NULL
+/* Adds the frames, stacks and names to *memprof, and no sites; sorting it ends the ids in *out. The names are
+ * borrowed from the profile and the frames. `frames` may be NULL
  * if all of the profile is imported. *out starts zeroed, and the caller ends it even after a failure. */
 bool contexts_find(const struct profile *profile, const struct frames *frames, struct memprof *memprof,
                    struct contexts *out, struct err *err);

@@ -4,15 +4,21 @@
 #include "lib/memprof/callees.h"
 #include "lib/memprof/marks.h"
 
+/* The records that hold a context: a run of builder.holders. */
+struct holder_list {
+    uint32_t first, count;
+};
+
 struct builder {
     const struct profile *profile;
     const struct frames *frames;
     struct memprof *memprof;
     struct memprof_tally *tally;
     struct contexts contexts;
-    uint32_t *records;       /* by frame: one more than the record of its function, once that is known */
-    VEC(uint32_t) last_held; /* by record: one more than the last context that it was given */
-    VEC(struct keyed) calls; /* record and stack, with repeats; the value is a callee's position, or ID_NONE */
+    VEC(uint32_t) holders;
+    struct holder_list *held_by; /* by context */
+    VEC(uint32_t) last_held;     /* by record: one more than the last context that it was given */
+    VEC(struct keyed) calls;     /* record and stack, with repeats; the value is a callee's position, or ID_NONE */
     VEC(uint64_t) callees;
 };
 
@@ -21,7 +27,8 @@ static void builder_deinit(struct builder *builder) {
     vec_deinit(&builder->last_held);
     vec_deinit(&builder->calls);
     vec_deinit(&builder->callees);
-    free(builder->records);
+    vec_deinit(&builder->holders);
+    free(builder->held_by);
 }
 
 static bool add_info(struct builder *builder, uint32_t context, struct memprof_info_id *id, struct err *err) {
@@ -39,15 +46,20 @@ static bool add_info(struct builder *builder, uint32_t context, struct memprof_i
     return memprof_add_info(builder->memprof, builder->memprof->schema, &info, id, err);
 }
 
-static bool hold(struct builder *builder, uint32_t record, uint32_t context, struct memprof_info_id info,
-                 struct err *err) {
+/* A context gets all of its holders before the next gets any. */
+static bool hold(struct builder *builder, uint64_t guid, uint32_t context, struct err *err) {
+    uint32_t record;
+    if (!memprof_add_record(builder->memprof, guid, &record, err))
+        return false;
     while (builder->last_held.len <= record)
         if (!vec_push(&builder->last_held, 0))
             return err_nomem(err);
     if (builder->last_held.at[record] == context + 1)
         return true;
     builder->last_held.at[record] = context + 1;
-    return memprof_add_alloc_site(builder->memprof, record, builder->contexts.items.at[context].stack, info, err);
+    if (builder->held_by[context].count++ == 0)
+        builder->held_by[context].first = (uint32_t)builder->holders.len;
+    return vec_push(&builder->holders, record) || err_nomem(err);
 }
 
 /* The stack's location at `position` if that is such a mark, else NULL. */
@@ -60,32 +72,25 @@ static const struct location *mark_at(const struct builder *builder, struct stac
 }
 
 /* Gives the context to the functions of a stack's innermost chain. */
-static bool hold_in_chain(struct builder *builder, struct memprof_stack_id stack, uint32_t context,
-                          struct memprof_info_id info, struct err *err) {
+static bool hold_in_chain(struct builder *builder, struct memprof_stack_id stack, uint32_t context, struct err *err) {
     for (bool inlined = true; inlined && stack.index; stack = memprof_callers(builder->memprof, stack)) {
         const struct memprof_frame *frame = memprof_leaf(builder->memprof, stack);
-        uint32_t *known = &builder->records[frame - builder->memprof->frames.at], record = *known - 1;
-        if (!*known && !memprof_add_record(builder->memprof, frame->guid, &record, err))
-            return false;
-        *known = record + 1;
         inlined = frame->inlined;
-        if (!hold(builder, record, context, info, err))
+        if (!hold(builder, frame->guid, context, err))
             return false;
     }
     return true;
 }
 
 /* Gives the context to the records that hold this part of it. */
-static bool hold_part(struct builder *builder, uint32_t id, struct memprof_info_id info, struct err *err) {
+static bool hold_part(struct builder *builder, uint32_t id, struct err *err) {
     const struct context_part *part = &builder->contexts.parts[id];
     struct stack stack = stack_table_stack(&builder->profile->stacks, id);
     size_t end = stack.depth;
-    uint32_t record;
     for (const struct location *holder; (holder = mark_at(builder, stack, end - 1, MARK_HOLDER)); end--)
-        if (!memprof_add_record(builder->memprof, holder->address, &record, err) ||
-            !hold(builder, record, part->context, info, err))
+        if (!hold(builder, holder->address, part->context, err))
             return false;
-    return end < stack.depth || hold_in_chain(builder, part->stack, part->context, info, err);
+    return end < stack.depth || hold_in_chain(builder, part->stack, part->context, err);
 }
 
 static bool has_mark(const struct profile *profile, enum memprof_mark mark) {
@@ -95,7 +100,7 @@ static bool has_mark(const struct profile *profile, enum memprof_mark mark) {
     return false;
 }
 
-static bool add_alloc_sites_by_part(struct builder *builder, struct err *err) {
+static bool find_holders_by_part(struct builder *builder, struct err *err) {
     size_t count = builder->profile->rows;
     SCOPED(free_scoped) struct keyed *parts = calloc(count + 1, sizeof *parts);
     if (!parts)
@@ -104,28 +109,77 @@ static bool add_alloc_sites_by_part(struct builder *builder, struct err *err) {
         parts[id] = (struct keyed){builder->contexts.parts[id].context, id};
     if (!radix_sort(parts, count, err))
         return false;
-    struct memprof_info_id info = {0};
-    for (size_t i = 0; i < count && parts[i].key != ID_NONE; i++) {
-        bool is_first = i == 0 || parts[i].key != parts[i - 1].key;
-        if ((is_first && !add_info(builder, (uint32_t)parts[i].key, &info, err)) ||
-            !hold_part(builder, parts[i].value, info, err))
+    for (size_t i = 0; i < count && parts[i].key != ID_NONE; i++)
+        if (!hold_part(builder, parts[i].value, err))
             return false;
+    return true;
+}
+
+/* A context's own chain is the longest of its parts', so it names all of their holders unless marks name others. An
+ * address has a whole chain, so the contexts that end at one address share their list. */
+static bool find_holders(struct builder *builder, struct err *err) {
+    const struct contexts *contexts = &builder->contexts;
+    const struct stack_table *table = &builder->profile->stacks;
+    SCOPED(free_scoped) struct holder_list *of_location = calloc(table->locations.len + 1, sizeof *of_location);
+    builder->held_by = calloc(contexts->items.len + 1, sizeof *builder->held_by);
+    if (!of_location || !builder->held_by)
+        return err_nomem(err);
+    if (has_mark(builder->profile, MARK_HOLDER))
+        return find_holders_by_part(builder, err);
+    for (uint32_t context = 0; context < contexts->items.len; context++) {
+        uint32_t location = contexts->parts[contexts->items.at[context].part].innermost;
+        if ((builder->held_by[context] = of_location[location]).count)
+            continue;
+        if (!hold_in_chain(builder, contexts->items.at[context].stack, context, err))
+            return false;
+        if (table->locations.at[location].kind != LOCATION_FRAME)
+            of_location[location] = builder->held_by[context];
     }
     return true;
 }
 
-/* A context's own chain is the longest of its parts', so it names all of their holders unless marks name others. */
-static bool add_alloc_sites(struct builder *builder, struct err *err) {
-    builder->records = calloc(builder->memprof->frames.len + 1, sizeof *builder->records);
-    if (!builder->records)
+/* Makes room for the sites. places[record] becomes where its first belongs once the records are in order of GUID. */
+static bool make_room_for_sites(struct builder *builder, size_t *places, struct err *err) {
+    struct memprof *memprof = builder->memprof;
+    SCOPED(free_scoped) struct keyed *order = calloc(memprof->records.len + 1, sizeof *order);
+    if (!order)
         return err_nomem(err);
-    if (has_mark(builder->profile, MARK_HOLDER))
-        return add_alloc_sites_by_part(builder, err);
-    for (uint32_t context = 0; context < builder->contexts.items.len; context++) {
+    for (uint32_t record = 0; record < memprof->records.len; record++)
+        order[record] = (struct keyed){memprof->records.at[record].guid, record};
+    if (!radix_sort(order, memprof->records.len, err))
+        return false;
+    for (const struct holder_list *list = builder->held_by; list < builder->held_by + builder->contexts.items.len;
+         list++)
+        for (uint32_t i = list->first, end = i + list->count; i < end; i++)
+            places[builder->holders.at[i]]++;
+    size_t total = 0;
+    for (size_t i = 0; i < memprof->records.len; i++) {
+        size_t count = places[order[i].value];
+        places[order[i].value] = total;
+        total += count;
+    }
+    return memprof_add_blank_alloc_sites(memprof, total, err);
+}
+
+/* Sites are several times as many as contexts, so each is written just once, where memprof_sort() wants it. */
+static bool add_alloc_sites(struct builder *builder, struct err *err) {
+    struct memprof *memprof = builder->memprof;
+    size_t count = builder->contexts.items.len, info_words = 1 + (size_t)__builtin_popcount(memprof->schema);
+    SCOPED(free_scoped) struct keyed *by_stack = calloc(count + 1, sizeof *by_stack);
+    SCOPED(free_scoped) size_t *places = calloc(memprof->records.len + 1, sizeof *places);
+    if (!by_stack || !places || !vec_reserve(&memprof->info_words, (count * info_words) + TAG_END))
+        return err_nomem(err);
+    for (uint32_t context = 0; context < count; context++)
+        by_stack[context] = (struct keyed){builder->contexts.items.at[context].stack.index, context};
+    if (!radix_sort(by_stack, count, err) || !make_room_for_sites(builder, places, err))
+        return false;
+    for (const struct keyed *item = by_stack; item < by_stack + count; item++) {
+        struct holder_list list = builder->held_by[item->value];
         struct memprof_info_id info;
-        if (!add_info(builder, context, &info, err) ||
-            !hold_in_chain(builder, builder->contexts.items.at[context].stack, context, info, err))
+        if (!add_info(builder, item->value, &info, err))
             return false;
+        for (const uint32_t *record = builder->holders.at + list.first; list.count-- > 0; record++)
+            memprof->allocs.at[places[*record]++] = (struct memprof_alloc_site){*record, {(uint32_t)item->key}, info};
     }
     return true;
 }
@@ -219,7 +273,7 @@ static bool add_sites(const struct profile *profile, const struct frames *frames
         .bytes_left_out = builder.contexts.bytes_left_out,
         .bytes_other_versions = builder.contexts.bytes_other_versions,
     };
-    return add_alloc_sites(&builder, err) && add_call_sites(&builder, err);
+    return find_holders(&builder, err) && add_alloc_sites(&builder, err) && add_call_sites(&builder, err);
 }
 
 bool memprof_from_profile(const struct profile *profile, const struct frames *frames, memprof_schema schema,

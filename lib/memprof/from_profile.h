@@ -15,6 +15,6 @@ struct memprof_tally {
 /* Leaves out frames without DWARF, masks line offsets, and sums the contexts that clang cannot tell apart. The result
  * is sorted, has `schema`, and gives a context the same info id in every record. Tags that the profile has no field
  * for are 0. The calls that frames->calls knows get their callees. `frames` may be NULL if all of the profile
- * is imported. *out starts zeroed, and the caller ends it even after a failure. */
+ * is imported. *out borrows its names from both. It starts zeroed, and the caller ends it even after a failure. */
 bool memprof_from_profile(const struct profile *profile, const struct frames *frames, memprof_schema schema,
                           struct memprof *out, struct memprof_tally *tally, struct err *err);

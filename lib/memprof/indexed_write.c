@@ -1,6 +1,7 @@
 /* Every size is worked out first, so the file streams out in one pass and a pipe serves as well as a file. */
 #include "lib/base/buf.h"
 #include "lib/base/file.h"
+#include "lib/base/pages.h"
 #include "lib/base/parallel.h"
 #include "lib/base/radix_sort.h"
 #include "lib/memprof/hint.h"
@@ -19,8 +20,8 @@ enum {
     RUN_BYTES = 256 << 10,
     FLUSH_BYTES = 4 * RUN_BYTES,
     RUNS_PER_WRITEBACK = 8,
-    PREFETCH_AHEAD = 16,
-    WORDS_PER_LINE = 8,
+    STACKS_PER_TASK = RUN_BYTES / RADIX_WORD_BYTES,
+    SITES_AT_ONCE = 32,
 };
 
 struct writer {
@@ -31,19 +32,20 @@ struct writer {
     struct buf pending;   /* each task has a copy of the writer, with its own */
     VEC(size_t) run_ends; /* into items: the table is written in runs of records, a task for each */
 
-    VEC(uint32_t) radix; /* backwards: the root ends first */
-    uint32_t *radix_ids; /* by stack: its id in the file, if a site has it */
-    size_t site_bytes;   /* of one allocation site */
-    struct keyed *items; /* the records by bucket */
-    uint64_t *buckets;   /* each chain's offset, or 0 */
+    uint32_t *radix_places; /* by stack: where its leaf stands in the radix array, counted from the end */
+    uint32_t radix_words;
+    size_t radix_tasks;
+    size_t field_count, site_bytes; /* of one allocation site */
+    uint8_t field_bytes[TAG_END];   /* of each of the schema's fields in turn */
+    struct keyed *items;            /* the records by bucket */
+    uint64_t *buckets;              /* each chain's offset, or 0 */
     uint64_t bucket_count;
     uint64_t radix_at, chains_at, chains_end, buckets_at;
 };
 
 static void writer_deinit(struct writer *writer) {
     vec_deinit(&writer->run_ends);
-    vec_deinit(&writer->radix);
-    free(writer->radix_ids);
+    free(writer->radix_places);
     free(writer->items);
     free(writer->buckets);
 }
@@ -56,46 +58,33 @@ static void flush_from(struct writer *writer, size_t least_bytes) {
     writer->pending.len = 0;
 }
 
-/* Depth-first order puts each frame of the tree into the array once. Where a frame's caller is not the word before
- * it, a jump leads there. A site's stack ends with its length, which is what its id points at. */
-static bool encode_radix(struct writer *writer, struct err *err) {
+/* Depth-first order puts each frame of the tree into the array once. Seen from the array's end, where the root is, a
+ * frame follows its caller, or else a jump that leads there. If a site has the stack, its length follows the frame, and
+ * is what the site's id points at. */
+static bool lay_out_radix(struct writer *writer, struct err *err) {
     const struct memprof *memprof = writer->memprof;
-    SCOPED(free_scoped) uint32_t *path = calloc(MEMPROF_MAX_DEPTH + 1, sizeof *path); /* word positions, by depth */
-    uint32_t *ids = writer->radix_ids = calloc(memprof->stacks.len, sizeof *ids);
-    if (!path || !ids)
+    uint32_t *places = writer->radix_places = pages_for_table(memprof->stacks.len, sizeof *places);
+    if (!places)
         return err_nomem(err);
-    size_t used = 0;
-    for (size_t i = 0; i < memprof->allocs.len + memprof->calls.len; i++) {
-        uint32_t *id = &ids[i < memprof->allocs.len ? memprof->allocs.at[i].stack.index
-                                                    : memprof->calls.at[i - memprof->allocs.len].stack.index];
-        used += !*id;
-        *id = 1;
+    for (size_t i = 0; i < memprof->allocs.len; i++)
+        places[memprof->allocs.at[i].stack.index] = true;
+    for (size_t i = 0; i < memprof->calls.len; i++)
+        places[memprof->calls.at[i].stack.index] = true;
+    uint64_t words = 0;
+    for (uint32_t i = 1, has_site = false; i < memprof->stacks.len; i++) {
+        uint32_t callers = memprof->stacks.at[i].callers.index;
+        words += (callers != 0) & (has_site | (callers != i - 1));
+        has_site = places[i];
+        places[i] = (uint32_t)words;
+        words += 1 + has_site;
     }
-    size_t most_words = memprof->stacks.len + (2 * used);
-    if (most_words > INT32_MAX)
-        return err_set(err, ERR_LIMIT, "too many stacks for one indexed profile");
-    if (!vec_reserve(&writer->radix, most_words))
-        return err_nomem(err);
-    uint32_t *words = writer->radix.at, len = 0;
-    for (size_t i = 1; i < memprof->stacks.len; i++) {
-        const struct memprof_stack *stack = &memprof->stacks.at[i];
-        if (stack->depth > 1 && path[stack->depth - 1] + 1 != len) {
-            words[len] = path[stack->depth - 1] - len;
-            len++;
-        }
-        path[stack->depth] = len;
-        words[len++] = stack->leaf.index;
-        if (ids[i]) {
-            ids[i] = len;
-            words[len++] = stack->depth;
-        }
-    }
-    writer->radix.len = len;
-    return true;
+    writer->radix_words = (uint32_t)words;
+    writer->radix_tasks = howmany(memprof->stacks.len, STACKS_PER_TASK);
+    return words <= INT32_MAX || err_set(err, ERR_LIMIT, "too many stacks for one indexed profile");
 }
 
 static uint32_t radix_id(const struct writer *writer, struct memprof_stack_id stack) {
-    return (uint32_t)writer->radix.len - 1 - writer->radix_ids[stack.index];
+    return writer->radix_words - 2 - writer->radix_places[stack.index];
 }
 
 static uint64_t record_bytes(const struct writer *writer, const struct memprof_record *record) {
@@ -148,15 +137,16 @@ static bool lay_out_table(struct writer *writer, struct err *err) {
 static bool lay_out(struct writer *writer, struct err *err) {
     writer->site_bytes = RADIX_WORD_BYTES;
     for (memprof_schema left = writer->schema; left;)
-        writer->site_bytes += memprof_tags[memprof_schema_pop(&left)].bytes;
-    if (!encode_radix(writer, err))
+        writer->site_bytes += writer->field_bytes[writer->field_count++] =
+            (uint8_t)memprof_tags[memprof_schema_pop(&left)].bytes;
+    if (!lay_out_radix(writer, err))
         return false;
     uint64_t at = MEMPROF_SECTION_AT + (4 * WORD_BYTES);
     if (writer->version >= INDEXED_CALLEE_VERSION)
         at += WORD_BYTES + sizeof(uint32_t) + (SUMMARY_FIELDS * WORD_BYTES);
-    at += WORD_BYTES * (1 + (uint64_t)__builtin_popcount(writer->schema));
+    at += WORD_BYTES * (1 + writer->field_count);
     writer->radix_at = at + (writer->memprof->frames.len * FRAME_BYTES);
-    writer->chains_at = writer->radix_at + (writer->radix.len * RADIX_WORD_BYTES);
+    writer->chains_at = writer->radix_at + ((uint64_t)writer->radix_words * RADIX_WORD_BYTES);
     return lay_out_table(writer, err);
 }
 
@@ -221,7 +211,7 @@ static bool put_section_head(struct writer *writer, struct err *err) {
         if (!put_summary(writer, err))
             return false;
     }
-    PUT_WORDS(writer, (uint64_t)__builtin_popcount(writer->schema));
+    PUT_WORDS(writer, writer->field_count);
     for (memprof_schema left = writer->schema; left;)
         buf_u64le(&writer->pending, memprof_schema_pop(&left));
     return true;
@@ -238,18 +228,6 @@ static void put_frames(struct writer *writer) {
     }
 }
 
-static void put_radix(struct writer *writer) {
-    uint32_t *words = writer->radix.at;
-    for (size_t low = 0, high = writer->radix.len; low < high--; low++) {
-        uint32_t first = words[low], last = words[high];
-        words[low] = htole32(last);
-        words[high] = htole32(first);
-    }
-    flush_from(writer, 1);
-    parallel_await_turn();
-    fwrite(words, RADIX_WORD_BYTES, writer->radix.len, writer->out);
-}
-
 /* Stores all eight bytes, and leaves those past `bytes` to be overwritten. */
 static uint8_t *put_number(uint8_t *at, uint64_t value, size_t bytes) {
     value = htole64(value);
@@ -257,38 +235,69 @@ static uint8_t *put_number(uint8_t *at, uint64_t value, size_t bytes) {
     return at + bytes;
 }
 
-static void put_alloc_site(struct writer *writer, const struct memprof_alloc_site *site) {
-    uint8_t *at = buf_room(&writer->pending, writer->site_bytes + WORD_BYTES);
+/* The word that leads from a stack's leaf to its caller, or 0 if the caller stands next to it. */
+static uint32_t radix_jump(const struct writer *writer, size_t stack) {
+    uint32_t callers = writer->memprof->stacks.at[stack].callers.index;
+    return callers ? writer->radix_places[callers] + 1 - writer->radix_places[stack] : 0;
+}
+
+/* Writes a share of the stacks, from the last to the first. A word that is not needed is written too, and then
+ * overwritten, as a branch would often be mispredicted. */
+static void put_radix(struct writer *writer, size_t task) {
+    const struct memprof *memprof = writer->memprof;
+    size_t end = memprof->stacks.len - (task * STACKS_PER_TASK),
+           first = end > STACKS_PER_TASK ? end - STACKS_PER_TASK : 1;
+    uint32_t next_start =
+        end < memprof->stacks.len ? writer->radix_places[end] - !!radix_jump(writer, end) : writer->radix_words;
+    uint8_t *at = buf_room(&writer->pending, (3 * (end - first) * RADIX_WORD_BYTES) + WORD_BYTES);
     if (!at)
         return;
-    at = put_number(at, radix_id(writer, site->stack), RADIX_WORD_BYTES);
-    struct memprof_values values = memprof_values(writer->memprof, site->info);
-    for (memprof_schema left = writer->schema; left;) {
-        enum memprof_tag tag = memprof_schema_pop(&left);
-        uint64_t value =
-            values.schema == writer->schema ? *values.at++ : memprof_value(writer->memprof, site->info, tag);
-        at = put_number(at, value, memprof_tags[tag].bytes);
+    for (size_t i = end; i-- > first;) {
+        struct memprof_stack stack = memprof->stacks.at[i];
+        uint32_t place = writer->radix_places[i], jump = radix_jump(writer, i);
+        at = put_number(at, stack.depth, (size_t)(next_start - place - 1) * RADIX_WORD_BYTES);
+        at = put_number(at, stack.leaf.index, RADIX_WORD_BYTES);
+        at = put_number(at, jump, (size_t)!!jump * RADIX_WORD_BYTES);
+        next_start = place - !!jump;
     }
-    writer->pending.len += writer->site_bytes;
+    writer->pending.len = (size_t)(at - writer->pending.data);
+}
+
+static uint8_t *put_info(const struct writer *writer, uint8_t *at, struct memprof_info_id info) {
+    struct memprof_values values = memprof_values(writer->memprof, info);
+    memprof_schema left = writer->schema;
+    bool is_as_stored = values.schema == left;
+    for (size_t i = 0, count = writer->field_count; i < count; i++)
+        at = put_number(at,
+                        is_as_stored ? values.at[i] : memprof_value(writer->memprof, info, memprof_schema_pop(&left)),
+                        writer->field_bytes[i]);
+    return at;
+}
+
+/* What the sites refer to lies all over memory, so it is fetched for several of them at once. */
+static void put_alloc_sites(struct writer *writer, const struct memprof_alloc_site *sites, size_t count) {
+    const struct memprof *memprof = writer->memprof;
+    for (const struct memprof_alloc_site *site = sites; site < sites + count; site++) {
+        const uint64_t *info = &memprof->info_words.at[site->info.index];
+        __builtin_prefetch(info);
+        __builtin_prefetch(info + MIN(writer->field_count, memprof->info_words.len - site->info.index));
+        __builtin_prefetch(&writer->radix_places[site->stack.index]);
+    }
+    uint8_t *at = buf_room(&writer->pending, (count * writer->site_bytes) + WORD_BYTES);
+    if (!at)
+        return;
+    for (const struct memprof_alloc_site *site = sites; site < sites + count; site++)
+        at = put_info(writer, put_number(at, radix_id(writer, site->stack), RADIX_WORD_BYTES), site->info);
+    writer->pending.len += count * writer->site_bytes;
     flush_from(writer, FLUSH_BYTES);
 }
 
 static void put_record(struct writer *writer, const struct memprof_record *record) {
     const struct memprof *memprof = writer->memprof;
-    size_t fields = (size_t)__builtin_popcount(writer->schema);
     PUT_WORDS(writer, record->guid, WORD_BYTES, record_bytes(writer, record), record->guid, record->alloc_count);
-    for (size_t i = record->first_alloc; i < (size_t)record->first_alloc + record->alloc_count; i++) {
-        if (i + PREFETCH_AHEAD < memprof->allocs.len) {
-            const struct memprof_alloc_site *ahead = &memprof->allocs.at[i + PREFETCH_AHEAD];
-            const uint64_t *info = &memprof->info_words.at[ahead->info.index];
-            size_t words = MIN(fields, memprof->info_words.len - ahead->info.index);
-            for (size_t word = 0; word < words; word += WORDS_PER_LINE)
-                __builtin_prefetch(info + word);
-            __builtin_prefetch(info + words);
-            __builtin_prefetch(&writer->radix_ids[ahead->stack.index]);
-        }
-        put_alloc_site(writer, &memprof->allocs.at[i]);
-    }
+    for (size_t i = 0; i < record->alloc_count; i += SITES_AT_ONCE)
+        put_alloc_sites(writer, memprof->allocs.at + record->first_alloc + i,
+                        MIN(record->alloc_count - i, SITES_AT_ONCE));
     PUT_WORDS(writer, record->call_count);
     for (uint32_t i = 0; i < record->call_count; i++) {
         const struct memprof_call_site *site = &memprof->calls.at[record->first_call + i];
@@ -306,7 +315,6 @@ static bool put_head(struct writer *writer, struct err *err) {
     if (!put_section_head(writer, err))
         return false;
     put_frames(writer);
-    put_radix(writer);
     return true;
 }
 
@@ -337,7 +345,7 @@ static void file_pieces_deinit(struct file_pieces *pieces) {
         buf_deinit(&pieces->buffers[worker]);
 }
 
-/* The head, each run of records, and the tail. */
+/* The head, each share of the radix array, each run of records, and the tail. */
 static bool put_piece(void *context, size_t worker, size_t task, struct err *err) {
     struct file_pieces *pieces = context;
     struct writer writer = *pieces->writer;
@@ -347,8 +355,10 @@ static bool put_piece(void *context, size_t worker, size_t task, struct err *err
     bool ok = true;
     if (task == 0)
         ok = put_head(&writer, err);
-    else if (task <= writer.run_ends.len)
-        put_run(&writer, task - 1);
+    else if (task <= writer.radix_tasks)
+        put_radix(&writer, task - 1);
+    else if (task <= writer.radix_tasks + writer.run_ends.len)
+        put_run(&writer, task - 1 - writer.radix_tasks);
     else
         put_tail(&writer);
     flush_from(&writer, 1);
@@ -362,7 +372,7 @@ static bool put_piece(void *context, size_t worker, size_t task, struct err *err
 bool indexed_write(const struct memprof *memprof, unsigned version, memprof_schema schema, FILE *out, struct err *err) {
     SCOPED(writer_deinit) struct writer writer = {.memprof = memprof, .version = version, .schema = schema, .out = out};
     SCOPED(file_pieces_deinit) struct file_pieces pieces = {.writer = &writer};
-    if (!lay_out(&writer, err) || !parallel_run(writer.run_ends.len + 2, put_piece, &pieces, err))
+    if (!lay_out(&writer, err) || !parallel_run(writer.radix_tasks + writer.run_ends.len + 2, put_piece, &pieces, err))
         return false;
     errno = pieces.write_errno;
     return true;

@@ -28,10 +28,21 @@ void memprof_deinit(struct memprof *memprof) {
     vec_deinit(&memprof->callees);
     vec_deinit(&memprof->info_words);
     vec_deinit(&memprof->names);
+    vec_deinit(&memprof->last_path);
     key_set_deinit(&memprof->named);
     string_set_deinit(&memprof->strings);
     drop_indexes(memprof);
     *memprof = (struct memprof){0};
+}
+
+int memprof_frame_compare(const struct memprof_frame *a, const struct memprof_frame *b) {
+    if (a->inlined != b->inlined)
+        return a->inlined ? 1 : -1;
+    if (a->guid != b->guid)
+        return a->guid > b->guid ? 1 : -1;
+    if (a->line_offset != b->line_offset)
+        return a->line_offset > b->line_offset ? 1 : -1;
+    return (a->column > b->column) - (a->column < b->column);
 }
 
 struct memprof_frame_hash memprof_frame_hash(const struct memprof_frame *frame) {
@@ -84,67 +95,85 @@ static bool index_stack(struct memprof *memprof, uint32_t id) {
            id_index_add(&memprof->stack_index, stack_hash(stack->callers.index, stack->leaf), id);
 }
 
-/* Left until a stack is added, as most sorted profiles are only read. */
+/* Left until a stack has to be searched for. */
 static bool index_stacks(struct memprof *memprof) {
-    if (memprof->stacks.len == 0 && !vec_push(&memprof->stacks, (struct memprof_stack){0}))
-        return false;
     for (; memprof->indexed_stacks < memprof->stacks.len; memprof->indexed_stacks++)
         if (memprof->indexed_stacks > 0 && !index_stack(memprof, (uint32_t)memprof->indexed_stacks))
             return false;
     return true;
 }
 
+/* The frames that are still to be put on top of a stack, leaf first. */
+struct extension {
+    uint32_t top;
+    const struct memprof_frame_id *frames;
+    size_t count;
+};
+
+/* Goes along the last stack as far as it has the frames. True if what is left of them comes after all stacks. */
+static bool follow_last_path(const struct memprof *memprof, struct extension *rest) {
+    const uint32_t *path = memprof->last_path.at;
+    size_t depth = memprof->stacks.at[rest->top].depth;
+    if (depth >= memprof->last_path.len || path[depth] != rest->top)
+        return false;
+    for (; rest->count > 0 && ++depth < memprof->last_path.len; rest->count--, rest->top = path[depth]) {
+        uint32_t last = memprof->stacks.at[path[depth]].leaf.index, next = rest->frames[rest->count - 1].index;
+        if (last != next)
+            return memprof_frame_compare(&memprof->frames.at[last], &memprof->frames.at[next]) < 0;
+    }
+    return true;
+}
+
+static bool follow_index(struct memprof *memprof, struct extension *rest, struct err *err) {
+    if (!index_stacks(memprof))
+        return err_nomem(err);
+    for (uint32_t next; rest->count > 0; rest->count--, rest->top = next) {
+        if ((next = find_callee(memprof, rest->top, rest->frames[rest->count - 1])) == ID_NONE) {
+            memprof->last_path.len = 0;
+            break;
+        }
+    }
+    return true;
+}
+
+static bool append_stacks(struct memprof *memprof, struct extension *rest, struct err *err) {
+    uint32_t depth = memprof->stacks.at[rest->top].depth, first = (uint32_t)memprof->stacks.len, top = rest->top;
+    size_t count = rest->count;
+    if (count > MEMPROF_MAX_DEPTH - depth)
+        return err_set(err, ERR_LIMIT, "a stack is deeper than %d frames", MEMPROF_MAX_DEPTH);
+    if (!has_room(first, count, "stacks", err))
+        return false;
+    if (!vec_reserve(&memprof->stacks, count) || !vec_reserve(&memprof->last_path, count))
+        return err_nomem(err);
+    for (uint32_t i = 0; i < count; top = first + i++)
+        memprof->stacks.at[first + i] = (struct memprof_stack){rest->frames[count - 1 - i], {top}, depth + 1 + i};
+    memprof->stacks.len += count;
+    rest->top = top;
+    if (memprof->last_path.len) {
+        for (uint32_t i = 0; i < count; i++)
+            memprof->last_path.at[depth + 1 + i] = first + i;
+        memprof->last_path.len = depth + 1 + count;
+    }
+    return true;
+}
+
 bool memprof_extend_stack(struct memprof *memprof, struct memprof_stack_id callers,
                           const struct memprof_frame_id *frames, size_t count, struct memprof_stack_id *id,
                           struct err *err) {
-    if (!index_stacks(memprof))
+    if (memprof->stacks.len == 0 &&
+        !(vec_push(&memprof->stacks, (struct memprof_stack){0}) && vec_push(&memprof->last_path, 0)))
         return err_nomem(err);
-    uint32_t top = callers.index;
-    for (uint32_t next; count > 0 && (next = find_callee(memprof, top, frames[count - 1])) != ID_NONE; count--)
-        top = next;
-    if (count > 0) {
-        uint32_t depth = memprof->stacks.at[top].depth, first = (uint32_t)memprof->stacks.len;
-        if (count > MEMPROF_MAX_DEPTH - depth)
-            return err_set(err, ERR_LIMIT, "a stack is deeper than %d frames", MEMPROF_MAX_DEPTH);
-        if (!has_room(first, count, "stacks", err))
-            return false;
-        if (!vec_reserve(&memprof->stacks, count))
-            return err_nomem(err);
-        for (uint32_t i = 0; i < count; top = first + i++)
-            memprof->stacks.at[first + i] = (struct memprof_stack){frames[count - 1 - i], {top}, ++depth};
-        memprof->indexed_stacks = memprof->stacks.len += count;
-        if (!index_stack(memprof, first))
-            return err_nomem(err);
-    }
-    id->index = top;
+    struct extension rest = {callers.index, frames, count};
+    if ((!follow_last_path(memprof, &rest) && !follow_index(memprof, &rest, err)) ||
+        (rest.count > 0 && !append_stacks(memprof, &rest, err)))
+        return false;
+    id->index = rest.top;
     return true;
 }
 
 bool memprof_add_stack(struct memprof *memprof, const struct memprof_frame_id *frames, size_t depth,
                        struct memprof_stack_id *id, struct err *err) {
     return memprof_extend_stack(memprof, MEMPROF_NO_CALLERS, frames, depth, id, err);
-}
-
-bool memprof_add_tree(struct memprof *memprof, const struct memprof *from, uint32_t *ids, struct err *err) {
-    if (!index_stacks(memprof))
-        return err_nomem(err);
-    size_t known = memprof->stacks.len;
-    if (!has_room(known, from->stacks.len, "stacks", err))
-        return false;
-    if (!vec_reserve(&memprof->stacks, from->stacks.len))
-        return err_nomem(err);
-    ids[0] = 0;
-    for (size_t i = 1; i < from->stacks.len; i++) {
-        struct memprof_stack stack = from->stacks.at[i];
-        stack.callers.index = ids[stack.callers.index];
-        /* Under a stack that is new, all are. */
-        ids[i] = stack.callers.index < known ? find_callee(memprof, stack.callers.index, stack.leaf) : ID_NONE;
-        if (ids[i] != ID_NONE)
-            continue;
-        ids[i] = (uint32_t)memprof->stacks.len;
-        memprof->stacks.at[memprof->stacks.len++] = stack;
-    }
-    return true;
 }
 
 uint32_t memprof_find_record(const struct memprof *memprof, uint64_t guid) {
@@ -169,6 +198,13 @@ bool memprof_add_record(struct memprof *memprof, uint64_t guid, uint32_t *record
 
 bool memprof_reindex(struct memprof *memprof, struct err *err) {
     drop_indexes(memprof);
+    struct memprof_stack_id last = {(uint32_t)memprof->stacks.len - 1};
+    size_t path_len = memprof->stacks.at[last.index].depth + 1;
+    memprof->last_path.len = 0;
+    if (!vec_reserve(&memprof->last_path, path_len))
+        return err_nomem(err);
+    for (size_t depth = memprof->last_path.len = path_len; depth-- > 0; last = memprof_callers(memprof, last))
+        memprof->last_path.at[depth] = last.index;
     bool ok = true;
     for (uint32_t i = 0; ok && i < memprof->frames.len; i++)
         ok = id_index_add(&memprof->frame_index, memprof_frame_hash(&memprof->frames.at[i]).value, i);
@@ -215,12 +251,23 @@ int memprof_info_compare(const struct memprof *memprof, struct memprof_info_id a
     return 0;
 }
 
+bool memprof_add_blank_alloc_sites(struct memprof *memprof, size_t count, struct err *err) {
+    if (!has_room(memprof->allocs.len, count, "allocation sites", err))
+        return false;
+    if (!vec_reserve(&memprof->allocs, count))
+        return err_nomem(err);
+    memprof->allocs.len += count;
+    return true;
+}
+
 bool memprof_add_alloc_site(struct memprof *memprof, uint32_t record, struct memprof_stack_id stack,
                             struct memprof_info_id info, struct err *err) {
     if (!stack.index)
         return err_set(err, ERR_MALFORMED, "an allocation site has no frames");
-    return has_room(memprof->allocs.len, 1, "allocation sites", err) &&
-           (vec_push(&memprof->allocs, (struct memprof_alloc_site){record, stack, info}) || err_nomem(err));
+    if (!memprof_add_blank_alloc_sites(memprof, 1, err))
+        return false;
+    memprof->allocs.at[memprof->allocs.len - 1] = (struct memprof_alloc_site){record, stack, info};
+    return true;
 }
 
 bool memprof_add_call_site(struct memprof *memprof, uint32_t record, struct memprof_stack_id stack,
@@ -243,16 +290,19 @@ const char *memprof_name(const struct memprof *memprof, uint64_t guid) {
     return id == ID_NONE ? NULL : memprof->names.at[id];
 }
 
-bool memprof_add_name(struct memprof *memprof, uint64_t guid, const char *name, struct err *err) {
-    const char *known = memprof_name(memprof, guid);
-    if (known && strcmp(known, name) <= 0)
-        return true;
+bool memprof_borrow_name(struct memprof *memprof, uint64_t guid, const char *name, struct err *err) {
+    uint32_t id;
     if (!vec_reserve(&memprof->names, 1))
         return err_nomem(err);
-    uint32_t id;
-    if (!string_set_keep(&memprof->strings, &name, err) || !key_set_add(&memprof->named, guid, &id, err))
+    if (!key_set_add(&memprof->named, guid, &id, err))
         return false;
-    memprof->names.at[id] = name;
+    const char **known = &memprof->names.at[id];
+    if (id == memprof->names.len || (name != *known && strcmp(name, *known) < 0))
+        *known = name;
     memprof->names.len = memprof->named.keys.len;
     return true;
+}
+
+bool memprof_add_name(struct memprof *memprof, uint64_t guid, const char *name, struct err *err) {
+    return string_set_keep(&memprof->strings, &name, err) && memprof_borrow_name(memprof, guid, name, err);
 }

@@ -2,7 +2,8 @@
  * what it is given, repeats included; summing is from_profile.h's job.
  *
  * Stacks form a tree. A stack is its leaf frame and the stack of that frame's callers, so common callers are stored
- * once, and a stack's id is greater than its callers'.
+ * once, and a stack's id is greater than its callers'. Stacks may be added in any order, but in that of memprof_sort()
+ * they need neither searching nor moving.
  *
  * Fill it with the add functions, call memprof_sort(), and then read it. A zeroed one is empty and ready. After a
  * failure it can only be ended. Thread: any number of readers, or one writer. */
@@ -26,6 +27,10 @@ struct memprof_frame {
 static inline bool memprof_frames_match(const struct memprof_frame *a, const struct memprof_frame *b) {
     return a->guid == b->guid && a->line_offset == b->line_offset && a->column == b->column;
 }
+
+/* The order of stacks that have the same callers. Inlined frames come last, so that a list of whole inline chains
+ * sorts as the list of their frames does. */
+int memprof_frame_compare(const struct memprof_frame *a, const struct memprof_frame *b);
 
 /* Depends on a frame's content alone, so it is the same in every profile. */
 struct memprof_frame_hash {
@@ -85,7 +90,8 @@ struct memprof {
     VEC(const char *) names;
     struct string_set strings;
     struct id_index frame_index, stack_index, record_index;
-    size_t indexed_stacks; /* stack_index lacks those from here on */
+    size_t indexed_stacks;   /* stack_index lacks those from here on */
+    VEC(uint32_t) last_path; /* by depth: the last stack and its callers; empty once the stacks are out of order */
 };
 
 void memprof_deinit(struct memprof *memprof);
@@ -100,8 +106,6 @@ bool memprof_add_stack(struct memprof *memprof, const struct memprof_frame_id *f
 bool memprof_extend_stack(struct memprof *memprof, struct memprof_stack_id callers,
                           const struct memprof_frame_id *frames, size_t count, struct memprof_stack_id *id,
                           struct err *err);
-/* Adds all stacks of `from`, whose frame ids are this profile's; ids[i] becomes the id here of its stack i. */
-bool memprof_add_tree(struct memprof *memprof, const struct memprof *from, uint32_t *ids, struct err *err);
 /* A record may stay empty. */
 bool memprof_add_record(struct memprof *memprof, uint64_t guid, uint32_t *record, struct err *err);
 
@@ -114,12 +118,16 @@ bool memprof_add_alloc_site(struct memprof *memprof, uint32_t record, struct mem
                             struct memprof_info_id info, struct err *err);
 bool memprof_add_call_site(struct memprof *memprof, uint32_t record, struct memprof_stack_id stack,
                            const uint64_t *callees, size_t callee_count, struct err *err);
+/* Adds that many at the end of `allocs`, for the caller to fill. */
+bool memprof_add_blank_alloc_sites(struct memprof *memprof, size_t count, struct err *err);
 /* Keeps a copy of the function's linkage name; of several for one GUID, the least. */
 bool memprof_add_name(struct memprof *memprof, uint64_t guid, const char *name, struct err *err);
+/* The same without a copy, for a name that lasts as long as the profile. */
+bool memprof_borrow_name(struct memprof *memprof, uint64_t guid, const char *name, struct err *err);
 
 /* Puts everything in an order that depends on content alone, and drops the frames and stacks that no site uses:
  *  - frames by how often the sites' distinct stacks hold them, most first, then by content;
- *  - stacks depth-first from the root, those with the same callers by leaf id;
+ *  - stacks depth-first from the root, those with the same callers by memprof_frame_compare() of their leaves;
  *  - records by GUID; sites by record, stack, and then values or callees; a site's callees by GUID.
  * More may be added afterwards, followed by another sort. */
 bool memprof_sort(struct memprof *memprof, struct err *err);

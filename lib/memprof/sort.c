@@ -1,6 +1,6 @@
 /* The canonical order. Callers come before their callees in the array of stacks, so one pass backwards sums over
  * subtrees and one pass forwards hands positions down; only the stacks with siblings need sorting. */
-#include "lib/base/parallel.h"
+#include "lib/base/pages.h"
 #include "lib/base/radix_sort.h"
 #include "lib/memprof/memprof.h"
 
@@ -12,69 +12,52 @@ struct frame_use {
     uint32_t old_id;
 };
 
-/* All by old id. */
-struct sorter {
-    struct memprof *memprof;
-    struct memprof_stack *moved; /* by new id */
-    struct frame_use *frame_uses;
-    uint32_t *frame_ids;
-    uint32_t *sizes;  /* of each stack's subtree, counting only what sites use */
-    uint32_t *places; /* first the sites' stacks in the subtree, then the distance from the callers, then the new id */
-};
-
-static void sorter_deinit(struct sorter *sorter) {
-    free(sorter->frame_uses);
-    free(sorter->frame_ids);
-    free(sorter->sizes);
-    free(sorter->places);
-    free(sorter->moved);
-}
-
-static void count_uses(const struct memprof *memprof, struct sorter *sorter) {
-    for (uint32_t i = 0; i < memprof->frames.len; i++)
-        sorter->frame_uses[i] = (struct frame_use){.frame = memprof->frames.at[i], .old_id = i};
-    for (size_t i = 0; i < memprof->allocs.len; i++)
-        sorter->places[memprof->allocs.at[i].stack.index] = 1;
-    for (size_t i = 0; i < memprof->calls.len; i++)
-        sorter->places[memprof->calls.at[i].stack.index] = 1;
-    for (size_t i = memprof->stacks.len; --i > 0;) {
-        const struct memprof_stack *stack = &memprof->stacks.at[i];
-        if (!sorter->places[i])
-            continue;
-        sorter->frame_uses[stack->leaf.index].stacks += sorter->places[i];
-        sorter->places[stack->callers.index] += sorter->places[i];
-        sorter->sizes[stack->callers.index] += ++sorter->sizes[i];
-    }
-    sorter->sizes[0]++;
-}
-
 static int compare_frame_uses(const void *left, const void *right) {
     const struct frame_use *a = left, *b = right;
     int order = ORDER(b->stacks, a->stacks);
-    order = order ? order : ORDER(a->frame.guid, b->frame.guid);
-    order = order ? order : ORDER(a->frame.line_offset, b->frame.line_offset);
-    order = order ? order : ORDER(a->frame.column, b->frame.column);
-    return order ? order : ORDER(a->frame.inlined, b->frame.inlined);
+    return order ? order : memprof_frame_compare(&a->frame, &b->frame);
 }
 
-static void sort_frames(struct memprof *memprof, struct sorter *sorter) {
-    qsort(sorter->frame_uses, memprof->frames.len, sizeof *sorter->frame_uses, compare_frame_uses);
-    uint32_t used = 0;
-    for (; used < memprof->frames.len && sorter->frame_uses[used].stacks > 0; used++) {
-        memprof->frames.at[used] = sorter->frame_uses[used].frame;
-        sorter->frame_ids[sorter->frame_uses[used].old_id] = used;
-    }
-    memprof->frames.len = used;
+/* By frame id, and without any uses yet. NULL if memory is short. */
+static struct frame_use *list_frames(const struct memprof *memprof) {
+    struct frame_use *uses = calloc(memprof->frames.len + 1, sizeof *uses);
+    for (uint32_t i = 0; uses && i < memprof->frames.len; i++)
+        uses[i] = (struct frame_use){.frame = memprof->frames.at[i], .old_id = i};
+    return uses;
 }
 
-static bool place_after_siblings(const struct memprof *memprof, struct sorter *sorter, struct err *err) {
+/* Sorts the list, and gives each frame's place in it. NULL if memory is short. */
+static uint32_t *rank_frames(struct frame_use *uses, size_t count) {
+    uint32_t *ranks = calloc(count + 1, sizeof *ranks);
+    qsort(uses, count, sizeof *uses, compare_frame_uses);
+    for (uint32_t i = 0; ranks && i < count; i++)
+        ranks[uses[i].old_id] = i;
+    return ranks;
+}
+
+static void renumber_sites(struct memprof *memprof, const uint32_t *new_ids) {
+    for (size_t i = 0; i < memprof->allocs.len; i++)
+        memprof->allocs.at[i].stack.index = new_ids[memprof->allocs.at[i].stack.index];
+    for (size_t i = 0; i < memprof->calls.len; i++)
+        memprof->calls.at[i].stack.index = new_ids[memprof->calls.at[i].stack.index];
+}
+
+/* Each stack's distance from its callers in depth-first order: 1, and the subtrees of the siblings before it. */
+static bool find_distances(const struct memprof *memprof, uint32_t *distances, struct err *err) {
+    SCOPED(free_scoped) struct frame_use *by_content = list_frames(memprof);
+    SCOPED(free_scoped) uint32_t *ranks = by_content ? rank_frames(by_content, memprof->frames.len) : NULL;
+    SCOPED(free_scoped) uint32_t *sizes = calloc(memprof->stacks.len, sizeof *sizes);
     SCOPED(vec_scoped) VEC(struct keyed) siblings = {0};
+    if (!ranks || !sizes)
+        return err_nomem(err);
+    for (size_t i = memprof->stacks.len; --i > 0;)
+        sizes[memprof->stacks.at[i].callers.index] += ++sizes[i];
+    sizes[0]++;
     for (uint32_t i = 1; i < memprof->stacks.len; i++) {
         const struct memprof_stack *stack = &memprof->stacks.at[i];
-        sorter->places[i] = 1;
-        if (sorter->sizes[i] && sorter->sizes[stack->callers.index] != sorter->sizes[i] + 1 &&
-            !vec_push(&siblings,
-                      (struct keyed){key_of_pair(stack->callers.index, sorter->frame_ids[stack->leaf.index]), i}))
+        distances[i] = 1;
+        if (sizes[stack->callers.index] != sizes[i] + 1 &&
+            !vec_push(&siblings, (struct keyed){key_of_pair(stack->callers.index, ranks[stack->leaf.index]), i}))
             return err_nomem(err);
     }
     if (!radix_sort(siblings.at, siblings.len, err))
@@ -82,58 +65,76 @@ static bool place_after_siblings(const struct memprof *memprof, struct sorter *s
     for (size_t i = 1; i < siblings.len; i++) {
         struct keyed before = siblings.at[i - 1];
         if (siblings.at[i].key >> 32 == before.key >> 32)
-            sorter->places[siblings.at[i].value] = sorter->places[before.value] + sorter->sizes[before.value];
+            distances[siblings.at[i].value] = distances[before.value] + sizes[before.value];
     }
     return true;
 }
 
-static bool copy_stacks(void *context, struct range range, struct err *err) {
-    (void)err;
-    const struct sorter *sorter = context;
-    for (size_t i = range.first; i < range.end; i++) {
-        const struct memprof_stack *stack = &sorter->memprof->stacks.at[i];
-        if (i > 0 && sorter->sizes[i])
-            sorter->moved[sorter->places[i]] = (struct memprof_stack){
-                {sorter->frame_ids[stack->leaf.index]}, {sorter->places[stack->callers.index]}, stack->depth};
-    }
-    return true;
-}
-
-static bool move_stacks(struct memprof *memprof, struct sorter *sorter, struct err *err) {
-    size_t kept = sorter->sizes[0];
-    sorter->moved = calloc(kept, sizeof *sorter->moved);
-    if (!sorter->moved)
-        return err_nomem(err);
-    sorter->places[0] = 0;
-    for (size_t i = 1; i < memprof->stacks.len; i++)
-        sorter->places[i] += sorter->places[memprof->stacks.at[i].callers.index];
-    if (!parallel_ranges(memprof->stacks.len, copy_stacks, sorter, err))
+static bool put_stacks_in_order(struct memprof *memprof, struct err *err) {
+    size_t count = memprof->stacks.len;
+    SCOPED(free_scoped) uint32_t *places = calloc(count, sizeof *places);
+    if (!(places || err_nomem(err)) || !find_distances(memprof, places, err))
         return false;
+    struct memprof_stack *moved = calloc(count, sizeof *moved);
+    if (!moved)
+        return err_nomem(err);
+    for (size_t i = 1; i < count; i++) {
+        struct memprof_stack stack = memprof->stacks.at[i];
+        stack.callers.index = places[stack.callers.index];
+        moved[places[i] += stack.callers.index] = stack;
+    }
     vec_deinit(&memprof->stacks);
-    memprof->stacks = (typeof(memprof->stacks)){.at = sorter->moved, .len = kept, .cap = kept};
-    sorter->moved = NULL;
+    memprof->stacks = (typeof(memprof->stacks)){.at = moved, .len = count, .cap = count};
+    renumber_sites(memprof, places);
+    return true;
+}
+
+/* held[stack] becomes the number of the sites' distinct stacks in its subtree. */
+static void count_uses(const struct memprof *memprof, uint32_t *held, struct frame_use *uses) {
     for (size_t i = 0; i < memprof->allocs.len; i++)
-        memprof->allocs.at[i].stack.index = sorter->places[memprof->allocs.at[i].stack.index];
+        held[memprof->allocs.at[i].stack.index] = 1;
     for (size_t i = 0; i < memprof->calls.len; i++)
-        memprof->calls.at[i].stack.index = sorter->places[memprof->calls.at[i].stack.index];
+        held[memprof->calls.at[i].stack.index] = 1;
+    for (size_t i = memprof->stacks.len; --i > 0;) {
+        const struct memprof_stack *stack = &memprof->stacks.at[i];
+        uses[stack->leaf.index].stacks += held[i];
+        held[stack->callers.index] += held[i];
+    }
+}
+
+/* Sorts the frames, and closes up the frames and stacks that sites use. */
+static bool keep_used(struct memprof *memprof, struct err *err) {
+    SCOPED(free_scoped) struct frame_use *uses = list_frames(memprof);
+    SCOPED(free_scoped) uint32_t *ids =
+        pages_for_table(memprof->stacks.len, sizeof *ids); /* counts, until they are known */
+    if (!uses || !ids)
+        return err_nomem(err);
+    count_uses(memprof, ids, uses);
+    SCOPED(free_scoped) uint32_t *frame_ids = rank_frames(uses, memprof->frames.len);
+    if (!frame_ids)
+        return err_nomem(err);
+    uint32_t kept = 0;
+    for (; kept < memprof->frames.len && uses[kept].stacks > 0; kept++)
+        memprof->frames.at[kept] = uses[kept].frame;
+    memprof->frames.len = kept;
+
+    kept = 1;
+    ids[0] = 0;
+    for (size_t i = 1; i < memprof->stacks.len; i++) {
+        struct memprof_stack stack = memprof->stacks.at[i];
+        if (ids[i])
+            memprof->stacks.at[ids[i] = kept++] =
+                (struct memprof_stack){{frame_ids[stack.leaf.index]}, {ids[stack.callers.index]}, stack.depth};
+    }
+    memprof->stacks.len = kept;
+    renumber_sites(memprof, ids);
     return true;
 }
 
 static bool sort_tree(struct memprof *memprof, struct err *err) {
     if (memprof->stacks.len == 0 && !vec_push(&memprof->stacks, (struct memprof_stack){0}))
         return err_nomem(err);
-    SCOPED(sorter_deinit) struct sorter sorter = {
-        .memprof = memprof,
-        .frame_uses = calloc(memprof->frames.len + 1, sizeof *sorter.frame_uses),
-        .frame_ids = calloc(memprof->frames.len + 1, sizeof *sorter.frame_ids),
-        .sizes = calloc(memprof->stacks.len, sizeof *sorter.sizes),
-        .places = calloc(memprof->stacks.len, sizeof *sorter.places),
-    };
-    if (!sorter.frame_uses || !sorter.frame_ids || !sorter.sizes || !sorter.places)
-        return err_nomem(err);
-    count_uses(memprof, &sorter);
-    sort_frames(memprof, &sorter);
-    return place_after_siblings(memprof, &sorter, err) && move_stacks(memprof, &sorter, err);
+    return (memprof->last_path.len || put_stacks_in_order(memprof, err)) && keep_used(memprof, err);
 }
 
 static bool sort_records(struct memprof *memprof, struct err *err) {
@@ -163,6 +164,15 @@ static bool sort_records(struct memprof *memprof, struct err *err) {
         memprof->records.at[i].first_alloc = before->first_alloc + before->alloc_count;
         memprof->records.at[i].first_call = before->first_call + before->call_count;
     }
+    return true;
+}
+
+static bool alloc_sites_ascend(const struct memprof *memprof) {
+    const struct memprof_alloc_site *sites = memprof->allocs.at;
+    for (size_t i = 1; i < memprof->allocs.len; i++)
+        if (key_of_pair(sites[i - 1].record, sites[i - 1].stack.index) >=
+            key_of_pair(sites[i].record, sites[i].stack.index))
+            return false;
     return true;
 }
 
@@ -219,7 +229,8 @@ static void sort_call_sites(struct memprof *memprof) {
 }
 
 bool memprof_sort(struct memprof *memprof, struct err *err) {
-    if (!sort_tree(memprof, err) || !sort_records(memprof, err) || !sort_alloc_sites(memprof, err))
+    if (!sort_tree(memprof, err) || !sort_records(memprof, err) ||
+        !(alloc_sites_ascend(memprof) || sort_alloc_sites(memprof, err)))
         return false;
     sort_call_sites(memprof);
     return memprof_reindex(memprof, err);

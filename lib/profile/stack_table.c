@@ -136,8 +136,8 @@ bool stack_table_reserve_locations(struct stack_table *table, size_t count, stru
            err_nomem(err);
 }
 
-bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struct hash128 hash, uint32_t *id,
-                            struct err *err) {
+bool stack_table_add_blank(struct stack_table *table, size_t depth, struct hash128 hash, uint32_t *id,
+                           struct err *err) {
     struct id_probe probe = id_index_probe(&table->stack_index, hash.low);
     uint32_t found;
     while (id_index_next(&table->stack_index, &probe, &found)) {
@@ -148,15 +148,22 @@ bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struc
     }
     found = (uint32_t)stack_table_count(table);
     if (!vec_reserve(&table->stack_hashes, 1) || !vec_reserve(&table->stack_ends, 1) ||
-        !vec_reserve(&table->stack_locations, stack.depth + 1) || !id_index_add(&table->stack_index, hash.low, found))
+        !vec_reserve(&table->stack_locations, depth + 1) || !id_index_add(&table->stack_index, hash.low, found))
         return err_nomem(err);
-    if (stack.depth)
-        memcpy(table->stack_locations.at + table->stack_locations.len, stack.locations,
-               stack.depth * sizeof *stack.locations);
-    table->stack_locations.len += stack.depth;
+    table->stack_locations.len += depth;
     table->stack_ends.at[table->stack_ends.len++] = table->stack_locations.len;
     table->stack_hashes.at[table->stack_hashes.len++] = hash;
     *id = found;
+    return true;
+}
+
+bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struct hash128 hash, uint32_t *id,
+                            struct err *err) {
+    size_t known = stack_table_count(table);
+    if (!stack_table_add_blank(table, stack.depth, hash, id, err))
+        return false;
+    if (*id == known && stack.depth)
+        memcpy(stack_table_room(table, known), stack.locations, stack.depth * sizeof *stack.locations);
     return true;
 }
 

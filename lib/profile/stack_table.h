@@ -75,6 +75,8 @@ struct hash128 stack_table_hash(const struct stack_table *table, struct stack st
 /* Adds a stack whose hash is known already. */
 bool stack_table_add_hashed(struct stack_table *table, struct stack stack, struct hash128 hash, uint32_t *id,
                             struct err *err);
+/* The same without its locations. If it is new, the caller must write them to stack_table_room() before any reading. */
+bool stack_table_add_blank(struct stack_table *table, size_t depth, struct hash128 hash, uint32_t *id, struct err *err);
 /* Makes room ahead for that many more stacks, with that many locations among them. */
 bool stack_table_reserve(struct stack_table *table, size_t stacks, size_t locations, struct err *err);
 /* The same for that many more distinct locations. */
@@ -89,4 +91,9 @@ static inline size_t stack_table_count(const struct stack_table *table) {
 static inline struct stack stack_table_stack(const struct stack_table *table, size_t id) {
     size_t start = id ? table->stack_ends.at[id - 1] : 0;
     return (struct stack){table->stack_locations.at + start, table->stack_ends.at[id] - start};
+}
+
+/* Several threads may write different stacks. */
+static inline uint32_t *stack_table_room(struct stack_table *table, size_t id) {
+    return table->stack_locations.at + (id ? table->stack_ends.at[id - 1] : 0);
 }

@@ -5,24 +5,29 @@
 
 #include <dwarf.h>
 #include <errno.h>
+#include <sys/param.h>
 
 /* Compilers count abbreviations from 1, and need some thousands at most. */
 enum { ABBREVIATION_MAX = 1 << 20 };
+enum { READ_AHEAD_BYTES = 1024 };
 
-/* Bytes to step over and then, unless the form is 0, a value that tells its own size. */
+/* A value that tells its own size, and the bytes to step over after it. */
 struct function_step {
-    uint32_t bytes, form;
+    uint32_t form, bytes;
 };
 
 /* What all entries of one abbreviation have in common. */
 struct shape {
-    Dwarf_Abbrev *abbreviation; /* NULL until it is first met */
-    uint32_t first_step;
-    bool has_children, is_code, inlined, is_call;
+    Dwarf_Abbrev *abbreviation;
+    uint32_t bytes; /* to step over before the first step */
+    uint32_t first_step, end_step;
+    int8_t depth_change;
+    bool is_known, is_visited, inlined, is_call;
 };
 
 struct entry_walk {
     Dwarf_CU *unit;
+    bool with_calls;
     struct cursor entries;
     struct form_sizes sizes;
     VEC(struct shape) shapes; /* by abbreviation code */
@@ -49,7 +54,8 @@ static bool walk_init(struct entry_walk *walk, Dwarf_Die *unit, struct err *err)
         return err_libdw(err, "a unit's header");
     walk->unit = unit->cu;
     walk->entries = cursor_over((struct bytes){unit->addr, end - start});
-    return true;
+    /* Code 0 ends a list of children. */
+    return vec_push(&walk->shapes, (struct shape){.depth_change = -1, .is_known = true}) || err_nomem(err);
 }
 
 static bool learn_shape(struct entry_walk *walk, Dwarf_Die *example, struct shape *out, struct err *err) {
@@ -59,94 +65,92 @@ static bool learn_shape(struct entry_walk *walk, Dwarf_Die *example, struct shap
     struct shape shape = {
         .abbreviation = example->abbrev,
         .first_step = (uint32_t)walk->steps.len,
-        .has_children = dwarf_haschildren(example) > 0,
+        .depth_change = dwarf_haschildren(example) > 0 ? 1 : 0,
+        .is_known = true,
         .inlined = tag == DW_TAG_inlined_subroutine,
         .is_call = tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site,
     };
-    shape.is_code = shape.inlined || (tag == DW_TAG_subprogram &&
-                                      (dwarf_hasattr(example, DW_AT_low_pc) || dwarf_hasattr(example, DW_AT_ranges)));
-    struct function_step step = {0};
+    shape.is_visited =
+        shape.inlined || (shape.is_call && walk->with_calls) ||
+        (tag == DW_TAG_subprogram && (dwarf_hasattr(example, DW_AT_low_pc) || dwarf_hasattr(example, DW_AT_ranges)));
     unsigned form;
     for (size_t i = 0; dwarf_getabbrevattr_data(shape.abbreviation, i, NULL, &form, NULL, NULL) == 0; i++) {
         int size = form_size(form, &walk->sizes);
-        if (size == FORM_VARIABLE && !vec_push(&walk->steps, (struct function_step){step.bytes, form}))
+        if (size != FORM_VARIABLE)
+            *(walk->steps.len > shape.first_step ? &walk->steps.at[walk->steps.len - 1].bytes : &shape.bytes) +=
+                (uint32_t)size;
+        else if (!vec_push(&walk->steps, (struct function_step){.form = form}))
             return err_nomem(err);
-        step.bytes = size == FORM_VARIABLE ? 0 : step.bytes + (uint32_t)size;
     }
+    shape.end_step = (uint32_t)walk->steps.len;
     *out = shape;
-    return vec_push(&walk->steps, step) || err_nomem(err);
+    return true;
 }
 
-static bool find_shape(struct entry_walk *walk, uint64_t code, const uint8_t *example, const struct shape **out,
-                       struct err *err) {
+static bool add_shape(struct entry_walk *walk, uint64_t code, const uint8_t *example, struct err *err) {
     if (code > ABBREVIATION_MAX)
         return err_set(err, ERR_MALFORMED, "an entry has an absurd abbreviation code");
     while (code >= walk->shapes.len)
         if (!vec_push(&walk->shapes, (struct shape){0}))
             return err_nomem(err);
-    *out = &walk->shapes.at[code];
-    return (*out)->abbreviation ||
-           learn_shape(walk, &(Dwarf_Die){.addr = (void *)example, .cu = walk->unit}, &walk->shapes.at[code], err);
+    return learn_shape(walk, &(Dwarf_Die){.addr = (void *)example, .cu = walk->unit}, &walk->shapes.at[code], err);
 }
 
 /* Nearly all values of no fixed size are a variable's location or a number, so those take a short way. */
-static inline bool skip_value(struct entry_walk *walk, uint32_t form, struct err *err) {
-    struct cursor *c = &walk->entries;
-    uint64_t number;
+static inline bool take_step(struct entry_walk *walk, struct cursor *c, struct function_step step, struct err *err) {
     const uint8_t *skipped;
-    if (form == DW_FORM_exprloc)
-        return cursor_varint(c, "a block's size", &number, err) && cursor_take(c, "a block", number, &skipped, err);
-    if (form == DW_FORM_loclistx || form == DW_FORM_rnglistx || form == DW_FORM_addrx || form == DW_FORM_udata)
-        return cursor_varint(c, "an attribute", &number, err);
-    return form_skip(c, form, &walk->sizes, err);
-}
-
-static bool skip_attributes(struct entry_walk *walk, const struct shape *shape, struct err *err) {
-    const uint8_t *skipped;
-    for (const struct function_step *step = &walk->steps.at[shape->first_step];; step++) {
-        if (!cursor_take(&walk->entries, "an entry", step->bytes, &skipped, err))
+    uint64_t number = 0;
+    uint32_t form = step.form;
+    if (form == DW_FORM_exprloc || form == DW_FORM_loclistx || form == DW_FORM_rnglistx || form == DW_FORM_addrx ||
+        form == DW_FORM_udata) {
+        if (!cursor_short_varint(c, "an attribute", &number, err) ||
+            !cursor_take(c, "a block", form == DW_FORM_exprloc ? number : 0, &skipped, err))
             return false;
-        if (!step->form)
-            return true;
-        if (!skip_value(walk, step->form, err))
+    } else {
+        struct cursor copy = *c;
+        if (!form_skip(&copy, form, &walk->sizes, err))
             return false;
+        c->pos = copy.pos;
     }
+    return cursor_take(c, "an entry", step.bytes, &skipped, err);
 }
 
 static bool visit_entries(Dwarf_Die *unit, bool with_calls, function_entry_fn *visit, void *context, struct err *err) {
-    SCOPED(walk_deinit) struct entry_walk walk = {0};
+    SCOPED(walk_deinit) struct entry_walk walk = {.with_calls = with_calls};
     if (!walk_init(&walk, unit, err))
         return false;
-    size_t depth = 0, ended_from = 0;
+    struct cursor c = walk.entries;
+    ptrdiff_t depth = 0, ended_from = 0;
     do {
-        const uint8_t *start = walk.entries.base + walk.entries.pos;
-        const struct shape *shape;
+        const uint8_t *start = c.base + c.pos, *skipped;
         uint64_t code;
-        if (!cursor_varint(&walk.entries, "an abbreviation code", &code, err))
+        __builtin_prefetch(start + MIN(cursor_left(&c), READ_AHEAD_BYTES));
+        if (!cursor_short_varint(&c, "an abbreviation code", &code, err) ||
+            ((code >= walk.shapes.len || !walk.shapes.at[code].is_known) && !add_shape(&walk, code, start, err)))
             return false;
-        if (code == 0) {
-            depth -= depth > 0;
-            ended_from = depth < ended_from ? depth : ended_from;
-            continue;
-        }
-        if (!find_shape(&walk, code, start, &shape, err) || !skip_attributes(&walk, shape, err))
+        const struct shape *shape = &walk.shapes.at[code];
+        if (!cursor_take(&c, "an entry", shape->bytes, &skipped, err))
             return false;
-        if (shape->is_code || (with_calls && shape->is_call)) {
+        for (uint32_t step = shape->first_step; step < shape->end_step; step++)
+            if (!take_step(&walk, &c, walk.steps.at[step], err))
+                return false;
+        if (shape->is_visited) {
             struct function_entry entry = {
                 .die = {.addr = (void *)start, .cu = walk.unit, .abbrev = shape->abbreviation},
-                .depth = depth,
-                .ended_from = ended_from,
+                .depth = (size_t)depth,
+                .ended_from = (size_t)ended_from,
                 .inlined = shape->inlined,
                 .is_call = shape->is_call,
             };
-            ended_from = depth + shape->has_children;
+            ended_from = depth + shape->depth_change;
             if (!visit(context, &entry, err))
                 return false;
             if (entry.is_enough)
                 break;
         }
-        depth += shape->has_children;
-    } while (depth > 0 && cursor_left(&walk.entries));
+        depth += shape->depth_change;
+        ended_from = MIN(ended_from, depth);
+    } while (depth > 0 && cursor_left(&c));
     return true;
 }
 

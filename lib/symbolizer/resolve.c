@@ -16,10 +16,14 @@ struct lookup {
     struct dwarf_findings *findings;
     struct debug_info info;
     struct addresses addresses;
-    struct frame_chain *chains; /* by address */
-    struct symbol *symbols;     /* likewise */
+    struct symbol *symbols; /* by address */
     VEC(struct address_batch) shares;
     struct string_set paths[PARALLEL_MAX];
+    struct string_set symbol_names;
+
+    pthread_mutex_t lock; /* for the rest */
+    struct batch_writer writer;
+    bool *has_chain; /* by address */
 };
 
 /* clang writes no .debug_aranges, so each unit is asked for its ranges. A function that several units have belongs to
@@ -51,6 +55,20 @@ static bool share_out(struct lookup *lookup, struct err *err) {
     return true;
 }
 
+/* Frees the chains. */
+static bool write_chains(struct lookup *lookup, const struct address_batch *share, const struct frame_chain *chains,
+                         struct err *err) {
+    bool ok = true;
+    pthread_mutex_lock(&lookup->lock);
+    for (size_t i = 0; ok && i < share->addresses.len; i++) {
+        lookup->has_chain[share->indexes.at[i]] = chains[i].count > 0;
+        ok = !chains[i].count || batch_add(&lookup->writer, share->addresses.at[i], chains[i], err);
+        free((void *)chains[i].frames);
+    }
+    pthread_mutex_unlock(&lookup->lock);
+    return ok;
+}
+
 static bool resolve_share(struct lookup *lookup, size_t worker, const struct address_batch *share, struct err *err) {
     struct addresses addresses = {share->addresses.at, share->addresses.len, lookup->addresses.lowest_code};
     SCOPED(free_scoped) struct frame_chain *chains = calloc(addresses.count, sizeof *chains);
@@ -60,9 +78,7 @@ static bool resolve_share(struct lookup *lookup, size_t worker, const struct add
     if (!debug_info_unit(&lookup->info, worker, share->unit, &unit, err) ||
         !chains_find(&lookup->info, &unit, &addresses, &lookup->paths[worker], chains, err))
         return findings_tolerate(lookup->info.findings, err);
-    for (size_t i = 0; i < addresses.count; i++)
-        lookup->chains[share->indexes.at[i]] = chains[i];
-    return true;
+    return write_chains(lookup, share, chains, err);
 }
 
 static bool read_tables(struct lookup *lookup, struct err *err) {
@@ -88,14 +104,14 @@ static bool open_dwarf(struct lookup *lookup, struct err *err) {
     return share_out(lookup, err);
 }
 
-static bool add_symbol(struct batch_writer *writer, uint64_t address, const char *name, struct err *err) {
+static bool add_symbol(struct lookup *lookup, uint64_t address, const char *name, struct err *err) {
     if (!name)
-        return batch_add(writer, address, (struct frame_chain){0}, err);
+        return batch_add(&lookup->writer, address, (struct frame_chain){0}, err);
     uint32_t id;
-    if (!string_set_add(&writer->strings, name, strcspn(name, "@"), &id, err))
+    if (!string_set_add(&lookup->symbol_names, name, strcspn(name, "@"), &id, err))
         return false;
-    struct frame frame = {.function = writer->strings.items.at[id].text, .file = "", .origin = FRAME_SYMBOL};
-    return batch_add(writer, address, (struct frame_chain){&frame, 1}, err);
+    struct frame frame = {.function = lookup->symbol_names.items.at[id].text, .file = "", .origin = FRAME_SYMBOL};
+    return batch_add(&lookup->writer, address, (struct frame_chain){&frame, 1}, err);
 }
 
 bool run_resolve(const struct job *job, struct dwarf_findings *findings, struct buf *body, struct err *err) {
@@ -103,17 +119,16 @@ bool run_resolve(const struct job *job, struct dwarf_findings *findings, struct 
     struct lookup lookup = {.job = job,
                             .findings = findings,
                             .addresses = {job->addresses, count, 1},
-                            .chains = calloc(count + 1, sizeof *lookup.chains),
-                            .symbols = calloc(count + 1, sizeof *lookup.symbols)};
-    if (!lookup.chains || !lookup.symbols)
+                            .symbols = calloc(count + 1, sizeof *lookup.symbols),
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .has_chain = calloc(count + 1, sizeof *lookup.has_chain)};
+    if (!lookup.has_chain || !lookup.symbols)
         return err_nomem(err);
     if ((job->dwarf_path[0] && !open_dwarf(&lookup, err)) ||
         !parallel_run(1 + lookup.shares.len, run_task, &lookup, err))
         return false;
-    struct batch_writer writer = {0};
     for (size_t i = 0; i < count; i++)
-        if (!(lookup.chains[i].count ? batch_add(&writer, job->addresses[i], lookup.chains[i], err)
-                                     : add_symbol(&writer, job->addresses[i], lookup.symbols[i].name, err)))
+        if (!lookup.has_chain[i] && !add_symbol(&lookup, job->addresses[i], lookup.symbols[i].name, err))
             return false;
-    return batch_write(&writer, body, err);
+    return batch_write(&lookup.writer, body, err);
 }

@@ -11,6 +11,17 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+static bool add_text(struct batch_writer *writer, const char *text, uint32_t *number, struct err *err) {
+    struct string_entry new = {text, strlen(text)};
+    uint64_t hash = hash64(text, new.len, 0);
+    struct id_probe probe = id_index_probe(&writer->index, hash);
+    while (id_index_next(&writer->index, &probe, number))
+        if (strcmp(writer->texts.at[*number].text, text) == 0)
+            return true;
+    *number = (uint32_t)writer->texts.len;
+    return (vec_push(&writer->texts, new) && id_index_add(&writer->index, hash, *number)) || err_nomem(err);
+}
+
 static bool number_text(struct batch_writer *writer, const char *text, uint32_t *number, struct err *err) {
     uint32_t id;
     if (!key_set_add(&writer->pointers, (uintptr_t)text, &id, err))
@@ -19,8 +30,7 @@ static bool number_text(struct batch_writer *writer, const char *text, uint32_t 
         *number = writer->numbers.at[id];
         return true;
     }
-    return string_set_add(&writer->strings, text, strlen(text), number, err) &&
-           (vec_push(&writer->numbers, *number) || err_nomem(err));
+    return add_text(writer, text, number, err) && (vec_push(&writer->numbers, *number) || err_nomem(err));
 }
 
 bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain chain, struct err *err) {
@@ -41,39 +51,44 @@ bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain
     return buf_ok(&writer->chains, err);
 }
 
-struct guid_job {
-    const struct string_set *strings;
-    uint64_t *guids;
+struct text_job {
+    const struct batch_writer *writer;
+    uint8_t *out;
+    const size_t *offsets; /* by text: where it goes */
 };
 
-enum { STRINGS_PER_TASK = 1024 };
+enum { TEXTS_PER_TASK = 1024 };
 
-static bool find_guids(void *context, size_t worker, size_t task, struct err *err) {
+static bool put_texts(void *context, size_t worker, size_t task, struct err *err) {
     (void)worker, (void)err;
-    const struct guid_job *job = context;
-    for (size_t i = task * STRINGS_PER_TASK; i < MIN((task + 1) * STRINGS_PER_TASK, job->strings->items.len); i++)
-        job->guids[i] = guid_of_source(job->strings->items.at[i].text);
+    const struct text_job *job = context;
+    for (size_t i = task * TEXTS_PER_TASK; i < MIN((task + 1) * TEXTS_PER_TASK, job->writer->texts.len); i++) {
+        struct string_entry entry = job->writer->texts.at[i];
+        uint64_t guid = htole64(guid_of_source(entry.text));
+        memcpy(mempcpy(job->out + job->offsets[i], &guid, sizeof guid), entry.text, entry.len + 1);
+    }
     return true;
 }
 
 bool batch_write(const struct batch_writer *writer, struct buf *out, struct err *err) {
-    size_t count = writer->strings.items.len;
-    SCOPED(free_scoped) uint64_t *guids = calloc(count + 1, sizeof *guids);
-    if (!guids)
+    size_t count = writer->texts.len;
+    SCOPED(free_scoped) size_t *offsets = calloc(count + 1, sizeof *offsets);
+    if (!offsets)
         return err_nomem(err);
-    if (!parallel_run(howmany(count, STRINGS_PER_TASK), find_guids, &(struct guid_job){&writer->strings, guids}, err))
-        return false;
+    for (size_t i = 0; i < count; i++)
+        offsets[i + 1] = offsets[i] + sizeof(uint64_t) + writer->texts.at[i].len + 1;
     buf_u64le(out, count);
-    for (size_t i = 0; i < count; i++) {
-        buf_u64le(out, guids[i]);
-        buf_c_string(out, writer->strings.items.at[i].text);
-    }
+    struct text_job job = {writer, buf_room(out, offsets[count] + writer->chains.len), offsets};
+    if (!buf_ok(out, err) || !parallel_run(howmany(count, TEXTS_PER_TASK), put_texts, &job, err))
+        return false;
+    out->len += offsets[count];
     buf_append(out, writer->chains.data, writer->chains.len);
     return buf_ok(out, err);
 }
 
 void batch_writer_deinit(struct batch_writer *writer) {
-    string_set_deinit(&writer->strings);
+    vec_deinit(&writer->texts);
+    id_index_deinit(&writer->index);
     key_set_deinit(&writer->pointers);
     vec_deinit(&writer->numbers);
     buf_deinit(&writer->chains);

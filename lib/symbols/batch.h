@@ -12,14 +12,15 @@
 
 /* A zeroed one is empty and ready. */
 struct batch_writer {
-    struct string_set strings;
-    struct key_set pointers; /* to the texts that were given: names are long, and come again and again */
-    VEC(uint32_t) numbers;   /* by pointer */
+    VEC(struct string_entry) texts; /* borrowed, and distinct */
+    struct id_index index;          /* of those */
+    struct key_set pointers;        /* to the texts that were given: names are long, and come again and again */
+    VEC(uint32_t) numbers;          /* by pointer */
     struct buf chains;
 };
 
 /* All frames of a chain have one origin. An address that nothing is known of has an empty chain. The frames'
- * texts must stay in place until the last call. */
+ * texts must stay in place until the batch is written. */
 bool batch_add(struct batch_writer *writer, uint64_t address, struct frame_chain chain, struct err *err);
 bool batch_write(const struct batch_writer *writer, struct buf *out, struct err *err);
 void batch_writer_deinit(struct batch_writer *writer);

@@ -313,10 +313,11 @@ bool symbols_resolve(struct symbols *symbols, const struct stack_table *table, c
         .symbols = symbols, .table = table, .cancelled = cancelled, .out = out};
     if (!sort_locations(&resolution, err) || !find_build_ids(&resolution, err) || !search(&resolution, err))
         return false;
-    for (size_t id = 0; id < table->modules.len; id++)
+    size_t most_frames = table->locations.len;
+    for (size_t id = 0; id < table->modules.len; most_frames += resolution.modules[id++].answers.frames.len)
         if (!resolve_module(&resolution, id, err))
             return false;
-    if (!vec_reserve(&out->chain_ends, table->locations.len))
+    if (!vec_reserve(&out->chain_ends, table->locations.len) || !vec_reserve(&out->items, most_frames))
         return err_nomem(err);
     for (uint32_t id = 0; id < table->locations.len; id++) {
         if (!add_chain(&resolution, id, err))

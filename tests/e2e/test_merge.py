@@ -43,7 +43,9 @@ def test_one_dump_has_llvms_contexts_call_sites_and_sums(clang, requests, least)
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("flags", [[], ["--full-schema", "--memprof-version=4"], ["--format=compact"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--full-schema", "--memprof-version=4"], ["--format=compact"], ["--format=pprof"]]
+)
 def test_one_large_dump_gives_the_same_bytes_on_any_number_of_threads(flags):
     program, (dump,), _ = documents(22, 1400)
     alone = merge("--binary", program, "-j", 1, *flags, dump)

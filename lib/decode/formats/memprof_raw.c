@@ -8,71 +8,82 @@
 /* The second dump of a pair holds exactly the live objects. */
 static const struct mib_field live_fields[] = {{FIELD_INUSE_OBJECTS, 0, 4}, {FIELD_INUSE_BYTES, 28, 8}};
 
-/* Each part of the rows but the first is interned in a table of its own, and those are then added to the profile's. */
+enum { ROWS_PER_TASK = 2048, PREFETCH_AHEAD = 16 };
+
+/* Threads hash the rows' stacks side by side and give them their ids and places in turn. Then they fill the places. */
 struct row_reader {
     struct raw_dump dump;
     struct profile *profile;
-    field_set fields; /* that are read */
-    uint32_t *ids;    /* by row */
-    struct stack_table tables[PARALLEL_MAX];
+    field_set fields;       /* that are read */
+    uint32_t *ids;          /* by row */
+    VEC(uint32_t) new_rows; /* those that brought a new stack */
+    /* Hashing meets new locations, so each thread but the first has a table of its own for them. */
+    struct {
+        struct raw_dump dump;
+        struct stack_table table;
+    } parts[PARALLEL_MAX];
 };
 
 static void row_reader_deinit(struct row_reader *reader) {
+    for (size_t part = 0; part < PARALLEL_MAX; part++) {
+        raw_dump_deinit(&reader->parts[part].dump);
+        stack_table_deinit(&reader->parts[part].table);
+    }
     raw_dump_deinit(&reader->dump);
     free(reader->ids);
-    for (size_t part = 0; part < PARALLEL_MAX; part++)
-        stack_table_deinit(&reader->tables[part]);
+    vec_deinit(&reader->new_rows);
 }
 
-/* Hashes a few stacks before it looks any up, so that their cache misses overlap. */
-static bool intern_rows(struct raw_dump *dump, struct range rows, uint32_t *ids, struct err *err) {
-    enum { BATCH = 16 };
-    struct hash128 hashes[BATCH];
-    for (size_t first = rows.first, count; (count = MIN(BATCH, rows.end - first)); first += count) {
-        if (!raw_dump_hash_stacks(dump, first, count, hashes, err))
+static bool place_stacks(struct row_reader *reader, size_t first, size_t count, const struct hash128 *hashes,
+                         struct err *err) {
+    struct stack_table *table = reader->dump.table;
+    for (size_t i = 0, row = first; i < count; i++, row++) {
+        size_t known = stack_table_count(table);
+        if (i + PREFETCH_AHEAD < count)
+            id_index_prefetch(&table->stack_index, hashes[i + PREFETCH_AHEAD].low);
+        if (!stack_table_add_blank(table, raw_dump_depth(&reader->dump, row), hashes[i], &reader->ids[row], err))
             return false;
-        for (size_t i = 0; i < count; i++)
-            id_index_prefetch(&dump->table->stack_index, hashes[i].low);
-        for (size_t i = 0; i < count; i++)
-            if (!raw_dump_add_stack(dump, first + i, hashes[i], &ids[first + i], err))
-                return false;
+        if (reader->ids[row] == known)
+            reader->new_rows.at[reader->new_rows.len++] = (uint32_t)row;
     }
     return true;
 }
 
-static bool intern_part(void *context, struct range rows, struct err *err) {
+/* Worker 0 adds locations to the table while another adds stacks, which are separate parts of it. */
+static bool hash_and_place(void *context, size_t worker, size_t task, struct err *err) {
     struct row_reader *reader = context;
-    const struct raw_dump *whole = &reader->dump;
-    SCOPED(raw_dump_deinit) struct raw_dump part = {0};
-    struct stack_table *table = rows.part ? &reader->tables[rows.part] : whole->table;
-    return stack_table_reserve(table, rows.part ? rows.end - rows.first : whole->stacks.len, whole->addresses, err) &&
-           raw_dump_init_part(&part, whole, table, err) && intern_rows(&part, rows, reader->ids, err);
+    struct raw_dump *dump = worker ? &reader->parts[worker].dump : &reader->dump;
+    size_t first = task * ROWS_PER_TASK, count = MIN(ROWS_PER_TASK, reader->dump.stacks.len - first);
+    struct hash128 hashes[ROWS_PER_TASK];
+    if ((!dump->table && !raw_dump_init_part(dump, &reader->dump, &reader->parts[worker].table, err)) ||
+        !raw_dump_hash_stacks(dump, first, count, hashes, err))
+        return false;
+    parallel_await_turn();
+    return place_stacks(reader, first, count, hashes, err);
 }
 
-static bool join_part(struct row_reader *reader, struct range rows, struct err *err) {
-    SCOPED(stack_table_deinit) struct stack_table table = reader->tables[rows.part];
-    reader->tables[rows.part] = (struct stack_table){0};
-    SCOPED(free_scoped) uint32_t *joined = calloc(stack_table_count(&table) + 1, sizeof *joined);
-    if (!joined)
-        return err_nomem(err);
-    if (!stack_table_add_all(reader->dump.table, &table, joined, err))
-        return false;
-    for (size_t row = rows.first; row < rows.end; row++)
-        reader->ids[row] = joined[reader->ids[row]];
+static bool fill_stacks(void *context, struct range range, struct err *err) {
+    (void)err;
+    struct row_reader *reader = context;
+    for (size_t i = range.first; i < range.end; i++) {
+        uint32_t row = reader->new_rows.at[i];
+        raw_dump_locations(&reader->dump, row, stack_table_room(reader->dump.table, reader->ids[row]));
+    }
     return true;
 }
 
 static bool intern_stacks(struct row_reader *reader, struct err *err) {
     size_t rows = reader->dump.stacks.len;
-    reader->ids = calloc(rows + 1, sizeof *reader->ids);
-    if (!reader->ids)
+    reader->ids = reallocarray(NULL, rows + 1, sizeof *reader->ids);
+    if (!reader->ids || !vec_reserve(&reader->new_rows, rows))
         return err_nomem(err);
-    if (!parallel_ranges(rows, intern_part, reader, err))
+    if (!stack_table_reserve(reader->dump.table, rows, reader->dump.addresses, err) ||
+        !parallel_run(howmany(rows, ROWS_PER_TASK), hash_and_place, reader, err))
         return false;
-    for (size_t part = 1; part < parallel_parts(rows); part++)
-        if (!join_part(reader, parallel_part(rows, part), err))
+    for (size_t part = 1; part < PARALLEL_MAX; part++)
+        if (reader->parts[part].dump.table && !raw_dump_join_part(&reader->dump, &reader->parts[part].dump, err))
             return false;
-    return true;
+    return parallel_ranges(reader->new_rows.len, fill_stacks, reader, err);
 }
 
 /* Inlined, so that the loop over a constant table unrolls into plain loads and stores. */
