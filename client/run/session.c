@@ -60,6 +60,7 @@ static int64_t step(struct run_session *session, bool is_last) {
             complain(NULL, is_report ? scraped->envelope.process : scraped->path, &err);
         else if (is_report)
             relay_add(&session->relay, scraped);
+        session->left_running += is_last && is_report && !scraped->envelope.end && !scraped->envelope.peak;
         TAILQ_REMOVE(&read, scraped, link);
         scraper_release(session->scraper, scraped);
     }
@@ -79,5 +80,9 @@ void session_follow(struct run_session *session, int exit_timeout_ms) {
     scraper_wind_up(session->scraper);
     while (step(session, true) != TIME_NONE)
         ;
+    if (session->left_running)
+        command_say("warning: the command has left %s running, which this profile follows no further. Keep a server "
+                    "in the foreground, or start memprofd and leave out -o",
+                    text_of_many(session->left_running, "process").s);
     relay_finish(&session->relay, &session->recording.binaries, exit_timeout_ms);
 }

@@ -13,6 +13,7 @@ struct run_session {
     struct recording recording;
     struct relay relay;
     const char *last_warning;
+    size_t left_running; /* processes, when the command had ended */
 };
 
 #define SESSION_INIT {.recording = RECORDING_INIT}

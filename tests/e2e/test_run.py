@@ -24,6 +24,15 @@ def test_without_a_daemon_it_prints_the_top_functions(tmp_path):
     assert re.search(r"^Allocated in all: 13[67] MiB\n.*\n *128 MiB .* spike ", allocated)
 
 
+def test_it_says_when_a_server_goes_on_in_the_background(tmp_path):
+    """The child reads until the pipe is closed."""
+    reading, writing = os.pipe()
+    script = "mkfifo up; exec 3<&0; { echo >up; read line <&3; } >/dev/null 2>&1 & read line <up"
+    with open(reading) as stdin, open(writing, "w"):
+        assert "has left 1 process running" in run_alone(tmp_path, "sh", "-c", script, stdin=stdin, cwd=tmp_path).stderr
+    assert "running" not in run_alone(tmp_path, stock("known.c"), "forks").stderr
+
+
 def test_the_suffix_chooses_the_format(tmp_path):
     for name in ("heap.html", "heap.pb.gz", "heap.folded"):
         assert run_alone(tmp_path, "-o", tmp_path / name, stock("known.c"), "spike").stdout == "done\n"
