@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -17,8 +18,11 @@ enum { SELDOM_NEEDED = NEED_FOLDERS | NEED_TOUCH };
 
 static _Atomic unsigned forbidden, untried;
 
+enum { TRIAL_STACK_BYTES = 32 << 10 };
+
 /* In memory that is shared with the child. */
 struct trial {
+    _Alignas(max_align_t) char stack[TRIAL_STACK_BYTES];
     size_t at; /* in sandbox_calls */
     unsigned needs, refused;
 };
@@ -32,14 +36,23 @@ static bool is_refused(const struct system_call *call) {
 }
 
 /* A limit of one byte also keeps a core dump from a program that collects them through a pipe. */
-static void try_in_child(volatile struct trial *trial) {
+static int try_in_child(void *context) {
+    volatile struct trial *trial = context;
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
     for (; trial->at < sandbox_call_count; trial->at++) {
         const struct needed_call *row = &sandbox_calls[trial->at];
         if (row->need & trial->needs & ~trial->refused && !row->is_untried && is_refused(&row->call))
             trial->refused |= row->need;
     }
-    syscall(SYS_exit_group, 0);
+    return (int)syscall(SYS_exit_group, 0);
+}
+
+/* Sharing ours saves most of the time. But before Linux 5.16, a filter's kill took all who shared the victim's. */
+static bool child_may_share_memory(void) {
+    SCOPED(procfs_lines_deinit) struct procfs_lines lines;
+    procfs_lines_init(&lines, AT_FDCWD, "/proc/sys/kernel/osrelease");
+    const char *release = procfs_lines_next(&lines);
+    return release && strverscmp(release, "5.16") >= 0;
 }
 
 /* The first child in a new pid namespace would take that with it when it ends. */
@@ -58,10 +71,9 @@ static unsigned try_calls(unsigned needs) {
     if (trial == MAP_FAILED)
         return needs & ~NEED_MESSAGE;
     trial->needs = needs | NEED_CHILD;
+    int flags = CLONE_VFORK | (child_may_share_memory() ? CLONE_VM : 0);
     while (trial->at < sandbox_call_count) {
-        long child = syscall(SYS_clone, (long)CLONE_VFORK, 0L, 0L, 0L, 0L);
-        if (child == 0)
-            try_in_child(trial);
+        long child = clone(try_in_child, (char *)trial + TRIAL_STACK_BYTES, flags, (void *)trial);
         if (child < 0) {
             trial->refused = needs & ~NEED_MESSAGE;
             break;

@@ -29,7 +29,8 @@ enum {
 const struct needed_call sandbox_calls[] = {
     CALL(MESSAGE, write, STDERR_FILENO, ANY, ANY),
     CALL(CHILD, wait4, ANY, 0, __WALL),
-    UNTRIED(CHILD, clone, CLONE_VFORK),
+    UNTRIED(CHILD, clone, CLONE_VFORK, ANY, ANY, ANY, ANY),
+    UNTRIED(CHILD, clone, CLONE_VFORK | CLONE_VM, ANY, ANY, ANY, ANY),
     CALL(CHILD, mmap, 0, ANY, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1),
 
     CALL(COUNTING, rt_sigprocmask, SIG_SETMASK, ANY, ANY, sizeof(uint64_t)),
