@@ -1,16 +1,23 @@
 #include "client/answer.h"
 #include "client/command.h"
 
-static bool show_finding(const json_t *finding, struct err *err) {
+static bool has_same_advice(const json_t *a, const json_t *b) {
+    return json_equal(json_object_get(a, "detail"), json_object_get(b, "detail")) &&
+           json_equal(json_object_get(a, "fix"), json_object_get(b, "fix"));
+}
+
+static bool show_title(const json_t *finding, struct err *err) {
     const char *severity = json_text_at(finding, "severity");
     enum style style = strcmp(severity, "error") == 0 ? STYLE_BAD : STYLE_WARN;
     double bytes = json_number_at(finding, "bytes");
-    putchar('\n');
     return table_line(strcmp(severity, "note") == 0 ? STYLE_BOLD : style, err, "%s: %s", severity,
                       json_text_at(finding, "title")) &&
            (bytes == 0 || table_line(STYLE_PLAIN, err, "  Affects %s, %.1f%% of all.", text_of_bytes(bytes).s,
-                                     100 * bytes / json_number_at(finding, "total_bytes"))) &&
-           table_line(STYLE_DIM, err, "  %s", json_text_at(finding, "detail")) &&
+                                     100 * bytes / json_number_at(finding, "total_bytes")));
+}
+
+static bool show_advice(const json_t *finding, struct err *err) {
+    return table_line(STYLE_DIM, err, "  %s", json_text_at(finding, "detail")) &&
            table_line(STYLE_PLAIN, err, "  Fix: %s", json_text_at(finding, "fix"));
 }
 
@@ -25,9 +32,15 @@ static bool show_doctor(const struct invocation *invocation, const json_t *answe
         snprintf(lead.s, sizeof lead.s, "%.40s in ", text_of_many(count, "finding").s);
     if (!answer_print_selection(lead.s, json_object_get(answer, "selection"), err))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (!show_finding(json_array_get(findings, i), err))
+    /* Several libraries often lack the same, and share one piece of advice. */
+    for (size_t i = 0; i < count; i++) {
+        const json_t *finding = json_array_get(findings, i);
+        if (!i || !has_same_advice(json_array_get(findings, i - 1), finding))
+            putchar('\n');
+        if (!show_title(finding, err) ||
+            (!has_same_advice(finding, json_array_get(findings, i + 1)) && !show_advice(finding, err)))
             return false;
+    }
     return true;
 }
 

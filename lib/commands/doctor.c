@@ -129,7 +129,8 @@ static bool check_symbols(struct doctor *doctor, uint32_t id, const struct modul
     if (symbols->quality) {
         finding.code = "no-dwarf";
         finding.fix = "Run `memprofctl symbols add FILE` on the unstripped binary or its debug file, or compile it "
-                      "with " DEBUG_FLAGS ".";
+                      "with " DEBUG_FLAGS ". For a distribution's file, install its debug package and give memprofd "
+                      "--symbol-path /usr/lib/debug, or give it the distribution's --debuginfod URL.";
         return report(doctor, finding, err, "%s has no DWARF", name);
     }
     finding.fix = "Run `memprofctl symbols add FILE|DIR`, push with --binary, or give memprofd --symbol-path.";

@@ -101,3 +101,14 @@ def test_sampled_profiles_and_an_empty_store(daemon, tmp_path):
     findings = {finding["code"]: finding for finding in daemon.json("doctor")["findings"]}
     assert set(findings) == {"missing-symbols", "no-memprof"}
     assert (findings["missing-symbols"]["module"], findings["missing-symbols"]["bytes"]) == ("server", 4096)
+
+
+def test_libraries_that_lack_the_same_share_their_advice(daemon, tmp_path):
+    (tmp_path / "heap").write_text(
+        "heap profile: 1: 4096 [1: 4096] @ heapprofile\n1: 4096 [1: 4096] @ 0x401001 0x601001\n\nMAPPED_LIBRARIES:\n"
+        "00400000-00500000 r-xp 00000000 00:00 1 /gone/libone.so\n"
+        "00600000-00700000 r-xp 00000000 00:00 2 /gone/libtwo.so\n"
+    )
+    daemon.push(tmp_path / "heap")
+    text = daemon.ctl("doctor").stdout
+    assert "libone.so are missing" in text and "libtwo.so are missing" in text and text.count("symbols add") == 1
