@@ -1,9 +1,8 @@
-"""100,000 pods with labels of their own, beside the last release: ingest, queries, a large delete and keep-detail."""
+"""100,000 pods with labels of their own, beside the last release: ingest, queries and a large delete."""
 
 from __future__ import annotations
 
 import contextlib
-import shutil
 import threading
 import time
 from typing import Callable, Iterator
@@ -13,8 +12,8 @@ from cases.ingest import is_quiet
 from harness import pods
 from harness.operate import client, status
 from harness.pods import MINUTE_MS
-from harness.product import Daemon
-from measure import MB, Bench, Cost, cpu_seconds, medians_in_turn, process_status, seconds_of
+from harness.product import Daemon, Refusal
+from measure import MB, Bench, Cost, cpu_seconds, median_of, medians_in_turn, process_status, seconds_of
 
 PODS = 100_000
 MINUTES = 5
@@ -58,37 +57,6 @@ def fill(daemon: Daemon, start_ms: int) -> float:
     return cpu_seconds(daemon.pid)
 
 
-def in_real_time(bench: Bench, rates: tuple[int, ...] = (2, 50), seconds: int = 65) -> None:
-    """Each pod has reported once before. The run is long enough to hold the upkeep at the end of a minute."""
-
-    def pace(daemon: Daemon, rate: int) -> None:
-        start = time.time()
-        with client(daemon) as sender:
-            for count in range(rate * seconds):
-                time.sleep(max(start + count / rate - time.time(), 0))
-                minute, pod = divmod(count, 60 * rate)
-                assert sender.ask(pods.report(pod, 1 + minute, int(time.time() * 1000))).error is None
-
-    with contextlib.ExitStack() as stack:
-        runs = [
-            (stack.enter_context(kind(bench.folder / f"{rate}-{side}", *FLAGS)), rate)
-            for rate in rates
-            for side, kind in enumerate((Daemon, release.Daemon))
-        ]
-        for daemon, rate in runs:
-            pods.send(daemon, pods.reports(60 * rate, [0], int(time.time() * 1000) - MINUTE_MS))
-        time.sleep(3)
-        before = [cpu_seconds(daemon.pid) for daemon, _ in runs]
-        threads = [threading.Thread(target=pace, args=run) for run in runs]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-        used = [cpu_seconds(daemon.pid) - start for (daemon, _), start in zip(runs, before)]
-    for rate, ours, theirs in zip(rates, used[::2], used[1::2]):
-        compare_cpu(bench, f"CPU for a report of 50 stacks, at {rate} a second", ours, theirs, rate * seconds)
-
-
 def timer(daemon: Daemon, query: str) -> Callable[[], Cost]:
     return lambda: Cost(seconds_of(lambda: daemon.ctl("--json", *query.split())))
 
@@ -97,8 +65,12 @@ def ask(bench: Bench, ours: Daemon, theirs: Daemon) -> None:
     for query in QUERIES:
         if query.startswith("top"):
             assert ours.json(*query.split())["total"] == theirs.json(*query.split())["total"], query
-        costs = medians_in_turn(timer(ours, query), timer(theirs, query), runs=1 if "--by" in query else 3)
-        bench.compare(f"`{query}`, {PODS:,} pods", costs[0], PEER, costs[1])
+        work = f"`{query}`, {PODS:,} pods"
+        try:
+            costs = medians_in_turn(timer(ours, query), timer(theirs, query))
+            bench.compare(work, costs[0], PEER, costs[1])
+        except Refusal:
+            bench.report(work, median_of(timer(ours, query)), f"`{PEER}`: refused")
     peaks = [f"{process_status(daemon.pid, 'VmHWM') / MB:,.0f} MB" for daemon in (ours, theirs)]
     bench.report("The daemon's peak memory in all of that", peaks[0], f"`{PEER}`: {peaks[1]}")
 
@@ -137,28 +109,10 @@ def delete(daemon: Daemon) -> str:
     return f"{answered:.2f} s, gone after {time.time() - start:.0f} s; longest wait of an upload {max(waits):.2f} s"
 
 
-def keep_detail(bench: Bench, kind: type[Daemon], count: int) -> float:
-    daemon = kind(bench.folder / "detail", *FLAGS)
-    with daemon:
-        pods.send(daemon, pods.reports(count, range(MINUTES), minutes_ago(300) // (60 * MINUTE_MS) * 60 * MINUTE_MS))
-        settle(daemon)
-    daemon.flags += ["--keep-detail", "1h"]
-    with daemon:
-        settle(daemon)
-        assert not daemon.json("processes")["processes"]
-        seconds = cpu_seconds(daemon.pid)
-    shutil.rmtree(daemon.folder)
-    return seconds
-
-
 def run(bench: Bench) -> None:
-    in_real_time(bench)
     start_ms = minutes_ago(MINUTES)
     with Daemon(bench.folder / "new", *FLAGS) as ours, release.Daemon(bench.folder / "old", *FLAGS) as theirs:
         used = [fill(daemon, start_ms) for daemon in (ours, theirs)]
         compare_cpu(bench, "CPU for a report of 50 stacks, in bulk", used[0], used[1], PODS * MINUTES)
         ask(bench, ours, theirs)
         bench.report(f"`delete` of {PODS * MINUTES * 9 // 10:,} profiles", delete(ours), f"`{PEER}`: {delete(theirs)}")
-    for count in (1_000, 10_000, PODS):
-        peer = f"`{PEER}`: {keep_detail(bench, release.Daemon, count):.1f} s" if count < PODS else ""
-        bench.report(f"CPU for `keep-detail`, {count:,} pods", f"{keep_detail(bench, Daemon, count):.1f} s", peer)
