@@ -151,6 +151,97 @@ static void a_chart_takes_stored_totals(void **state) {
     assert_chart(&made, NULL, "env", "prod:240:400:400 prod:240:400:450 ");
 }
 
+static void delete_rounds(struct made_store *made, int64_t first, int64_t end) {
+    const struct selection rounds = {.since_ms = MADE_EPOCH_MS + (first * INTERVAL_MS),
+                                     .until_ms = MADE_EPOCH_MS + (end * INTERVAL_MS)};
+    struct err err;
+    assert_ok(store_delete(made->store, &rounds, &(uint64_t){0}, &err));
+    made_store_settle(made, MINUTE_MS);
+}
+
+/* The chunks span the second hour once it is empty. The service goes, and the next one gets its id. */
+static void no_totals_outlive_their_reports(void **state) {
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(200);
+    made_store_settle(&made, MINUTE_MS);
+    delete_rounds(&made, 59, 121);
+    delete_rounds(&made, 0, 59);
+    delete_rounds(&made, 121, 200);
+    assert_int_equal(made_store_count(&made).services, 0);
+    int64_t left = made_store_sql(&made, "SELECT count(*) FROM partial");
+    send_rounds(&made, 0, 200);
+    assert_chart(&made, NULL, NULL, ":240:400:400 :240:400:400 ");
+    assert_int_equal(left, 0);
+}
+
+static bool note_highest(void *highest, const struct chart_point *point, struct err *err) {
+    (void)err;
+    *(uint64_t *)highest = point->maximums[TOTAL_OF_MEMORY(MEMORY_RESIDENT)];
+    return true;
+}
+
+static uint64_t highest_resident(struct made_store *made) {
+    const field_set resident = FIELD_BIT(TOTAL_OF_MEMORY(MEMORY_RESIDENT));
+    SCOPED(selection_deinit) struct selection selection = SELECTION_INIT;
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    struct chart_request request = {.step_ms = DAY_MS, .fields = resident, .maximums = resident};
+    uint64_t highest = 0;
+    struct err err;
+    assert_ok(selection_add_where(&selection, "env=prod", &err) &&
+              store_reader_open(made->store, NULL, &reader, &err) &&
+              store_chart(reader, &selection, &request, note_highest, &highest, &err));
+    return highest;
+}
+
+static void report_resident(struct made_store *made, int64_t round, bool peak, uint64_t bytes) {
+    struct made_row row;
+    struct made_dump dump = report_of(0, round, &row);
+    dump.process = "sampled";
+    dump.peak = peak;
+    dump.memory = (struct memory_figures){.known = 1 << MEMORY_RESIDENT, .bytes[MEMORY_RESIDENT] = bytes};
+    made_dump_push(made, &dump);
+}
+
+static void totals_have_a_figure_that_only_a_peak_brings(void **state) {
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(20);
+    report_resident(&made, 9, true, 900);
+    report_resident(&made, 10, false, 500);
+    made_store_settle(&made, MINUTE_MS);
+    assert_int_equal(highest_resident(&made), 900);
+}
+
+/* So many processes take compaction more than one step, and their label comes last. */
+static void totals_have_a_figure_that_comes_during_compaction(void **state) {
+    enum { MANY = 520, EACH = 15 };
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = store_of_the_past(0);
+    static struct pending_dump *dumps[MANY * EACH];
+    struct err err;
+    for (size_t i = 0; i < COUNT_OF(dumps); i++) {
+        char name[16];
+        struct made_row row;
+        struct made_dump dump = report_of(0, 0, &row);
+        snprintf(name, sizeof name, "p%zu", i / EACH);
+        dump.process = name;
+        dump.time_ms += (int64_t)(i % EACH);
+        assert_ok(made_dump_prepare(&made, &dump, &dumps[i], &err));
+    }
+    ingest_commit(made.store, dumps, COUNT_OF(dumps));
+    for (size_t i = 0; i < COUNT_OF(dumps); i++)
+        pending_dump_destroy(dumps[i]);
+    for (made_now_ms += MINUTE_MS; !made_store_count(&made).partials;)
+        assert_ok(store_maintain(made.store, made_now_ms, &(int64_t){0}, &err));
+    assert_non_null(made.store->compaction);
+    struct made_row row;
+    struct made_dump brief = report_of(0, 0, &row);
+    brief.interval_ms = SECOND_MS;
+    brief.memory = (struct memory_figures){.known = 1 << MEMORY_RESIDENT, .bytes[MEMORY_RESIDENT] = 500};
+    made_dump_push(&made, &brief);
+    made_store_settle(&made, MINUTE_MS);
+    assert_int_equal(highest_resident(&made), 500);
+}
+
 static void slices_cover_all_time_and_share_the_reports(void **state) {
     uint64_t random = 1;
     (void)state;
@@ -303,6 +394,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_range_takes_few_blocks),
         cmocka_unit_test(a_chart_takes_stored_totals),
+        cmocka_unit_test(no_totals_outlive_their_reports),
+        cmocka_unit_test(totals_have_a_figure_that_only_a_peak_brings),
+        cmocka_unit_test(totals_have_a_figure_that_comes_during_compaction),
         cmocka_unit_test(slices_cover_all_time_and_share_the_reports),
         cmocka_unit_test(a_live_fleet_takes_few_blocks),
         cmocka_unit_test(slow_reporters_get_few_partials),

@@ -57,9 +57,11 @@ static bool count_chunk(void *context, struct scan *scan, struct chunk *chunk, s
                                 .reports = share * (double)summary->reports,
                                 .chunks = 1};
     bool added;
+    census->fields |= chunk->kind.fields;
+    if (chunk->kind.flags & CHUNK_PEAK)
+        return true;
     census->reports += part.reports;
     census->chunks++;
-    census->fields |= chunk->kind.fields;
     census->kinds |= (chunk->kind.fields & sum_fields(SUM_COUNTED) ? 1U << SUM_COUNTED : 0) |
                      (chunk->kind.fields & FIELDS_GAUGE ? 1U << SUM_WEIGHTED : 0) |
                      (summary->flags & REPORT_FINAL ? 1U << SUM_FINAL : 0) | 1U << SUM_TOTALS;
@@ -104,7 +106,10 @@ bool census_take(struct census *census, struct scan *scan, bool narrow, int64_t 
     struct period window = scan->filter.range;
     bool has_processes = window.from_ms >= scan->service.coarse_until_ms;
     size_t kept = 0;
-    if (!scan_chunks(scan, count_chunk, &(struct counting){census, narrow, now_ms}, err) ||
+    scan->peaks = true;
+    bool counted = scan_chunks(scan, count_chunk, &(struct counting){census, narrow, now_ms}, err);
+    scan->peaks = false;
+    if (!counted ||
         (census_kinds(census, window, census->reports, census->chunks) && !count_labels(census, scan->db, err)))
         return false;
     for (size_t i = 0; i < census->scopes.len; i++) {

@@ -17,7 +17,7 @@ struct census_scope {
 struct census {
     double reports;
     uint64_t chunks;
-    field_set fields;
+    field_set fields;                /* with those of peaks, which are not counted otherwise */
     unsigned kinds;                  /* a bit for each enum sum_kind that the service has anything of */
     int64_t moment_ms;               /* the time of the newest report with gauges that is not in the future, or 0 */
     VEC(struct census_scope) scopes; /* from the narrow to the wide */

@@ -83,7 +83,7 @@ static bool compact_totals(struct compaction_step *step, const struct partial_sc
     if (!totals_compact(&step->scan, scope, census->fields, (uint64_t)census->reports, &data, err))
         return false;
     row.data = buf_bytes(&data);
-    return partial_batch_add(&step->batch, row, err);
+    return !data.len || partial_batch_add(&step->batch, row, err);
 }
 
 /* Sums those kinds for the scope, which the scan selects. */
@@ -325,14 +325,15 @@ static bool take_due_window(struct upkeep *upkeep, struct err *err) {
     return true;
 }
 
-/* Ingest notes what it does to the window from here on, and the reader sees all that it did before. */
+/* Ingest notes what it does to the window from here on, and the reader sees all that it did before. Totals
+ * have only the fields that the census found, so any change since then rules them out. */
 static bool watch_window(struct upkeep *upkeep, const struct compaction *job, struct err *err) {
     struct store *store = upkeep->store;
     store_lock_writer(store);
     store->compacting.service = job->service;
     store->compacting.period = job->window;
     store->compacting.added = job->begun && (store->compacting.added || store->compacting.changed);
-    store->compacting.changed = 0;
+    store->compacting.changed &= job->begun ? 1U << SUM_TOTALS : 0;
     store_unlock_writer(store);
     return store_reader_refresh(upkeep->reader, err);
 }

@@ -105,6 +105,8 @@ bool totals_compact(struct scan *scan, const struct partial_scope *scope, field_
     }
     scan->filter.range = window;
     scan->peaks = scan->opens = false;
+    if (!timeline.points.len)
+        return true;
     timeline_encode(&timeline, &c);
     buf_u64le(out, hash64(buf_bytes(out).data, out->len, 0));
     return buf_ok(out, err);

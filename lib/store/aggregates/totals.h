@@ -17,7 +17,8 @@ bool totals_add_chunk(struct timeline *timeline, uint32_t group, struct scan *sc
 bool totals_add_scan(struct timeline *timeline, uint32_t group, struct scan *scan, const struct partial_scope *scope,
                      struct err *err);
 
-/* Makes the data of the scope's partial for the scan's range, which is a window with about so many reports. */
+/* Makes the data of the scope's partial for the scan's range, which is a window with about so many reports. It
+ * makes none if the window turns out empty, as only the removal of a report deletes a partial. */
 bool totals_compact(struct scan *scan, const struct partial_scope *scope, field_set fields, uint64_t reports,
                     struct buf *out, struct err *err);
 /* Reads the data of such a partial into the group. */
