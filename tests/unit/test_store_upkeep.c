@@ -53,11 +53,12 @@ static void retention_drops_profiles_and_their_stacks(void **state) {
     assert_int_equal(after.services + after.series + after.processes + after.stacks + after.partials, 0);
 }
 
-/* Uploads get their turn between two steps, and may use the stacks that are still to go. */
+/* Uploads get their turn between two steps, and may use the stacks that are still to go. One may even come and go
+ * before the next step. */
 static void many_stacks_are_swept_in_steps(void **state) {
     enum { MANY = 80000 };
     static struct made_row rows[MANY];
-    (void)state;
+    const bool *stays = *state;
     SCOPED(made_store_close) struct made_store made = made_store_create((struct store_limits){0});
     struct made_dump dump = {.fields = FIELDS_ALLOC, .rows = rows, .row_count = MANY};
     struct err err;
@@ -72,8 +73,10 @@ static void many_stacks_are_swept_in_steps(void **state) {
     rows[1] = rows[MANY - 1];
     dump.row_count = 2;
     made_dump_push(&made, &dump);
+    assert_ok(*stays || store_delete(made.store, &(struct selection)SELECTION_INIT, &(uint64_t){0}, &err));
     made_store_settle(&made, MINUTE_MS);
-    assert_int_equal(made_store_count(&made).stacks, 2);
+    assert_int_equal(made_store_count(&made).stacks, *stays ? 2 : 0);
+    assert_int_equal(made_store_sql(&made, "SELECT count(*) FROM stack"), *stays ? 2 : 0);
     assert_string_equal(made_store_problems(&made), "");
 }
 
@@ -184,7 +187,8 @@ static void a_new_time_that_holds_is_believed(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(retention_drops_profiles_and_their_stacks),
-        cmocka_unit_test(many_stacks_are_swept_in_steps),
+        TEST_ROW("an upload comes during a sweep", many_stacks_are_swept_in_steps, bool, true),
+        TEST_ROW("an upload comes and goes during a sweep", many_stacks_are_swept_in_steps, bool, false),
         cmocka_unit_test(the_size_cap_drops_the_oldest_and_little_more),
         cmocka_unit_test(a_counter_keeps_its_baseline),
         cmocka_unit_test(a_pid_is_used_again_after_its_first_numbers_have_expired),

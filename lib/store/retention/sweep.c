@@ -156,11 +156,12 @@ static bool finish_catalog(struct sweep *sweep, struct marks *marks, struct db *
         if (!mark_parts(marks, db, kind, err) ||
             !delete_unmarked(marks, db, kind - 1, &(uint32_t){0}, SIZE_MAX, &(size_t){0}, err))
             return false;
-    if (marks->profiles)
-        return db_run(db, err, "UPDATE catalog SET removed = removed - ?, swept_profiles = ? WHERE id = ?",
-                      DB_INT(marks->removed), DB_INT(marks->profiles), DB_INT(marks->catalog));
-    return db_run(db, err, "DELETE FROM catalog WHERE id = ?", DB_INT(marks->catalog)) &&
-           service_remove_unused(sweep->store, marks->service, err);
+    if (!db_run(db, err, "UPDATE catalog SET removed = removed - ?, swept_profiles = ? WHERE id = ?",
+                DB_INT(marks->removed), DB_INT(marks->profiles), DB_INT(marks->catalog)))
+        return false;
+    return marks->profiles ||
+           (db_run(db, err, "DELETE FROM catalog WHERE id = ? AND removed = 0", DB_INT(marks->catalog)) &&
+            service_remove_unused(sweep->store, marks->service, err));
 }
 
 static bool write_sweep(struct db *db, void *context, struct err *err) {
