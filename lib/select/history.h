@@ -14,11 +14,18 @@ struct history_point {
 
 typedef VEC(struct history_point) history_points;
 
+/* What the summaries of its chunks say of a history's reports with bytes in use or mapped. */
+struct history_outline {
+    uint64_t reports;
+    int64_t first_ms, stood_ms;
+};
+
 /* The selected reports of one process, without peaks. It lasts for one visit. */
 struct selected_history {
     const struct process_row *row;
     struct scan *scan;
     int64_t process;
+    struct history_outline outline;
 };
 
 /* Replaces *out by all of its points, in the order of their times. */

@@ -11,6 +11,7 @@
 struct tallied {
     struct listed last;
     struct process_totals totals;
+    struct history_outline outline;
     int64_t process;
 };
 
@@ -69,6 +70,12 @@ static bool tally_chunk(void *context, struct scan *scan, struct chunk *chunk, s
     totals->last_ms = MAX(totals->last_ms, summary.last_ms);
     totals->profiles += summary.reports;
     totals->sources |= SOURCE_BIT(chunk->kind.source);
+    if (chunk->kind.fields & FIELDS_HELD_BYTES) {
+        struct history_outline *outline = &item->outline;
+        outline->first_ms = outline->reports ? MIN(outline->first_ms, summary.first_ms) : summary.first_ms;
+        outline->reports += summary.reports;
+        outline->stood_ms += summary.stood_ms;
+    }
     chunk_read_report(chunk, summary.newest, &report);
     offer_last(tally, item, chunk, &report);
     return true;
@@ -203,7 +210,8 @@ static bool list_histories_of(void *context, struct scan *scan, struct err *err)
         if (!listed_read(scan->db, &item->last, &room, err))
             return false;
         room.row.totals = item->totals;
-        if (!visitor->visit(visitor->context, &(struct selected_history){&room.row, scan, item->process}, err))
+        struct selected_history history = {&room.row, scan, item->process, item->outline};
+        if (!visitor->visit(visitor->context, &history, err))
             return false;
     }
     return true;

@@ -79,8 +79,15 @@ static bool thin_bursts(struct examiner *e, struct err *err) {
     return true;
 }
 
+/* Times that fall into a gap would all find the one report before it. */
+static bool is_long_and_unbroken(const struct selected_history *history) {
+    enum { GAP_SHARE = 32 };
+    int64_t span_ms = history->row->totals.last_ms - history->outline.first_ms;
+    return history->outline.reports > MOST_LISTED && span_ms - history->outline.stood_ms <= span_ms / GAP_SHARE;
+}
+
 static bool choose_reports(struct examiner *e, struct err *err) {
-    if (e->history->row->totals.profiles > MOST_LISTED) {
+    if (is_long_and_unbroken(e->history)) {
         memset(e->reports, 0, sizeof e->reports);
         struct history_point *last = &e->reports[GROWTH_MAX_POINTS - 1];
         bool ok = history_find(e->history, e->history->row->totals.last_ms, last, err);
@@ -97,7 +104,7 @@ static bool choose_reports(struct examiner *e, struct err *err) {
 
 /* The points of a long history are spread over its time. */
 static bool find_report(struct examiner *e, size_t point, struct err *err) {
-    int64_t first_ms = e->history->row->totals.first_ms, last_ms = e->reports[e->point_count - 1].time_ms;
+    int64_t first_ms = e->history->outline.first_ms, last_ms = e->reports[e->point_count - 1].time_ms;
     size_t milliseconds = (size_t)MAX(last_ms - first_ms + 1, GROWTH_MAX_POINTS);
     int64_t time_ms = first_ms + (int64_t)growth_pick(milliseconds, e->point_count, point);
     if (!history_find(e->history, time_ms, &e->reports[point], err))
