@@ -4,6 +4,7 @@
 #include "lib/decode/heaptrack_report.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <sys/param.h>
 
 /* heaptrack reads its clock every 10 ms. */
@@ -15,10 +16,36 @@ struct heaptrack_sending {
     int64_t *time_ms; /* the envelope's stated time, or else its file's */
     receipt_fn *on_receipt;
     void *context;
+
+    /* A thread sends each report and waits for its receipt, while the next is being made. */
+    pthread_t thread;
+    bool is_running, failed;
+    struct payload payload;
+    struct err err;
 };
 
+static void *send_payload(void *context) {
+    struct heaptrack_sending *sending = context;
+    SCOPED(fd_scoped) int fd = sending->payload.fd;
+    sending->failed = !sending->connection->send_dumps(sending->connection, sending->envelope, &sending->payload,
+                                                       sending->on_receipt, sending->context, &sending->err);
+    return NULL;
+}
+
+static bool await_receipt(struct heaptrack_sending *sending, struct err *err) {
+    if (sending->is_running)
+        pthread_join(sending->thread, NULL);
+    sending->is_running = false;
+    if (sending->failed)
+        *err = sending->err;
+    return !sending->failed;
+}
+
 static bool send_report(void *context, const struct heaptrack_report *report, struct err *err) {
-    const struct heaptrack_sending *sending = context;
+    struct heaptrack_sending *sending = context;
+    SCOPED(fd_scoped) int fd = -1;
+    if (!file_in_memory(report->dump, &fd, err) || !await_receipt(sending, err))
+        return false;
     struct envelope *envelope = sending->envelope;
     *sending->time_ms = MIN(envelope->facts.started_ms + report->elapsed_ms, TIME_MAX_MS);
     envelope->has_sequence = true;
@@ -28,11 +55,14 @@ static bool send_report(void *context, const struct heaptrack_report *report, st
     envelope->memory = (struct memory_figures){0};
     if (report->resident_bytes)
         memory_set(&envelope->memory, MEMORY_RESIDENT, report->resident_bytes);
-    SCOPED(fd_scoped) int fd = -1;
-    return file_in_memory(report->dump, &fd, err) && envelope_set_command(envelope, report->command, err) &&
-           sending->connection->send_dumps(sending->connection, envelope,
-                                           &(struct payload){.fd = fd, .len = report->dump.len}, sending->on_receipt,
-                                           sending->context, err);
+    if (!envelope_set_command(envelope, report->command, err))
+        return false;
+    sending->payload = (struct payload){.fd = fd, .len = report->dump.len};
+    sending->is_running = pthread_create(&sending->thread, NULL, send_payload, sending) == 0;
+    if (!sending->is_running)
+        send_payload(sending);
+    fd = -1;
+    return true;
 }
 
 /* heaptrack names its file heaptrack.PROGRAM.PID.zst, unless it is told otherwise. */
@@ -68,9 +98,12 @@ bool heaptrack_send(struct connection *connection, const struct file_content *fi
         return err_set(
             err, ERR_TRUNCATED,
             "heaptrack's file is cut off or still being written; `memprofctl merge` reads as much as there is");
-    struct heaptrack_sending sending = {connection, envelope,
-                                        envelope->time_ms == TIME_NONE ? &envelope->file_time_ms : &envelope->time_ms,
-                                        on_receipt, context};
+    struct heaptrack_sending sending = {.connection = connection,
+                                        .envelope = envelope,
+                                        .time_ms = envelope->time_ms == TIME_NONE ? &envelope->file_time_ms
+                                                                                  : &envelope->time_ms,
+                                        .on_receipt = on_receipt,
+                                        .context = context};
     int64_t end_ms = *sending.time_ms == TIME_NONE ? time_now_ms() : *sending.time_ms;
     envelope->facts.started_ms = MAX(end_ms - extent.duration_ms, 0);
     envelope->interval_ms = ((extent.duration_ms / MOST_STEPS / TICK_MS) + 1) * TICK_MS;
@@ -79,5 +112,6 @@ bool heaptrack_send(struct connection *connection, const struct file_content *fi
                                               .step_ms = envelope->interval_ms,
                                               .visit = send_report,
                                               .context = &sending};
-    return heaptrack_read(file, &options, err);
+    bool ok = heaptrack_read(file, &options, err);
+    return await_receipt(&sending, err) && ok;
 }

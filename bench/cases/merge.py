@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 from typing import Sequence
 
@@ -10,12 +11,19 @@ import workloads
 from harness import indexed, raw
 from harness.product import MEMPROFCTL
 from harness.product import run as run_program
-from measure import MB, Bench, cost_of, median_of, medians_in_turn
+from measure import MB, Bench, Cost, cost_of, median_of, medians_in_turn
 
 RUNS = 11
+# A virtual machine may hand free memory back to its host after two seconds, and is slow to get it again.
+IDLE_RUNS, IDLE_SECONDS = 3, 2.5
 
 
-def beside_release(bench: Bench, work: str, arguments: Sequence[object], expected: Path) -> None:
+def after_idling(*argv: object) -> Cost:
+    time.sleep(IDLE_SECONDS)
+    return cost_of(*argv)
+
+
+def beside_release(bench: Bench, work: str, arguments: Sequence[object], expected: Path, is_large: bool) -> None:
     out = bench.folder / "out.memprof"
     last, alone, cost = medians_in_turn(
         lambda: cost_of(release.program("memprofctl"), *arguments, out),
@@ -24,8 +32,19 @@ def beside_release(bench: Bench, work: str, arguments: Sequence[object], expecte
         runs=RUNS,
     )
     assert out.read_bytes() == expected.read_bytes()
-    for name, other in ((f"release {release.VERSION}", last), ("`-j 1`", alone)):
-        bench.report(work, cost, f"{name}: {other}", f"{other.seconds / cost.seconds:.2f} times the speed")
+    rows = [(work, cost, f"release {release.VERSION}", last), (work, cost, "`-j 1`", alone)]
+    if is_large:
+        last, cost = medians_in_turn(
+            lambda: after_idling(release.program("memprofctl"), *arguments, out),
+            lambda: after_idling(MEMPROFCTL, *arguments, out),
+            runs=IDLE_RUNS,
+        )
+        rows.append(("the same on an idle machine", cost, f"release {release.VERSION}", last))
+        # These runs are too short for anything to be cold by clang's defaults.
+        with_cold = median_of(lambda: cost_of(MEMPROFCTL, *arguments, out, "--cold-lifetime=0s", "--cold-density=20"))
+        rows.append(("the same with cold contexts", with_cold, f"release {release.VERSION}", rows[0][3]))
+    for title, ours, name, other in rows:
+        bench.report(title, ours, f"{name}: {other}", f"{other.seconds / ours.seconds:.2f} times the speed")
 
 
 def compare(bench: Bench, workload: workloads.Workload) -> None:
@@ -42,7 +61,7 @@ def compare(bench: Bench, workload: workloads.Workload) -> None:
     bench.compare(work, cost, "llvm-profdata-22", peer)
     size, peer_size = ours.stat().st_size, theirs.stat().st_size
     bench.report("the file from that", f"{size / MB:.2f} MB", f"{peer_size / MB:.2f} MB", f"{size / peer_size:.1%}")
-    beside_release(bench, work, arguments, ours)
+    beside_release(bench, work, arguments, ours, is_large=workload.size > 10 * MB)
 
 
 def run(bench: Bench) -> None:

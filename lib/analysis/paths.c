@@ -1,5 +1,7 @@
 #include "lib/analysis/paths.h"
 
+#include "lib/base/stack_sort.h"
+
 struct id_order {
     id_compare_fn *compare;
     const void *context;
@@ -31,20 +33,26 @@ bool ids_rank(const uint32_t *order, size_t count, uint32_t **ranks, struct err 
     return true;
 }
 
-struct ranked_paths {
-    const struct string_set *paths;
-    const uint32_t *ranks;
-};
-
-static int compare_paths(uint32_t a_id, uint32_t b_id, const void *context) {
-    const struct ranked_paths *ranked = context;
-    struct path a = paths_at(ranked->paths, a_id), b = paths_at(ranked->paths, b_id);
-    for (; a.depth && b.depth; a.depth--, b.depth--)
-        if (a.ids[a.depth - 1] != b.ids[b.depth - 1])
-            return ranked->ranks[a.ids[a.depth - 1]] < ranked->ranks[b.ids[b.depth - 1]] ? -1 : 1;
-    return (a.depth > 0) - (b.depth > 0);
-}
-
-bool paths_sort(const struct string_set *paths, const uint32_t *ranks, uint32_t **order, struct err *err) {
-    return ids_sort(paths->items.len, compare_paths, &(struct ranked_paths){paths, ranks}, order, err);
+bool paths_sort(const struct string_set *paths, const uint32_t *id_order, size_t id_count, uint32_t **order,
+                struct err *err) {
+    size_t count = paths->items.len;
+    SCOPED(free_scoped) uint32_t *ranks = calloc(id_count + 1, sizeof *ranks);
+    SCOPED(free_scoped) struct stack_sort_item *items = calloc(count + 1, sizeof *items);
+    if (!ranks || !items)
+        return err_nomem(err);
+    for (uint32_t place = 0; place < id_count; place++)
+        ranks[id_order[place]] = place + 1;
+    for (uint32_t id = 0; id < count; id++) {
+        struct path path = paths_at(paths, id);
+        items[id] = (struct stack_sort_item){.elements = path.ids, .depth = (uint32_t)path.depth, .id = id};
+    }
+    if (!stack_sort(items, count, &(struct stack_order){.ranks = ranks, .max_rank = (uint32_t)id_count}, err))
+        return false;
+    uint32_t *ids = calloc(count + 1, sizeof *ids);
+    if (!ids)
+        return err_nomem(err);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = items[i].id;
+    *order = ids;
+    return true;
 }

@@ -27,5 +27,6 @@ typedef int id_compare_fn(uint32_t a, uint32_t b, const void *context);
 bool ids_sort(size_t count, id_compare_fn *compare, const void *context, uint32_t **order, struct err *err);
 /* The inverse of an order: (*ranks)[id] is the id's place in it. The caller frees it. */
 bool ids_rank(const uint32_t *order, size_t count, uint32_t **ranks, struct err *err);
-/* Sorts paths from the root on, by the ranks of their ids. */
-bool paths_sort(const struct string_set *paths, const uint32_t *ranks, uint32_t **order, struct err *err);
+/* Sorts paths from the root on, by the places of their ids in `id_order`, which ids_sort() made of `id_count` ids. */
+bool paths_sort(const struct string_set *paths, const uint32_t *id_order, size_t id_count, uint32_t **order,
+                struct err *err);

@@ -1,15 +1,18 @@
 #include "lib/base/pages.h"
 
+#include "lib/base/parallel.h"
+
 #include <limits.h>
 #include <malloc.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { WORTHWHILE_BYTES = 4 << 20, OWN_MAPPING_BYTES = 32 << 20 };
+enum { WORTHWHILE_BYTES = 4 << 20, OWN_MAPPING_BYTES = 32 << 20, LINE_BYTES = 64 };
 
 static bool is_short_run;
 
@@ -23,10 +26,18 @@ void *pages_prefer_huge(void *block) {
     return block;
 }
 
+static bool clear_lines(void *table, struct range lines, struct err *err) {
+    (void)err;
+    memset((char *)table + (lines.first * LINE_BYTES), 0, (lines.end - lines.first) * LINE_BYTES);
+    return true;
+}
+
 void *pages_for_table(size_t count, size_t item_bytes) {
-    void *table = pages_prefer_huge(reallocarray(NULL, count, item_bytes));
+    size_t lines = howmany(count, LINE_BYTES / item_bytes);
+    void *table = pages_prefer_huge(reallocarray(NULL, lines, LINE_BYTES));
+    struct err none;
     if (table)
-        explicit_bzero(table, count * item_bytes); /* with memset(), the compiler would make a calloc() of it again */
+        (void)parallel_ranges(lines, clear_lines, table, &none);
     return table;
 }
 

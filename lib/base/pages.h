@@ -6,8 +6,8 @@
 /* Advises huge pages for a block from malloc, if it is large enough to gain. Returns the block, which may be NULL. */
 void *pages_prefer_huge(void *block);
 
-/* calloc() for a table that is read before it is written. A fresh page would then fault twice, and the second fault
- * interrupts every other thread. */
+/* calloc() for a table of small items that is read before it is written. A fresh page would then fault twice, and the
+ * second fault interrupts every other thread. */
 void *pages_for_table(size_t count, size_t item_bytes);
 
 /* Has malloc keep up to `bytes` of freed memory for all threads to use again, since fresh pages are slow. Call it

@@ -5,17 +5,20 @@
 #include "lib/base/parallel.h"
 #include "lib/base/vec.h"
 
+#include <string.h>
 #include <sys/param.h>
 
-enum { KEY_BITS = 64, TASKS = 16, MIN_TASK_ITEMS = 4096, PREFETCH_AHEAD = 16 };
+enum { KEY_BITS = 64, FIRST_GROUPS = 3, TASKS = 48, MIN_TASK_ITEMS = 2048, PREFETCH_AHEAD = 16 };
 
 struct stack_sorter {
     struct stack_sort_item *items;
     size_t count, task_items;
     const struct stack_order *order;
     unsigned rank_bits;
-    bool *starts_group; /* by item: the groups that the first splits leave to the tasks */
-    bool failed;        /* a visit; only a task whose turn it is looks at this */
+    bool *starts_group;            /* by item, for the groups that are left to split */
+    size_t task_starts[TASKS + 1]; /* a task has the groups that start in its share of the items */
+    size_t most;                   /* items that the tasks leave in a group */
+    bool failed;                   /* a visit; only a task whose turn it is looks at this */
 };
 
 struct stack_group {
@@ -119,30 +122,36 @@ static void split(const struct stack_sorter *sorter, struct stack_sort_item *ite
     }
 }
 
-static size_t group_from(const struct stack_sorter *sorter, size_t at) {
-    while (at < sorter->count && !sorter->starts_group[at])
-        at++;
-    return MIN(at, sorter->count);
+static size_t next_group(const struct stack_sorter *sorter, size_t at, size_t end) {
+    const bool *start = at < end ? memchr(sorter->starts_group + at, true, end - at) : NULL;
+    return start ? (size_t)(start - sorter->starts_group) : end;
 }
 
-/* A task has the groups that start in its share of the items. */
-static bool sort_groups(void *context, size_t worker, size_t task, struct err *err) {
+static bool split_groups(void *context, size_t worker, size_t task, struct err *err) {
     (void)worker;
     struct stack_sorter *sorter = context;
-    size_t first = group_from(sorter, task * sorter->task_items);
-    size_t end = group_from(sorter, (task + 1) * sorter->task_items);
+    const struct stack_order *order = sorter->order;
+    size_t first = sorter->task_starts[task], end = sorter->task_starts[task + 1];
     for (size_t at = first, next; at < end; at = next) {
-        next = group_from(sorter, at + 1);
-        split(sorter, sorter->items + at, next - at, 1);
+        next = next_group(sorter, at + 1, end);
+        split(sorter, sorter->items + at, next - at, sorter->most);
     }
-    if (!sorter->order->visit)
+    if (sorter->most > 1 || !order->visit || first == end)
         return true;
     parallel_await_turn();
-    sorter->failed =
-        sorter->failed || !sorter->order->visit(sorter->order->context, sorter->items + first, end - first, err);
+    sorter->failed = sorter->failed || !order->visit(order->context, sorter->items + first, end - first, err);
     return !sorter->failed;
 }
 
+static bool split_in_tasks(struct stack_sorter *sorter, size_t most, struct err *err) {
+    size_t tasks = howmany(sorter->count, sorter->task_items);
+    for (size_t task = 1; task <= tasks; task++)
+        sorter->task_starts[task] = next_group(sorter, task * sorter->task_items, sorter->count);
+    sorter->most = most;
+    return parallel_run(tasks, split_groups, sorter, err);
+}
+
+/* One thread makes a few groups, and all threads split those into groups of a task's size, and then sort these. */
 bool stack_sort(struct stack_sort_item *items, size_t count, const struct stack_order *order, struct err *err) {
     SCOPED(free_scoped) bool *starts_group = calloc(count + 1, sizeof *starts_group);
     if (!starts_group)
@@ -150,13 +159,12 @@ bool stack_sort(struct stack_sort_item *items, size_t count, const struct stack_
     struct stack_sorter sorter = {
         .items = items,
         .count = count,
-        .task_items = MAX(count / TASKS, MIN_TASK_ITEMS),
+        .task_items = MAX(howmany(count, TASKS), MIN_TASK_ITEMS),
         .order = order,
         .rank_bits = KEY_BITS - (unsigned)__builtin_clzll(order->max_rank | 1),
         .starts_group = starts_group,
     };
-    starts_group[0] = true;
     next_keys(&sorter, items, count);
-    split(&sorter, items, count, sorter.task_items);
-    return parallel_run(howmany(count, sorter.task_items), sort_groups, &sorter, err);
+    split(&sorter, items, count, MAX(count / FIRST_GROUPS, sorter.task_items));
+    return split_in_tasks(&sorter, sorter.task_items, err) && split_in_tasks(&sorter, 1, err);
 }

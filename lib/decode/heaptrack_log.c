@@ -27,14 +27,14 @@ static inline bool take_number(const uint8_t **at, uint64_t *out) {
     return next > first && next - first <= HEX_DIGITS_MAX;
 }
 
-static bool need_number(const uint8_t **at, const char *what, uint64_t below, uint64_t *out, struct err *err) {
+static inline bool need_number(const uint8_t **at, const char *what, uint64_t below, uint64_t *out, struct err *err) {
     if (!take_number(at, out))
         return err_set(err, ERR_MALFORMED, "expected the %s as a hexadecimal number", what);
     return *out < below || below == UINT64_MAX ||
            err_set(err, ERR_MALFORMED, "the %s %" PRIx64 " does not exist", what, *out);
 }
 
-static bool need_index(const uint8_t **at, const char *what, size_t count, uint32_t *out, struct err *err) {
+static inline bool need_index(const uint8_t **at, const char *what, size_t count, uint32_t *out, struct err *err) {
     uint64_t number = 0;
     bool ok = need_number(at, what, count, &number, err);
     *out = (uint32_t)number;
@@ -112,7 +112,7 @@ static bool read_address(struct heaptrack_log *log, const uint8_t *at, struct er
     return vec_push(&log->addresses, address) || err_nomem(err);
 }
 
-static bool read_trace(struct heaptrack_log *log, const uint8_t *at, struct err *err) {
+static inline bool read_trace(struct heaptrack_log *log, const uint8_t *at, struct err *err) {
     struct heaptrack_trace trace = {0};
     return need_index(&at, "address", log->addresses.len, &trace.address, err) &&
            need_index(&at, "trace", log->traces.len, &trace.parent, err) &&
@@ -174,18 +174,22 @@ static bool read_resident(struct heaptrack_log *log, const uint8_t *at, struct e
     return true;
 }
 
-static bool count_table_bytes(struct heaptrack_log *log, size_t bytes, struct err *err) {
+static inline bool count_table_bytes(struct heaptrack_log *log, size_t bytes, struct err *err) {
     uint64_t most = MIN(log->max_bytes, UINT32_MAX);
     return (log->table_bytes += bytes) <= most ||
            err_set(err, ERR_LIMIT, "its names and stacks alone are larger than max-dump-size, %s",
                    text_of_bytes((double)most).s);
 }
 
+/* The letters of the lines that add to the tables. */
+static const bool adds_to_table[UINT8_MAX + 1] = {
+    ['s'] = true, ['i'] = true, ['t'] = true, ['a'] = true, ['='] = true, ['X'] = true};
+
 static bool read_line(struct heaptrack_log *log, const uint8_t *line, const uint8_t *end, struct err *err) {
     const uint8_t *at = line + 1;
     if (!log->format && *line != 'v')
         return err_set(err, ERR_MALFORMED, "the version does not come first");
-    if (*line && strchr("sita=X", *line) && !count_table_bytes(log, (size_t)(end - line), err))
+    if (adds_to_table[*line] && !count_table_bytes(log, (size_t)(end - line), err))
         return false;
     switch (*line) {
     case 'v':

@@ -93,23 +93,33 @@ static void numbering_deinit(struct heaptrack_numbering *numbering) {
     free(numbering->traces);
 }
 
-static void put_number(struct buf *out, uint64_t value) {
+enum { NUMBER_MAX_BYTES = 17 };
+
+/* A space and the digits. */
+static inline uint8_t *number_put(uint8_t *at, uint64_t value) {
     enum { DIGITS_MAX = 16, BITS = 4 };
-    size_t digits = value ? DIGITS_MAX - ((size_t)__builtin_clzll(value) / BITS) : 1;
-    uint8_t *room = buf_room(out, 1 + digits);
-    if (!room)
-        return;
-    room[0] = ' ';
+    size_t digits = DIGITS_MAX - ((size_t)__builtin_clzll(value | 1) / BITS);
+    at[0] = ' ';
     for (size_t i = digits; i > 0; i--, value >>= BITS)
-        room[i] = "0123456789abcdef"[value % DIGITS_MAX];
-    out->len += 1 + digits;
+        at[i] = "0123456789abcdef"[value % DIGITS_MAX];
+    return at + 1 + digits;
 }
 
-static void put_line(struct buf *out, char letter, const uint64_t *numbers, size_t count) {
-    buf_u8(out, (uint8_t)letter);
+static void put_number(struct buf *out, uint64_t value) {
+    uint8_t *room = buf_room(out, NUMBER_MAX_BYTES);
+    if (room)
+        out->len += (size_t)(number_put(room, value) - room);
+}
+
+static inline void put_line(struct buf *out, char letter, const uint64_t *numbers, size_t count) {
+    uint8_t *room = buf_room(out, 2 + (count * NUMBER_MAX_BYTES)), *at = room;
+    if (!room)
+        return;
+    *at++ = (uint8_t)letter;
     for (size_t i = 0; i < count; i++)
-        put_number(out, numbers[i]);
-    buf_u8(out, '\n');
+        at = number_put(at, numbers[i]);
+    *at++ = '\n';
+    out->len += (size_t)(at - room);
 }
 
 static void put_string(struct reporter *reporter, struct heaptrack_numbering *numbering, uint32_t string) {
@@ -185,7 +195,7 @@ static bool write_dump(struct reporter *reporter, bool is_peak, struct err *err)
                      (const uint64_t[]){numbering.addresses[trace->address], numbering.traces[trace->parent]}, 2);
         }
         sums[SUM_TRACE] = numbering.traces[i];
-        if (find_sums(reporter, is_peak, i, sums))
+        if ((numbering.traces[i] || i == 0) && find_sums(reporter, is_peak, i, sums))
             put_line(&reporter->dump, '=', sums, SUMS);
     }
     return buf_ok(&reporter->dump, err);

@@ -109,14 +109,24 @@ static bool passes_for_new(const struct anchoring *job, const struct memprof_fra
     return function_calls_new;
 }
 
+/* Sites are many and their leaves few, so each leaf is looked at once. */
 static bool check_leaves(struct anchoring *job, struct err *err) {
+    enum { UNSEEN, STAYS, NEEDS_PLACEHOLDER };
+    SCOPED(free_scoped) uint8_t *verdicts = calloc(job->memprof->frames.len + 1, sizeof *verdicts);
+    if (!verdicts)
+        return err_nomem(err);
     for (size_t i = 0; i < job->memprof->allocs.len; i++) {
         struct memprof_stack_id *stack = &job->memprof->allocs.at[i].stack;
         struct memprof_frame leaf = *memprof_leaf(job->memprof, *stack);
+        uint8_t *verdict = &verdicts[job->memprof->stacks.at[stack->index].leaf.index];
         uint32_t id;
-        bool matters = key_set_find(&job->groups, group_of(leaf.guid, CALLEE_NEW)) != ID_NONE;
-        if ((matters && !key_set_add(&job->leaves, place_of(leaf), &id, err)) ||
-            (matters && passes_for_new(job, &leaf) && !add_placeholder(job, stack, err)) ||
+        if (*verdict == UNSEEN) {
+            bool matters = key_set_find(&job->groups, group_of(leaf.guid, CALLEE_NEW)) != ID_NONE;
+            if (matters && !key_set_add(&job->leaves, place_of(leaf), &id, err))
+                return false;
+            *verdict = matters && passes_for_new(job, &leaf) ? NEEDS_PLACEHOLDER : STAYS;
+        }
+        if ((*verdict == NEEDS_PLACEHOLDER && !add_placeholder(job, stack, err)) ||
             (leaf.guid == MEMPROF_PLACEHOLDER_GUID && !key_set_add(&job->sites, stack->index, &id, err)))
             return false;
     }

@@ -18,7 +18,10 @@ static bool add_location(struct sampler *sampler, const uint32_t *frames, size_t
     struct string_set *locations = &sampler->samples->locations;
     uint32_t *recent = &sampler->recent[frames[0]];
     struct path known = *recent ? paths_at(locations, *recent - 1) : (struct path){0};
-    if (!*recent || known.depth != count || memcmp(known.ids, frames, count * sizeof *frames) != 0) {
+    bool is_known = known.depth == count;
+    for (size_t i = 1; is_known && i < count; i++)
+        is_known = known.ids[i] == frames[i];
+    if (!is_known) {
         if (!paths_add(locations, frames, count, id, err))
             return false;
         *recent = *id + 1;
@@ -75,9 +78,10 @@ bool pprof_samples_init(struct pprof_samples *out, struct view *view,
                         struct err *err) {
     SCOPED(sampler_deinit) struct sampler sampler = {.samples = out, .view = view};
     sampler.recent = calloc(view->frames.len, sizeof *sampler.recent);
-    if (!sampler.recent)
+    size_t count = stack_table_count(view->table);
+    if (!sampler.recent || !vec_reserve(&out->values, count) || !id_index_reserve(&out->stacks.index, count))
         return err_nomem(err);
-    for (size_t id = 0; id < stack_table_count(view->table); id++) {
+    for (size_t id = 0; id < count; id++) {
         struct pprof_values values;
         uint64_t any = 0;
         for (size_t type = 0; type < PPROF_MAX_TYPES; type++)
@@ -89,7 +93,7 @@ bool pprof_samples_init(struct pprof_samples *out, struct view *view,
     size_t locations = out->locations.items.len;
     return ids_sort(locations, compare_locations, &sampler, &out->location_order, err) &&
            ids_rank(out->location_order, locations, &out->location_ranks, err) &&
-           paths_sort(&out->stacks, out->location_ranks, &out->stack_order, err);
+           paths_sort(&out->stacks, out->location_order, locations, &out->stack_order, err);
 }
 
 void pprof_samples_deinit(struct pprof_samples *samples) {

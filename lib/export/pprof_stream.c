@@ -1,5 +1,7 @@
 #include "lib/export/pprof_stream.h"
 
+#include <errno.h>
+
 enum {
     CHUNK_BYTES = 64 * 1024,
     GZIP_WINDOW_BITS = MAX_WBITS + 16,
@@ -37,6 +39,8 @@ static void compress_pending(struct pprof_stream *stream, int flush) {
         deflater->avail_out = sizeof chunk;
         deflate(deflater, flush);
         fwrite(chunk, 1, sizeof chunk - deflater->avail_out, stream->out);
+        if (!stream->write_errno && ferror(stream->out))
+            stream->write_errno = errno;
     } while (deflater->avail_out == 0);
     stream->pending.len = 0;
 }
@@ -48,6 +52,15 @@ void pprof_stream_put(struct pprof_stream *stream, const Pprof__Profile *part) {
     stream->failed = !buf_ok(&stream->pending, &stream->err);
     if (room)
         stream->pending.len += pprof__profile__pack(part, room);
+    if (stream->pending.len >= CHUNK_BYTES)
+        compress_pending(stream, Z_NO_FLUSH);
+}
+
+void pprof_stream_put_packed(struct pprof_stream *stream, struct bytes members) {
+    if (stream->failed)
+        return;
+    buf_append(&stream->pending, members.data, members.len);
+    stream->failed = !buf_ok(&stream->pending, &stream->err);
     if (stream->pending.len >= CHUNK_BYTES)
         compress_pending(stream, Z_NO_FLUSH);
 }
@@ -64,5 +77,6 @@ bool pprof_stream_finish(struct pprof_stream *stream, struct err *err) {
         return false;
     }
     compress_pending(stream, Z_FINISH);
+    errno = stream->write_errno;
     return true;
 }

@@ -16,6 +16,7 @@ struct pprof_stream {
     struct string_set strings;
     struct err err;
     bool failed;
+    int write_errno; /* of the first write that failed, on whichever thread */
 };
 
 /* The caller ends the stream even after a failure, and checks `out` for write errors. */
@@ -26,5 +27,7 @@ void pprof_stream_deinit(struct pprof_stream *stream);
 int64_t pprof_stream_string(struct pprof_stream *stream, const char *text);
 /* Adds the members that `part` has: protobuf reads messages that follow each other as their merger. */
 void pprof_stream_put(struct pprof_stream *stream, const Pprof__Profile *part);
+/* The same for members that are packed already. */
+void pprof_stream_put_packed(struct pprof_stream *stream, struct bytes members);
 /* Adds the string table and ends the file. */
 bool pprof_stream_finish(struct pprof_stream *stream, struct err *err);

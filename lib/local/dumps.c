@@ -76,19 +76,25 @@ bool local_dumps_take(struct local_dumps *dumps, struct local_dumps *from, struc
     return add_rest(dumps, from, &is_new, err) && (!is_new || local_sum_take(&dumps->plain, &from->plain, err));
 }
 
-static bool finish_sum(const struct local_dumps *dumps, enum select_mode mode, struct local_sum *out, struct err *err) {
-    SCOPED(local_sum_deinit) struct local_sum reported = LOCAL_SUM_INIT;
-    if (!local_reports_sum(&dumps->reports, mode, dumps->long_run_ms, &reported, err) ||
-        !local_sum_take(out, &reported, err))
+/* *reported has the reports' stacks. */
+static bool finish_sum(const struct local_dumps *dumps, enum select_mode mode, struct local_sum *reported,
+                       struct local_sum *out, struct err *err) {
+    if (!local_reports_sum(&dumps->reports, mode, dumps->long_run_ms, reported, err) ||
+        !local_sum_take(out, reported, err))
         return false;
     out->coverage.processes = dumps->processes.items.len;
     return true;
 }
 
 bool local_dumps_sum(const struct local_dumps *dumps, enum select_mode mode, struct local_sum *out, struct err *err) {
-    return local_sum_add(out, &dumps->plain, err) && finish_sum(dumps, mode, out, err);
+    SCOPED(local_sum_deinit) struct local_sum reported = LOCAL_SUM_INIT;
+    return stack_table_copy(&reported.profile.stacks, &dumps->reports.stacks, err) &&
+           local_sum_add(out, &dumps->plain, err) && finish_sum(dumps, mode, &reported, out, err);
 }
 
 bool local_dumps_take_sum(struct local_dumps *dumps, enum select_mode mode, struct local_sum *out, struct err *err) {
-    return local_sum_take(out, &dumps->plain, err) && finish_sum(dumps, mode, out, err);
+    SCOPED(local_sum_deinit) struct local_sum reported = LOCAL_SUM_INIT;
+    reported.profile.stacks = dumps->reports.stacks;
+    dumps->reports.stacks = (struct stack_table){0};
+    return local_sum_take(out, &dumps->plain, err) && finish_sum(dumps, mode, &reported, out, err);
 }

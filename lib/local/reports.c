@@ -35,9 +35,20 @@ static bool admit(struct local_reports *reports, const struct local_report *repo
     return string_set_keep(&reports->processes, &kept->process, err);
 }
 
-bool local_reports_add_one(struct local_reports *reports, const struct decoded *decoded,
-                           const struct envelope *envelope, struct hash128 identity, uint64_t *repeats,
-                           struct err *err) {
+/* ids[i] becomes the reports' id of the dump's stack i. The first dump's stacks need no copying. */
+static bool take_stacks(struct local_reports *reports, struct stack_table *from, uint32_t *ids, struct err *err) {
+    if (reports->items.len > 1)
+        return stack_table_add_all(&reports->stacks, from, ids, err);
+    stack_table_deinit(&reports->stacks);
+    reports->stacks = *from;
+    *from = (struct stack_table){0};
+    for (uint32_t id = 0; id < stack_table_count(&reports->stacks); id++)
+        ids[id] = id;
+    return true;
+}
+
+bool local_reports_add_one(struct local_reports *reports, struct decoded *decoded, const struct envelope *envelope,
+                           struct hash128 identity, uint64_t *repeats, struct err *err) {
     const struct profile *profile = &decoded->profile;
     struct local_report *kept, report = {
                                    .process = envelope->process,
@@ -64,7 +75,7 @@ bool local_reports_add_one(struct local_reports *reports, const struct decoded *
         return true;
     SCOPED(buf_deinit) struct buf packed = {0};
     SCOPED(free_scoped) uint32_t *ids = calloc(stack_table_count(&profile->stacks) + 1, sizeof *ids);
-    if (!(ids || err_nomem(err)) || !stack_table_add_all(&reports->stacks, &profile->stacks, ids, err))
+    if (!(ids || err_nomem(err)) || !take_stacks(reports, &decoded->profile.stacks, ids, err))
         return false;
     if (decoded->cut)
         kept->remainder = ids[decoded->remainder];

@@ -30,12 +30,13 @@ struct local_reports {
 };
 
 void local_reports_deinit(struct local_reports *reports);
-/* Both add the repeats that they meet to *repeats. The envelope is one that dump_identify() has completed. */
-bool local_reports_add_one(struct local_reports *reports, const struct decoded *decoded,
-                           const struct envelope *envelope, struct hash128 identity, uint64_t *repeats,
-                           struct err *err);
+/* Both add the repeats that they meet to *repeats. The envelope is one that dump_identify() has completed. The
+ * first may take the dump's stacks away. */
+bool local_reports_add_one(struct local_reports *reports, struct decoded *decoded, const struct envelope *envelope,
+                           struct hash128 identity, uint64_t *repeats, struct err *err);
 bool local_reports_add(struct local_reports *reports, const struct local_reports *from, uint64_t *repeats,
                        struct err *err);
-/* What a query without a time range would give. *out starts as LOCAL_SUM_INIT, and is ended even after a failure. */
+/* What a query without a time range would give. *out starts as LOCAL_SUM_INIT but for its stacks, which are the
+ * reports' own or a copy. It is ended even after a failure. */
 bool local_reports_sum(const struct local_reports *reports, enum select_mode mode, uint64_t long_run_ms,
                        struct local_sum *out, struct err *err);

@@ -225,10 +225,8 @@ static void cover(struct summing *summing) {
     }
 }
 
-static bool add_processes(struct summing *summing, const struct stack_table *stacks, struct err *err) {
-    SCOPED(free_scoped) uint32_t *same_ids = calloc(stack_table_count(stacks) + 1, sizeof *same_ids);
-    if (!(same_ids || err_nomem(err)) || !stack_table_add_all(&summing->sum->stacks, stacks, same_ids, err) ||
-        !profile_extend(summing->sum, summing->coverage->fields, err))
+static bool add_processes(struct summing *summing, struct err *err) {
+    if (!profile_extend(summing->sum, summing->coverage->fields, err))
         return false;
     for (size_t first = 0, end = 0; first < summing->count; first = end) {
         while (end < summing->count && summing->order[end]->process == summing->order[first]->process)
@@ -243,7 +241,7 @@ bool local_reports_sum(const struct local_reports *reports, enum select_mode mod
                        struct local_sum *out, struct err *err) {
     if (!reports->items.len)
         return true;
-    size_t stacks = stack_table_count(&reports->stacks);
+    size_t stacks = stack_table_count(&out->profile.stacks);
     SCOPED(summing_deinit) struct summing summing = {.sum = &out->profile,
                                                      .coverage = &out->coverage,
                                                      .mode = mode,
@@ -263,11 +261,12 @@ bool local_reports_sum(const struct local_reports *reports, enum select_mode mod
         if (!summing.earlier.columns[field] || !summing.later.columns[field])
             return err_nomem(err);
     }
-    if (!runs_add_seen(&out->runs, &reports->runs, err) || !add_processes(&summing, &reports->stacks, err))
+    if (!runs_add_seen(&out->runs, &reports->runs, err) || !add_processes(&summing, err))
         return false;
     struct coverage unused = out->coverage;
     summing.sum = &out->runs.long_ones;
     summing.coverage = &unused;
     summing.only_long = true;
-    return !out->runs.has_long || !out->runs.has_short || add_processes(&summing, &reports->stacks, err);
+    return !out->runs.has_long || !out->runs.has_short ||
+           (stack_table_copy(&summing.sum->stacks, &out->profile.stacks, err) && add_processes(&summing, err));
 }

@@ -32,6 +32,7 @@ bool local_sum_add(struct local_sum *sum, const struct local_sum *from, struct e
 bool local_sum_take(struct local_sum *sum, struct local_sum *from, struct err *err) {
     if (sum->coverage.profiles > 0)
         return local_sum_add(sum, from, err);
+    local_sum_deinit(sum);
     *sum = *from;
     *from = LOCAL_SUM_INIT;
     return true;

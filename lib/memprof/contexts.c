@@ -10,8 +10,7 @@ enum { LOW_PERCENTILE = 10, HIGH_PERCENTILE = 90 };
 /* Five samples that are all cold leave a chance of 3% that half of the bytes are not. Large objects are nearly always
  * sampled, and then one is enough. */
 enum { ENOUGH_SAMPLES = 5, ENOUGH_PERCENT_OF_OBJECTS = 90 };
-/* What a stack adds to the tree, generously. Growing the tree would copy it, and room that stays unused costs nothing.
- */
+/* What a stack adds to the tree, generously: growing would copy the tree, and unused room is never touched. */
 enum { USUAL_NEW_FRAMES = 16 };
 enum { PREFETCH_AHEAD = 8 };
 

@@ -221,3 +221,10 @@ bool stack_table_add_all(struct stack_table *table, const struct stack_table *fr
     }
     return true;
 }
+
+bool stack_table_copy(struct stack_table *table, const struct stack_table *from, struct err *err) {
+    SCOPED(free_scoped) uint32_t *ids = calloc(stack_table_count(from) + 1, sizeof *ids);
+    return (ids || err_nomem(err)) &&
+           stack_table_reserve(table, stack_table_count(from), from->stack_locations.len, err) &&
+           stack_table_add_all(table, from, ids, err);
+}

@@ -83,6 +83,8 @@ bool stack_table_reserve(struct stack_table *table, size_t stacks, size_t locati
 bool stack_table_reserve_locations(struct stack_table *table, size_t count, struct err *err);
 /* Adds all of `from`; ids[i] becomes the id in `table` of its stack i. */
 bool stack_table_add_all(struct stack_table *table, const struct stack_table *from, uint32_t *ids, struct err *err);
+/* The same into an empty table, where the stacks keep their ids. */
+bool stack_table_copy(struct stack_table *table, const struct stack_table *from, struct err *err);
 
 static inline size_t stack_table_count(const struct stack_table *table) {
     return table->stack_hashes.len;

@@ -236,28 +236,83 @@ static bool run_standard(struct line_machine *m, uint8_t opcode, struct err *err
     return true;
 }
 
+/* What an opcode does, unless it is a rare one. A mask is -1 for yes and 0 for no. */
+struct line_op {
+    uint32_t address, line; /* are added */
+    bool is_rare, has_operand;
+    int8_t adds_row, advances_line, sets_file, sets_column; /* masks */
+};
+
+static struct line_op describe_op(const struct line_table *table, unsigned opcode) {
+    if (opcode >= table->opcode_base)
+        return (struct line_op){
+            .address = (uint32_t)special_advance(table, opcode),
+            .line = (uint32_t)(table->line_base + (int)((opcode - table->opcode_base) % table->line_range)),
+            .adds_row = -1};
+    bool has_operand = opcode == DW_LNS_advance_line || opcode == DW_LNS_set_file || opcode == DW_LNS_set_column;
+    return (struct line_op){
+        .address = opcode == DW_LNS_const_add_pc ? (uint32_t)special_advance(table, LAST_OPCODE) : 0,
+        .is_rare = !(has_operand || opcode == DW_LNS_negate_stmt || opcode == DW_LNS_const_add_pc) ||
+                   table->operand_counts[opcode - 1] != has_operand,
+        .has_operand = has_operand,
+        .advances_line = opcode == DW_LNS_advance_line ? -1 : 0,
+        .sets_file = opcode == DW_LNS_set_file ? -1 : 0,
+        .sets_column = opcode == DW_LNS_set_column ? -1 : 0};
+}
+
+static inline uint64_t choose(int64_t mask, uint64_t yes, uint64_t no) {
+    return no ^ ((yes ^ no) & (uint64_t)mask);
+}
+
+/* Runs the common opcodes up to the next address that is wanted. Their order cannot be predicted, so it does the work
+ * of all and masks out what does not apply instead of branching. */
+static void run_common(struct line_machine *m, const struct line_op *ops) {
+    enum { LONGEST = 3, DIGIT_BITS = 7, DIGIT = 0x7f, SIGN = 0x40 };
+    const uint64_t wanted = m->next < m->addresses->count ? m->addresses->at[m->next] : UINT64_MAX;
+    const uint8_t *at = m->program.base + m->program.pos, *end = m->program.base + m->program.len;
+    struct source_place place = m->place, previous = m->previous;
+    uint64_t address = m->address;
+    while (end - at >= LONGEST) {
+        const struct line_op *op = &ops[at[0]];
+        unsigned more = op->has_operand & (at[1] >> DIGIT_BITS);
+        if (op->is_rare | (more & (at[2] >> DIGIT_BITS)) | (address + op->address > wanted))
+            break;
+        uint32_t operand = (at[1] & DIGIT) | (more * at[2] << DIGIT_BITS), sign = SIGN << (more * DIGIT_BITS);
+        at += 1 + op->has_operand + more;
+        address += op->address;
+        place.line += op->line + (uint32_t)choose(op->advances_line, (operand ^ sign) - sign, 0);
+        place.file = choose(op->sets_file, operand, place.file);
+        place.column = (uint32_t)choose(op->sets_column, operand, place.column);
+        previous.line = (uint32_t)choose(op->adds_row, place.line, previous.line);
+        previous.file = choose(op->adds_row, place.file, previous.file);
+        previous.column = (uint32_t)choose(op->adds_row, place.column, previous.column);
+    }
+    m->program.pos = (size_t)(at - m->program.base);
+    m->address = address;
+    m->place = place;
+    m->previous = previous;
+}
+
 bool line_table_find(const struct line_table *table, const struct addresses *addresses, struct source_place *places,
                      struct err *err) {
     struct line_machine m = {.table = table, .addresses = addresses, .places = places, .program = table->program};
     m.unplaced = addresses->count;
     begin_sequence(&m);
-    struct {
-        uint32_t address, line;
-    } steps[LAST_OPCODE + 1] = {0}; /* of the special opcodes, each of which would take a division */
-    for (unsigned opcode = table->opcode_base; opcode <= LAST_OPCODE; opcode++) {
-        steps[opcode].address = (uint32_t)special_advance(table, opcode);
-        steps[opcode].line = (uint32_t)(table->line_base + (int)((opcode - table->opcode_base) % table->line_range));
-    }
+    struct line_op ops[LAST_OPCODE + 1];
+    for (unsigned opcode = 0; opcode <= LAST_OPCODE; opcode++)
+        ops[opcode] = describe_op(table, opcode);
     for (const uint8_t *opcode; m.unplaced && cursor_left(&m.program);) {
         if (!cursor_take(&m.program, "an opcode", 1, &opcode, err))
             return false;
         if (*opcode >= table->opcode_base) {
-            m.address += steps[*opcode].address;
-            m.place.line += steps[*opcode].line;
+            m.address += ops[*opcode].address;
+            m.place.line += ops[*opcode].line;
             add_row(&m);
         } else if (!(*opcode ? run_standard(&m, *opcode, err) : run_extended(&m, err))) {
             return false;
         }
+        if (m.previous.found)
+            run_common(&m, ops);
     }
     return true;
 }

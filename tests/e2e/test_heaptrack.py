@@ -82,6 +82,7 @@ def test_a_run_has_its_end_its_peak_lifetimes_and_a_time_line(daemon, tides):
     assert len(line["points"]) > 5 and sum(point["value"] for point in line["points"]) == 10_000
 
 
+@pytest.mark.threads
 def test_values_worked_out_by_hand(daemon, tmp_path):
     (tmp_path / "run").write_bytes(BY_HAND)
     daemon.push("--time", "2026-01-01T00:00:00.400Z", tmp_path / "run")
@@ -150,3 +151,14 @@ def test_events_do_not_count_against_the_size_limit(tmp_path):
     (tmp_path / "long").write_bytes(gzip.compress(BY_HAND + b"+ 1\n- 1\n" * 1_000_000, 1))
     stacks = merged("--max-dump-size", "64K", "--metric", "alloc_objects", tmp_path / "long")
     assert stacks == {"main": 1, "main;fill": 1_000_001}
+
+
+def test_stacks_that_share_callers_are_each_cut_at_their_own_depth(tmp_path):
+    """fill() recurses under main(), and takes 64 bytes at each of these depths."""
+    depths = [1030, 3, 1024, 1025, 1000, 2]
+    lines = [b"t 1 0"] + [b"t 2 %x" % parent for parent in range(1, max(depths))]
+    lines += [b"a 40 %x\n+ %x" % (depth, kind) for kind, depth in enumerate(depths)]
+    head = b"v 10400 3\ns 4 main\ns 4 fill\ni 10 0 1\ni 20 0 2\n"
+    (tmp_path / "deep").write_bytes(head + b"\n".join(lines) + b"\n")
+    expected = {"main" + ";fill" * (depth - 1): 64 for depth in depths if depth <= 1024}
+    assert merged(tmp_path / "deep") == {**expected, "[outer frames cut]" + ";fill" * 1023: 128}

@@ -114,11 +114,10 @@ static uint64_t whole_value(struct amount amount) {
 
 static bool write_lines(const struct folding *folding, const atomic_bool *cancelled, FILE *out, struct err *err) {
     SCOPED(free_scoped) uint32_t *name_order = NULL;
-    SCOPED(free_scoped) uint32_t *ranks = NULL;
     SCOPED(free_scoped) uint32_t *order = NULL;
     size_t names = folding->names.items.len;
     if (!ids_sort(names, compare_names, &folding->names, &name_order, err) ||
-        !ids_rank(name_order, names, &ranks, err) || !paths_sort(&folding->paths, ranks, &order, err))
+        !paths_sort(&folding->paths, name_order, names, &order, err))
         return false;
     for (size_t i = 0; i < folding->amounts.len && !ferror(out); i++) {
         if (!not_cancelled(cancelled, err))

@@ -3,10 +3,18 @@
 #include "lib/analysis/metric.h"
 #include "lib/analysis/own_code.h"
 #include "lib/base/cancel.h"
+#include "lib/base/parallel.h"
+#include "lib/base/protobuf.h"
 #include "lib/export/export.h"
 #include "lib/export/pprof_samples.h"
 #include "lib/export/pprof_stream.h"
 #include "lib/profile/pprof_types.h"
+
+#include <sys/param.h>
+
+enum { SAMPLES_PER_TASK = 2048, PREFETCH_AHEAD = 8 };
+/* Field numbers of proto/pprof.proto. */
+enum { PROFILE_SAMPLE = 2, SAMPLE_LOCATION_ID = 1, SAMPLE_VALUE = 2 };
 
 static const struct pprof_heap_type standard_types[] = {PPROF_GO_TYPES};
 
@@ -72,30 +80,55 @@ static void put_types(struct pprof_writer *writer) {
     pprof_stream_put(&writer->stream, &part);
 }
 
-static bool put_samples(struct pprof_writer *writer, struct err *err) {
+/* Makes a field of what `out` has from `start` on. Two bytes before it are there for the tag and a short length. */
+static void close_field(struct buf *out, size_t start, unsigned number) {
+    uint8_t head[1 + VARINT_MAX_BYTES] = {(uint8_t)((number << PROTOBUF_TYPE_BITS) | PROTOBUF_BYTES)};
+    size_t len = out->len - start, more = (size_t)(varint_put(head + 1, len) - head) - 2;
+    if (more)
+        memmove(out->data + start + more, out->data + start, len);
+    memcpy(out->data + start - 2, head, 2 + more);
+    out->len += more;
+}
+
+/* Samples are nearly all of a file, and protobuf-c would measure each several times over before packing it. */
+static void pack_sample(const struct pprof_writer *writer, uint32_t id, struct buf *out) {
+    enum { FIELDS = 3, HEAD_BYTES = 2 };
     const struct pprof_samples *samples = &writer->samples;
-    SCOPED(vec_scoped) VEC(uint64_t) ids = {0};
-    for (size_t i = 0; i < samples->values.len; i++) {
-        struct path path = paths_at(&samples->stacks, samples->stack_order[i]);
-        if (!not_cancelled(writer->input->cancelled, err) || !(vec_reserve(&ids, path.depth) || err_nomem(err)))
-            return false;
-        for (size_t at = 0; at < path.depth; at++)
-            ids.at[at] = samples->location_ranks[path.ids[at]] + 1;
-        int64_t values[PPROF_MAX_TYPES];
-        for (size_t type = 0; type < writer->type_count; type++) {
-            uint64_t value = samples->values.at[samples->stack_order[i]].of_type[type];
-            values[type] = value > INT64_MAX ? INT64_MAX : (int64_t)value;
+    struct path path = paths_at(&samples->stacks, id);
+    if (!buf_room(out, (path.depth + PPROF_MAX_TYPES + FIELDS + 1) * VARINT_MAX_BYTES))
+        return;
+    size_t sample = out->len += HEAD_BYTES, field = out->len += HEAD_BYTES;
+    uint8_t *at = out->data + field;
+    for (const uint32_t *ranks = samples->location_ranks; path.depth-- > 0;)
+        at = varint_put(at, ranks[*path.ids++] + 1);
+    out->len = (size_t)(at - out->data);
+    close_field(out, field, SAMPLE_LOCATION_ID);
+    at = out->data + (field = out->len + HEAD_BYTES);
+    for (size_t type = 0; type < writer->type_count; type++)
+        at = varint_put(at, MIN(samples->values.at[id].of_type[type], INT64_MAX));
+    out->len = (size_t)(at - out->data);
+    close_field(out, field, SAMPLE_VALUE);
+    close_field(out, sample, PROFILE_SAMPLE);
+}
+
+/* Some are packed while the ones before are compressed. */
+static bool put_samples(void *context, size_t worker, size_t task, struct err *err) {
+    (void)worker;
+    struct pprof_writer *writer = context;
+    const struct pprof_samples *samples = &writer->samples;
+    SCOPED(buf_deinit) struct buf packed = {0};
+    for (size_t i = task * SAMPLES_PER_TASK, end = MIN(i + SAMPLES_PER_TASK, samples->values.len); i < end; i++) {
+        if (i + (2 * PREFETCH_AHEAD) < end) {
+            __builtin_prefetch(&samples->stacks.items.at[samples->stack_order[i + (2 * PREFETCH_AHEAD)]]);
+            __builtin_prefetch(&samples->values.at[samples->stack_order[i + PREFETCH_AHEAD]]);
+            __builtin_prefetch(paths_at(&samples->stacks, samples->stack_order[i + PREFETCH_AHEAD]).ids);
         }
-        Pprof__Sample sample = PPROF__SAMPLE__INIT;
-        sample.n_location_id = path.depth;
-        sample.location_id = ids.at;
-        sample.n_value = writer->type_count;
-        sample.value = values;
-        Pprof__Profile part = PPROF__PROFILE__INIT;
-        part.n_sample = 1;
-        part.sample = (Pprof__Sample *[]){&sample};
-        pprof_stream_put(&writer->stream, &part);
+        pack_sample(writer, samples->stack_order[i], &packed);
     }
+    if (!buf_ok(&packed, err) || !not_cancelled(writer->input->cancelled, err))
+        return false;
+    parallel_await_turn();
+    pprof_stream_put_packed(&writer->stream, buf_bytes(&packed));
     return true;
 }
 
@@ -229,7 +262,8 @@ static bool write_pprof(const struct export_input *input, FILE *out, json_t *rep
         return false;
     put_types(&writer);
     if (!pprof_samples_init(&writer.samples, &writer.view, writer.columns, input->cancelled, err) ||
-        !put_samples(&writer, err) || !put_mappings(&writer, err))
+        !parallel_run(howmany(writer.samples.values.len, SAMPLES_PER_TASK), put_samples, &writer, err) ||
+        !put_mappings(&writer, err))
         return false;
     for (size_t rank = 0; rank < writer.samples.locations.items.len; rank++)
         if (!put_location(&writer, rank, err))
