@@ -2,7 +2,7 @@
 #include "lib/commands/common/leak_search.h"
 #include "tests/unit/support/made_store.h"
 
-enum { REPORTS = 1100, MIB = 1 << 20 };
+enum { REPORTS = 8300, MIB = 1 << 20 };
 
 /* The process reports every ten seconds, and keeps a MiB more each time. One report comes so long before the others. */
 struct life {

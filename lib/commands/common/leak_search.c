@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 enum {
-    MOST_LISTED = 1024,   /* of a longer history, only the reports that are read are looked for */
+    MOST_LISTED = 8192,   /* from here on, looking up each report that is read costs less than listing all */
     MOST_SUSPECTS = 2048, /* whose histories are held at once */
     KIB = 1024,
     USUAL_SAMPLE_BYTES = 512 * KIB, /* the default of jemalloc and of Go */
