@@ -34,7 +34,7 @@ def test_awkward_programs_are_unharmed_and_counted(daemon):
     if LONG:
         return
     allocated = leaves(daemon, "alloc_bytes")
-    expected = {"churn": 16 * 4000 * 1000, "in_child": 101 * MIB, "loaded": 301 * MIB}
+    expected = {"churn": 16 * 4000 * 1000, "in_child": 201 * MIB, "loaded": 301 * MIB}
     expected |= {"on_small_stack": MIB, "on_damaged_stack": MIB}
     assert {name: allocated[name] for name in expected} == expected
     assert all(row["exited"] for row in daemon.json("processes", "--limit", 0)["processes"])

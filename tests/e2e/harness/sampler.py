@@ -72,5 +72,6 @@ def tables(socket: Path) -> list[Path]:
 
 def wait_for_last_reports(daemon: Daemon) -> None:
     """Of programs that have all ended. Their binaries are stored apart from the reports, and can take longer."""
-    wait_until(lambda: not tables(daemon.socket), "the last reports")
+    spares = f"{daemon.socket.name}.tables/*/spare-*"
+    wait_until(lambda: not tables(daemon.socket) and not any(daemon.socket.parent.glob(spares)), "the last reports")
     wait_until_idle(daemon)
