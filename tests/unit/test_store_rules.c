@@ -179,6 +179,25 @@ static void ends_peaks_and_hosts_are_listed(void **state) {
     assert_lists(store_chart(reader, &all, &by_host, note_point, &text, &err), "south*1:70:70 rest*2:80:150 ");
 }
 
+/* By its sequence the ending report comes first, so the other stands through its time. */
+static void a_process_counts_once_in_a_maximum(void **state) {
+    (void)state;
+    SCOPED(made_store_close) struct made_store made = begin();
+    SCOPED(store_reader_close) struct store_reader *reader = NULL;
+    const struct selection all = {.since_ms = TIME_NONE, .until_ms = made_now_ms, .now_ms = made_now_ms};
+    const struct chart_request request = {.step_ms = TIME_MAX_MS, .fields = FIELDS_INUSE, .maximums = FIELDS_INUSE};
+    struct err err;
+    for (int64_t sequence = 1; sequence <= 2; sequence++) {
+        struct made_dump dump = report("p", sequence * SECOND_MS, 1, 10 * (uint64_t)sequence);
+        dump.has_sequence = true;
+        dump.sequence = (uint64_t)sequence;
+        dump.end = sequence == 1 ? END_EXITED : END_NONE;
+        push(&made, dump);
+    }
+    assert_ok(store_reader_open(made.store, NULL, &reader, &err));
+    assert_lists(store_chart(reader, &all, &request, note_point, &text, &err), "*1:20:20 ");
+}
+
 static bool note_history(void *text, const struct selected_history *history, struct err *err) {
     static const int64_t ages_ms[] = {0, 1000 * MINUTE_MS, (1500 * MINUTE_MS) + 1, 3000 * MINUTE_MS, 3001 * MINUTE_MS};
     SCOPED(vec_scoped) history_points points = {0};
@@ -250,6 +269,7 @@ int main(void) {
         cmocka_unit_test(deleting_a_report_deletes_its_bytes),
         cmocka_unit_test(a_reset_counts_whole_though_the_total_has_grown),
         cmocka_unit_test(ends_peaks_and_hosts_are_listed),
+        cmocka_unit_test(a_process_counts_once_in_a_maximum),
         cmocka_unit_test(a_history_gives_the_newest_report_by_any_time),
         cmocka_unit_test(sums_can_keep_to_one_build_and_to_long_runs),
     };

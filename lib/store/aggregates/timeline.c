@@ -119,8 +119,7 @@ bool timeline_add_report(struct timeline *timeline, uint32_t group, const struct
     }
     if (period_ms(span.period))
         return !timeline->gauges || add_span(timeline, &span, report->counted, err);
-    /* The report with which a process ends stands for no time, yet its height was reached. */
-    is_peak |= report->end != END_NONE && !period_ms(report->stands);
+    is_peak |= report_is_closing_peak(report);
     span.period = (struct period){report->time_ms, report->time_ms};
     return !(is_peak && is_in_range && timeline->maximums) || add_span(timeline, &span, report->counted, err);
 }

@@ -98,6 +98,13 @@ static inline struct period report_extent(const struct report *report) {
     return period_hull(period_at(report->time_ms), report->stands);
 }
 
+/* The report with which a process ends stands for no time, yet its height was reached. That holds only while no other
+ * report of the process can stand then. */
+static inline bool report_is_closing_peak(const struct report *report) {
+    return report->end && !period_ms(report->stands) &&
+           (report->next_ms == TIME_NONE || report->next_ms > report->time_ms);
+}
+
 /* When its process was last heard of through it. */
 static inline int64_t report_moment_ms(const struct report *report) {
     return report->flags & REPORT_ENDED_LATER ? report->stands.until_ms : report->time_ms;

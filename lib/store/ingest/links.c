@@ -169,7 +169,10 @@ static bool relink(struct process_history *history, entry_list *chain, bool reor
     int64_t next_ms = TIME_NONE;
     for (size_t i = chain->len; i-- > 0;) {
         struct report *report = &chain->at[i]->report;
+        bool was_peak = report_is_closing_peak(report);
         set_time(chain->at[i], &report->next_ms, reordered ? next_ms : time_sooner(report->next_ms, next_ms));
+        if (was_peak != report_is_closing_peak(report))
+            process_history_touch(chain->at[i], SUM_TOTALS, own_time(chain->at[i]));
         next_ms = time_sooner(report->next_ms, report->time_ms);
     }
     const struct history_entry *before = NULL, *counter_before = NULL;

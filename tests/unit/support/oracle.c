@@ -107,6 +107,7 @@ static void stand(struct oracle_report *const *reports, size_t count, size_t at,
     bool ended_later = at + 1 == count && !dump->end && ended_ms >= dump->time_ms;
     for (size_t later = at + 1; later < count; later++)
         until_ms = MIN(until_ms, reports[later]->dump.time_ms);
+    report->counts_as_peak = dump->end && until_ms > dump->time_ms;
     report->stands_until_ms = dump->end || !has_gauges(report) ? 0 : ended_later ? MIN(until_ms, ended_ms) : until_ms;
     report->heard_of_ms = ended_later ? report->stands_until_ms : dump->time_ms;
 }
@@ -278,8 +279,7 @@ uint64_t oracle_maximum(const struct oracle *oracle, const struct selection *sel
             near[count++] = report;
     for (size_t at = 0; at < count; at++) {
         int64_t time_ms = MAX(near[at]->dump.time_ms, selection->since_ms);
-        bool is_final = near[at]->dump.end != END_NONE && near[at]->stands_until_ms <= near[at]->dump.time_ms;
-        uint64_t peak = near[at]->dump.peak || is_final ? total_of(near[at], FIELD_INUSE_BYTES) : 0;
+        uint64_t peak = near[at]->dump.peak || near[at]->counts_as_peak ? total_of(near[at], FIELD_INUSE_BYTES) : 0;
         uint128_t sum = peak;
         for (size_t i = 0; i < count; i++) {
             if (near[i]->dump.peak || time_ms < near[i]->dump.time_ms || time_ms >= near[i]->stands_until_ms)

@@ -15,6 +15,7 @@ struct oracle_report {
     size_t later_reports;
     uint64_t counts[ORACLE_STACKS][FIELD_COUNT];
     int64_t stands_until_ms, heard_of_ms;
+    bool counts_as_peak;
 };
 
 /* A dump without fields marks the end of its process. */
