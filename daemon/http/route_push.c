@@ -20,6 +20,7 @@ struct push_call {
     struct pushed_profile *profiles;
     size_t count, pending;
     struct err failure; /* cause 0 while there is none */
+    size_t failed_index;
 };
 
 static void send_more(void *context) {
@@ -32,11 +33,15 @@ static void send_more(void *context) {
         upload_end(profile->upload);
 }
 
-/* A bad profile keeps none of the others out. If any may be stored later, the sender is told to send all again. */
+/* A bad profile keeps none of the others out. If any may be stored later, the sender is told to send all again.
+ * Otherwise it hears of the first bad one, in whatever order they are read. */
 static void note_failure(struct push_call *push, size_t index, const struct err *err) {
-    if (push->failure.cause && (err_is_retryable(push->failure.cause) || !err_is_retryable(err->cause)))
+    bool is_retryable = err_is_retryable(err->cause);
+    if (push->failure.cause &&
+        (is_retryable == err_is_retryable(push->failure.cause) ? index > push->failed_index : !is_retryable))
         return;
     push->failure = *err;
+    push->failed_index = index;
     err_spell_offset(&push->failure);
     if (push->count > 1)
         err_fill_prefix(&push->failure, "profile %zu of %zu", index + 1, push->count);
