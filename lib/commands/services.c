@@ -83,9 +83,10 @@ static bool add_trend(struct list *list, const struct selection *whole, json_t *
         !load_choose_metric(coverage.fields, list->query, row, &metric, err) ||
         !put_in_use(list->reader, *selection, &coverage, row, err) || !put_running(list->reader, selection, row, err))
         return false;
-    int64_t span_ms = coverage.last_ms - coverage.first_ms;
-    int64_t step_ms = totals_round_step(span_ms < TREND_SPAN_MS ? span_ms : TREND_SPAN_MS, TREND_STEPS);
-    int64_t end_ms = ((coverage.last_ms / step_ms) + 1) * step_ms, start_ms = end_ms - ((TREND_STEPS + 1) * step_ms);
+    /* A peer's service may have gone since it was listed, and then has no times. */
+    int64_t last_ms = MAX(coverage.last_ms, 0), span_ms = last_ms - MAX(coverage.first_ms, 0);
+    int64_t step_ms = totals_round_step(MIN(span_ms, TREND_SPAN_MS), TREND_STEPS);
+    int64_t end_ms = ((last_ms / step_ms) + 1) * step_ms, start_ms = end_ms - ((TREND_STEPS + 1) * step_ms);
     if (start_ms > 0 && start_ms > selection->since_ms)
         selection->since_ms = start_ms;
     if (selection->until_ms == TIME_NONE)

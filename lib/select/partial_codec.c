@@ -7,6 +7,8 @@ void code_coverage(struct coder *c, struct coverage *coverage) {
     CODE(c, coverage->processes, UINT64_MAX);
     code_time(c, &coverage->first_ms);
     code_time(c, &coverage->last_ms);
+    coder_require(c,
+                  !coverage->profiles || (coverage->first_ms != TIME_NONE && coverage->first_ms <= coverage->last_ms));
     code_time(c, &coverage->moment_ms);
     CODE(c, coverage->fields, FIELDS_ALL | TOTALS_MEMORY);
     CODE(c, coverage->sources, SOURCE_BIT(SOURCE_COUNT) - 1);

@@ -35,12 +35,13 @@ static bool find_traits(const struct load *load, uint8_t *traits, struct key_set
                         struct stack_health *health, struct err *err) {
     const struct stack_table *table = &load->profile.stacks;
     for (uint32_t id = 0, file; id < table->locations.len; id++) {
+        uint32_t module = table->locations.at[id].module;
         struct frame_chain chain = frames_at(&load->frames, id);
         for (const struct frame *frame = chain.frames; frame < chain.frames + chain.count; frame++) {
             if (matches_any(frame->function, root_functions) || matches_any(frame->function, initializers))
                 traits[id] |= TRAIT_ROOT;
-            if (frame->origin == FRAME_DWARF && frame->line != frame->line_offset &&
-                !key_set_add(&files_with_lines[table->locations.at[id].module], (uintptr_t)frame->file, &file, err))
+            if (module != ID_NONE && frame->origin == FRAME_DWARF && frame->line != frame->line_offset &&
+                !key_set_add(&files_with_lines[module], (uintptr_t)frame->file, &file, err))
                 return false;
         }
     }
@@ -126,6 +127,14 @@ static void examine(const struct examination *exam, struct stack stack, uint64_t
                weight);
 }
 
+/* Those of a raw dump are, but a peer may send any. */
+static bool is_all_in_modules(const struct examination *exam, struct stack stack) {
+    for (size_t i = 0; i < stack.depth; i++)
+        if (module_at(exam, stack, i) == ID_NONE)
+            return false;
+    return stack.depth > 0;
+}
+
 bool stack_health_check(const struct load *load, struct stack_health *out, struct err *err) {
     const struct stack_table *table = &load->profile.stacks;
     SCOPED(free_scoped) uint8_t *traits = calloc(table->locations.len + 1, 1);
@@ -143,7 +152,7 @@ bool stack_health_check(const struct load *load, struct stack_health *out, struc
         if (stack_table_stack(table, id).depth > exam.greatest_depth)
             exam.greatest_depth = stack_table_stack(table, id).depth;
     for (size_t id = 0; id < load->profile.rows; id++)
-        if (stack_table_stack(table, id).depth)
+        if (is_all_in_modules(&exam, stack_table_stack(table, id)))
             examine(&exam, stack_table_stack(table, id), stack_weight(&load->profile, id));
     return true;
 }
