@@ -1,6 +1,7 @@
 /* Partials: that answers use them, that none is written from a view that has gone stale, and that verify finds damage.
  * test_store_model.c shows that they change no answer. */
 #include "lib/select/chart.h"
+#include "lib/select/partial.h"
 #include "lib/store/aggregates/timeline.h"
 #include "lib/store/db/state.h"
 #include "tests/unit/support/made_store.h"
@@ -242,6 +243,16 @@ static void totals_have_a_figure_that_comes_during_compaction(void **state) {
     assert_int_equal(highest_resident(&made), 500);
 }
 
+static void a_coverage_with_profiles_but_no_times_is_refused(void **state) {
+    (void)state;
+    SCOPED(buf_deinit) struct buf bytes = {0};
+    struct coverage coverage = {.profiles = 1, .first_ms = TIME_NONE};
+    code_coverage(&(struct coder){.out = &bytes}, &coverage);
+    struct coder c = coder_reading(buf_bytes(&bytes));
+    code_coverage(&c, &coverage);
+    assert_true(c.failed);
+}
+
 static void slices_cover_all_time_and_share_the_reports(void **state) {
     uint64_t random = 1;
     (void)state;
@@ -397,6 +408,7 @@ int main(void) {
         cmocka_unit_test(no_totals_outlive_their_reports),
         cmocka_unit_test(totals_have_a_figure_that_only_a_peak_brings),
         cmocka_unit_test(totals_have_a_figure_that_comes_during_compaction),
+        cmocka_unit_test(a_coverage_with_profiles_but_no_times_is_refused),
         cmocka_unit_test(slices_cover_all_time_and_share_the_reports),
         cmocka_unit_test(a_live_fleet_takes_few_blocks),
         cmocka_unit_test(slow_reporters_get_few_partials),
