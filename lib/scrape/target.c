@@ -317,6 +317,8 @@ static bool add_reports(struct target *target, const struct copy *copy, const st
     struct scraped *report = add_report(target, copy, target->notes.age_ms, out, err);
     if (!report)
         return false;
+    /* Its time comes from two clocks, and must not fall: the newest report tells a process's state. */
+    target->reported_ms = report->envelope.time_ms = MAX(report->envelope.time_ms, target->reported_ms);
     report->envelope.end = end_of(target, header);
     report->envelope.memory = target->ended ? probe_estimate(probe, probe->rss, header->inuse_bytes) : probe->measured;
     /* Most of its RSS is shared, and nothing has measured how much. */

@@ -25,6 +25,7 @@ struct target {
     bool ended, ended_unseen;     /* the second: before this scraper knew of it */
     int64_t due_ms, closed_ms;    /* by the monotonic clock */
     uint64_t reported_bytes;      /* in use */
+    int64_t reported_ms;
 };
 
 /* ERR_UNAVAILABLE if the table is not ready yet. */
